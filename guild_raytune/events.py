@@ -1,0 +1,154 @@
+"""The words that trials, the search and the recorder share, as plain data."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Flags = dict[str, Any]
+
+STDOUT, STDERR = 0, 1  # as Guild numbers them in a run's output index
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The scalar that a search minimizes or maximizes."""
+
+    name: str
+    maximize: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Objective":
+        """Reads Guild's notation, in which a leading `-` maximizes."""
+        return cls(text.removeprefix("-"), text.startswith("-"))
+
+    def __str__(self) -> str:
+        return f"-{self.name}" if self.maximize else self.name
+
+    @property
+    def mode(self) -> str:
+        return "max" if self.maximize else "min"
+
+    def loss(self, value: float) -> float:
+        """The value on a scale where lower is always better."""
+        return -value if self.maximize else value
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The CPUs and GPUs that a trial holds. `cpus` and `gpus` are each worker's."""
+
+    cpus: float = 1
+    gpus: float = 0
+    workers: int = 1
+    devices: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
+    cores: tuple[int, ...] = ()  # the affinity mask, where trials are pinned
+
+    @property
+    def total_cpus(self) -> float:
+        return self.cpus * self.workers
+
+    @property
+    def total_gpus(self) -> float:
+        return self.gpus * self.workers
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+
+class State(enum.Enum):
+    """Where a trial stands."""
+
+    STAGED = "staged"
+    WAITING = "waiting"  # paused by a scheduler, or to be tried again
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"  # its search ended first; a restart continues it
+    COMPLETED = "completed"
+    PRUNED = "pruned"
+    FAILED = "failed"
+    TERMINATED = "terminated"  # by a person, or by `trial-timeout`
+
+    @property
+    def final(self) -> bool:
+        return self in (State.COMPLETED, State.PRUNED, State.FAILED, State.TERMINATED)
+
+
+class Halt(enum.Enum):
+    """Why an attempt is told to end."""
+
+    PRUNE = "prune"
+    PAUSE = "pause"
+    MAX_STEPS = "max-steps"
+    TIMEOUT = "timeout"
+    STOP = "stop"  # `guild stop TRIAL`
+    INTERRUPT = "interrupt"  # the whole search is ending
+
+
+class Fault(enum.Enum):
+    """The failures that need more than an exit code to tell."""
+
+    OUT_OF_MEMORY = "ran out of memory"
+    LOST = "lost its Ray worker"
+    REFUSED = "refused"  # no trial of this search can work
+
+
+class Scalar(NamedTuple):
+    name: str
+    value: float
+    time: float
+    at: int | None = None  # the script's own step number, if it gave one
+    folder: str = ""  # of the TensorBoard file that it came from
+    step: bool = False  # whether it is a report of the objective
+
+
+@dataclass(frozen=True)
+class Started:
+    node: str
+    allocation: Allocation
+    forked: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scalars:
+    scalars: list[Scalar]
+
+
+@dataclass(frozen=True)
+class Sourced:
+    """Names the one source that feeds the objective."""
+
+    source: str
+
+
+@dataclass(frozen=True)
+class Output:
+    """Whole lines of UTF-8."""
+
+    data: bytes
+    stream: int
+    time: float
+
+
+@dataclass(frozen=True)
+class Checkpointed:
+    path: str  # within the run
+    step: int
+    time: float
+
+
+@dataclass(frozen=True)
+class Finishing:
+    """The last step was reported, so there is nothing left for a scheduler to save."""
+
+
+@dataclass(frozen=True)
+class Ended:
+    exit_code: int  # negative for a signal
+    halt: Halt | None = None  # set if it was still running when told to end
+    fault: Fault | None = None
+    message: str = ""
+    overran: bool = False  # it reported steps beyond `max-steps`, which were dropped
+
+
+Event = Started | Scalars | Sourced | Output | Checkpointed | Finishing | Ended

@@ -1,0 +1,1 @@
+"""Every use of Guild's internals."""

@@ -1,0 +1,1 @@
+"""Reports from any Lightning Trainer, and the trainer behind `raytune:train`."""

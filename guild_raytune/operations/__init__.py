@@ -1,0 +1,1 @@
+"""The operations that Guild offers, and how a `guild run` command becomes a search."""

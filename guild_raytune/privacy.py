@@ -1,0 +1,53 @@
+"""Tells which environment variables are secrets. They reach trials, and are stored nowhere."""
+
+import re
+from collections.abc import Collection, Mapping
+
+MASK = "***"
+
+_NAME = re.compile(
+    r"password|passwd|passphrase|token|secret|credential|apikey|accesskey|privatekey"
+    r"|(^|_)(key|keys|pass|auth|authorization|pat|dsn|cookie|webhook)(_|$)",
+    re.IGNORECASE,
+)
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
+_PARAMETER = re.compile(
+    r"((?:^|[?&;\s])[\w-]*(?:password|pwd|token|secret|key|sig|signature)=)[^&;\s]+", re.IGNORECASE
+)
+# Masking a shorter value, or a path, would garble output that merely resembles it.
+_DISTINCTIVE = re.compile(r"(?!/)(?![a-z]+$)(?![\d.]{1,11}$).{8,}", re.DOTALL)
+
+
+def is_secret(name: str, value: object, declared: Collection[str] = ()) -> bool:
+    """`declared` holds the names in the operation's `env-secrets`."""
+    text = str(value)
+    return bool(
+        name in declared or _NAME.search(name) or _URL_LOGIN.search(text) or _PARAMETER.search(text)
+    )
+
+
+def public(env: Mapping[str, str], declared: Collection[str] = ()) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not is_secret(name, value, declared)}
+
+
+def secret_values(env: Mapping[str, str], declared: Collection[str] = ()) -> list[str]:
+    """The values to mask in what a trial prints, longest first."""
+    values = {
+        value
+        for name, value in env.items()
+        if not name.startswith("FLAG_")
+        and is_secret(name, value, declared)
+        and (_DISTINCTIVE.fullmatch(value) or (name in declared and len(value) >= 4))
+    }
+    return sorted(values, key=len, reverse=True)
+
+
+def mask(text: str, values: Collection[str]) -> str:
+    for value in values:
+        text = text.replace(value, MASK)
+    return text
+
+
+def mask_credentials(text: str) -> str:
+    """Masks what looks like a login or a key, in text whose secrets are not known."""
+    return _PARAMETER.sub(rf"\1{MASK}", _URL_LOGIN.sub(MASK, text))

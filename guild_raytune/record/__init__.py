@@ -1,0 +1,1 @@
+"""Events in, Guild runs out."""

@@ -1,0 +1,1 @@
+"""CPUs, GPUs and the environment: plain functions on plain data."""

@@ -1,0 +1,85 @@
+"""What a search has to give out, and whether a trial's request fits it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from guild_raytune.errors import UsageError
+from guild_raytune.events import Allocation
+from guild_raytune.options import Options
+from guild_raytune.resources import cpus, environment, gpus
+from guild_raytune.resources.placement import Ledger
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cpus: int
+    devices: tuple[str, ...]
+    limits: cpus.CpuLimits
+    visible: tuple[str, ...]  # the GPUs that were detected
+
+    @classmethod
+    def of_this_machine(cls, options: Options, env: Mapping[str, str]) -> "Capacity":
+        limits, visible = cpus.detect(env, cpus.current_mask()), gpus.detect(env)
+        devices = gpus.arrange(visible, options.num_gpus, options.gpu_order)
+        return cls(options.num_cpus or limits.count, devices, limits, visible)
+
+    def ledger(self, options: Options) -> Ledger:
+        cores = cpus.topology(self.limits.mask) if options.pin_cpus else None
+        return Ledger(self.cpus, self.devices, options.gpu_placement == "pack", cores)
+
+    def slots(self, request: Allocation, options: Options) -> int:
+        """How many trials run at a time. Raises if not even one fits."""
+        self._check(request, options)
+        ledger, count = self.ledger(options), 0
+        while count != options.max_concurrent and ledger.book(count, request):
+            count += 1
+        return count
+
+    def _check(self, request: Allocation, options: Options) -> None:
+        each = f"{request.workers} workers with " if request.workers > 1 else ""
+        if request.total_cpus > self.cpus:
+            source = "num-cpus" if options.num_cpus else self.limits.source
+            raise UsageError(
+                f"a trial needs {amount(request.total_cpus, 'CPU')} ({each}cpus-per-trial="
+                f"{request.cpus}), but the search has {self.cpus}, set by {source}. "
+                "Lower cpus-per-trial, or raise num-cpus."
+            )
+        # Workers never share a device, which NCCL refuses.
+        needed = math.ceil(request.gpus) * request.workers
+        if needed > len(self.devices):
+            raise UsageError(
+                f"a trial needs {amount(needed, 'GPU')} ({each}gpus-per-trial={request.gpus}), but "
+                f"the search has {len(self.devices)}. Lower gpus-per-trial, or make more GPUs "
+                "available with --gpus or num-gpus."
+            )
+        if options.pin_cpus and math.ceil(request.total_cpus) > len(self.limits.mask):
+            raise UsageError(
+                f"pin-cpus needs {amount(math.ceil(request.total_cpus), 'core')} for a trial, but "
+                f"the affinity mask has {len(self.limits.mask)}. Lower cpus-per-trial, or drop "
+                "pin-cpus."
+            )
+
+    def notices(self, options: Options, env: Mapping[str, str]) -> list[str]:
+        found = []
+        if self.cpus > self.limits.count:
+            found.append(
+                f"Warning: num-cpus is {self.cpus}, but {self.limits.source} allows "
+                f"{self.limits.count}; trials will share them"
+            )
+        if len(self.devices) > len(self.visible):
+            found.append(
+                f"Warning: num-gpus is {len(self.devices)}, but {len(self.visible)} were detected"
+            )
+        if self.devices and not options.gpus_per_trial and options.resize == "no":
+            found.append("Trials see no GPU; set gpus-per-trial to give them one")
+        if (bound := environment.bindings(env)) and options.openmp_binding == "drop":
+            found.append(
+                f"Dropped {', '.join(bound)}, which would confine trials to one core "
+                "(openmp-binding=keep prevents this)"
+            )
+        return found
+
+
+def amount(count: float, noun: str) -> str:
+    return f"{count:g} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,50 @@
+"""What must change in a lone run's environment so that trials keep their CPUs and GPUs."""
+
+from collections.abc import Mapping
+
+from guild_raytune.events import Allocation
+from guild_raytune.resources.gpus import VISIBLE
+
+# With one of these set, `import torch` narrows the process, and all it starts, to one core.
+BINDING = (
+    "OMP_PROC_BIND",
+    "OMP_PLACES",
+    "GOMP_CPU_AFFINITY",
+    "KMP_AFFINITY",
+    "KMP_HW_SUBSET",
+    "KMP_PLACE_THREADS",
+)
+THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+# By these Lightning would take a trial for one rank of the surrounding job.
+_SLURM_TASK = (
+    "SLURM_NTASKS",
+    "SLURM_NTASKS_PER_NODE",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+)
+
+
+def bindings(env: Mapping[str, str]) -> list[str]:
+    """The variables in `env` that bind OpenMP's threads."""
+    return [name for name in BINDING if env.get(name, "").lower() not in ("", "false", "disabled")]
+
+
+def unbound(env: Mapping[str, str]) -> dict[str, str]:
+    dropped = bindings(env)
+    kept = {name: value for name, value in env.items() if name not in dropped}
+    # LLVM's OpenMP 16 narrows a forked child even with no variable set.
+    return kept | {"KMP_AFFINITY": "disabled"}
+
+
+def thread_counts(env: Mapping[str, str], threads: int) -> dict[str, str]:
+    """The thread counts to add. The libraries fall back on a user's OMP_NUM_THREADS."""
+    count = env.get("OMP_NUM_THREADS")
+    return {} if count else {name: str(threads) for name in THREADS if not env.get(name)}
+
+
+def for_trial(lone: Mapping[str, str], allocation: Allocation, keep_binding: bool) -> dict[str, str]:
+    env = dict(lone) if keep_binding else unbound(lone)
+    for name in _SLURM_TASK:
+        env.pop(name, None)
+    return env | thread_counts(env, allocation.threads) | {VISIBLE: ",".join(allocation.devices)}

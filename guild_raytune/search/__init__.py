@@ -1,0 +1,1 @@
+"""The search process: spaces, Ray, Tune's searchers and schedulers, and resuming."""

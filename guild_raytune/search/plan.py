@@ -1,0 +1,176 @@
+"""Everything that was asked of a search. `guild run` checks it, and stores it with the run."""
+
+import bisect
+import itertools
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.events import Allocation, Flags, Objective
+from guild_raytune.options import Options
+from guild_raytune.search.space import Space, sampled_positions
+
+DEFAULT_TRIALS = 20
+MAX_TRIALS = 100_000
+MAX_POPULATION = 1_000
+PAUSING = ("pbt", "hyperband")
+
+
+@dataclass(frozen=True)
+class Plan:
+    flags: Flags  # with their lists and functions
+    rows: list[Flags] = field(default_factory=list)  # of batch files, to be laid over the flags
+    types: dict[str, str] = field(default_factory=dict)  # of the flags that declare one
+    given_objective: str | None = None
+    given_options: dict[str, Any] = field(default_factory=dict)
+    max_trials: int | None = None
+    seed: int = 0
+    workers: int = 1
+    secrets: list[str] = field(default_factory=list)  # names, from the operation's `env-secrets`
+
+    def as_data(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @cached_property
+    def options(self) -> Options:
+        return Options.parse(self.given_options)
+
+    @cached_property
+    def objective(self) -> Objective:
+        return Objective.parse(self.given_objective or "loss")
+
+    @property
+    def needs_objective(self) -> bool:
+        o = self.options
+        adaptive = o.searcher != "random" or o.scheduler != "fifo" or o.resize == "best"
+        return bool(self.given_objective or adaptive or o.max_steps or o.average_over)
+
+    @property
+    def request(self) -> Allocation:
+        return Allocation(self.options.cpus_per_trial, self.options.gpus_per_trial, self.workers)
+
+    @cached_property
+    def members(self) -> list[Flags]:
+        """What tells the trials of one configuration apart. Without `average-over` there is one."""
+        name = self.options.average_over
+        return [{name: value} for value in self.flags[name]] if name else [{}]
+
+    @cached_property
+    def spaces(self) -> list[Space]:
+        """One for each row of the batch files."""
+        flags = {n: v for n, v in self.flags.items() if n != self.options.average_over}
+        return [Space.parse(flags | row, self.types) for row in self.rows or [{}]]
+
+    @property
+    def space(self) -> Space:
+        return self.spaces[0]
+
+    @cached_property
+    def searched(self) -> list[str]:
+        """The flags that differ between trials."""
+        names = {name for space in self.spaces for name in space.dimensions}
+        names.update(*self.rows, self.members[0])
+        return sorted(names)
+
+    @cached_property
+    def grid_size(self) -> int | None:
+        """How many configurations there are, or None if they are drawn without end."""
+        if self.rows or (self.space.is_grid and self.options.searcher == "random"):
+            return sum(space.grid_size for space in self.spaces)
+        return None
+
+    @property
+    def configurations(self) -> int:
+        if self.grid_size is None:
+            return self.max_trials or DEFAULT_TRIALS
+        return min(self.grid_size, self.max_trials or self.grid_size)
+
+    def points(self) -> Iterator[tuple[int, Flags]]:
+        """Each configuration of the random and grid searcher, with its lasting position."""
+        if self.grid_size is None:
+            for position in range(self.configurations):
+                yield position, self.space.constants | self.space.sample(self.seed, position)
+            return
+        starts = [0, *itertools.accumulate(space.grid_size for space in self.spaces)]
+        for position in sampled_positions(self.grid_size, self.configurations, self.seed):
+            row = bisect.bisect_right(starts, position) - 1
+            space = self.spaces[row]
+            drawn = {} if space.is_grid else space.sample(self.seed, position)
+            yield position, space.constants | drawn | space.grid_point(position - starts[row])
+
+    def gpu_group(self, flags: Flags) -> int | None:
+        """Which device `gpu-by` gives to a trial."""
+        name = self.options.gpu_by
+        return self.flags[name].index(flags[name]) if name else None
+
+    def check(self) -> None:
+        options = self.options
+        self._check_list_flag("average-over", options.average_over)
+        self._check_list_flag("gpu-by", options.gpu_by)
+        if self.max_trials is not None and self.max_trials < 1:
+            raise UsageError(f"the number of trials must be 1 or more, but is {self.max_trials}")
+        trials = self.configurations * len(self.members)
+        limit = MAX_POPULATION if options.scheduler in PAUSING else MAX_TRIALS
+        if trials > limit:
+            raise UsageError(
+                f"this search has {trials:,} trials, and the limit with {options.scheduler} is "
+                f"{limit:,}. Use -m to run a sample of them."
+            )
+        for broken, message in self._rules():
+            if broken:
+                raise UsageError(message)
+
+    def _check_list_flag(self, option: str, name: str | None) -> None:
+        lists = [flag for flag, value in self.flags.items() if isinstance(value, list) and value]
+        if name and (name not in lists or any(name in row for row in self.rows)):
+            raise UsageError(
+                f"{option} must name a flag that is given as a list, and '{name}' is not one."
+                f"{did_you_mean(name, set(lists) - {name})} The lists are: "
+                f"{', '.join(lists) or 'none'}."
+            )
+
+    def _rules(self) -> Iterator[tuple[Any, str]]:
+        o = self.options
+        adaptive = o.searcher != "random"
+        yield (
+            self.rows and (adaptive or o.scheduler == "pbt"),
+            "a batch file fixes the trials, so no searcher or pbt can choose them. Drop one of them.",
+        )
+        yield (
+            not self.space.dimensions and (adaptive or o.scheduler == "pbt"),
+            f"{o.searcher if adaptive else 'pbt'} has nothing to search. Give a flag a list or a "
+            "function, such as lr='loguniform[1e-4:1e-1]'.",
+        )
+        yield (
+            o.prev_trials != "batch" and not adaptive,
+            "prev-trials needs a searcher that learns. Add searcher=optuna.",
+        )
+        yield o.gpu_by and not o.gpus_per_trial, "gpu-by needs GPUs to place. Set gpus-per-trial."
+        yield (
+            not o.keep_checkpoints and (o.scheduler in PAUSING or o.resize != "no"),
+            "pbt, hyperband and resize continue trials from checkpoints. Drop keep-checkpoints=0.",
+        )
+        yield (
+            o.max_steps and o.grace_period > o.max_steps,
+            f"grace-period is {o.grace_period}, but max-steps ends trials after {o.max_steps}. "
+            "Lower grace-period.",
+        )
+        yield (
+            o.resize == "no"
+            and (o.resize_by or o.resize_times or o.resize_reserve or o.resize_workers),
+            "the resize-* options do nothing alone. Add resize=even or resize=best.",
+        )
+        yield (
+            o.resize != "no" and (o.average_over or o.gpu_by or o.gpus_per_trial % 1),
+            "resize works with whole GPUs, and without average-over or gpu-by. Drop one of them.",
+        )
+        yield (
+            (o.resize_by or {}).get("GPU", 0) % 1,
+            "resize-by adds whole GPUs only. Round its GPU amount.",
+        )
+        yield (
+            o.resize_workers and o.resize_by,
+            "resize-workers adds workers of cpus-per-trial and gpus-per-trial. Drop resize-by.",
+        )

@@ -1,0 +1,261 @@
+"""Reads search spaces in Guild's notation. Plain data: `guild run` checks them before any work."""
+
+import math
+import random
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import yaml
+
+from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.events import Flags
+
+USAGE = {
+    "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",
+    "loguniform": "loguniform[LOW:HIGH] or loguniform[LOW:HIGH:FIRST]",
+    "randint": "randint[LOW:HIGH] or randint[LOW:HIGH:FIRST]",
+    "quniform": "quniform[LOW:HIGH:STEP]",
+    "normal": "normal[MEAN:SD]",
+    "choice": "choice[A:B:...]",
+}
+_FUNCTION = re.compile(r"([\w.-]*)\[(.*)\]", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Choice:
+    values: tuple[Any, ...]
+    listed: bool = True  # written as a list, and so part of a grid
+    first = None
+
+    def sample(self, rng: random.Random) -> Any:
+        return rng.choice(self.values)
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.values
+
+    def __str__(self) -> str:
+        more = f", ... ({len(self.values)} values)" if len(self.values) > 10 else ""
+        return f"one of {', '.join(map(str, self.values[:10]))}{more}"
+
+
+@dataclass(frozen=True)
+class Range:
+    """Numbers from `low` to `high`, both included."""
+
+    low: float
+    high: float
+    integer: bool
+    log: bool = False
+    step: float | None = None
+    first: float | None = None
+
+    @property
+    def steps(self) -> int:
+        """How many steps lead from `low` to the last value, where there are steps."""
+        return int((self.high - self.low) / (self.step or 1) + 1e-9)
+
+    def sample(self, rng: random.Random) -> float:
+        if self.log:
+            return self.nearest(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
+        if self.step or self.integer:
+            return self.nearest(self.low + rng.randint(0, self.steps) * (self.step or 1))
+        return self.nearest(rng.uniform(self.low, self.high))
+
+    def nearest(self, value: float) -> float:
+        if self.step:
+            steps = min(max(round((value - self.low) / self.step), 0), self.steps)
+            value = float(f"{self.low + steps * self.step:.12g}")
+        if self.integer:
+            return min(max(round(value), math.ceil(self.low)), math.floor(self.high))
+        return float(min(max(value, self.low), self.high))
+
+    def __contains__(self, value: Any) -> bool:
+        return _is_number(value) and self.nearest(value) == value
+
+    def __str__(self) -> str:
+        text = f"{'integers' if self.integer else 'reals'} from {self.low:g} to {self.high:g}"
+        text += " on a log scale" if self.log else ""
+        text += f" in steps of {self.step:g}" if self.step else ""
+        return text + ("" if self.first is None else f", {self.first:g} first")
+
+
+@dataclass(frozen=True)
+class Normal:
+    mean: float
+    sd: float
+    integer: bool
+    first = None
+
+    def sample(self, rng: random.Random) -> float:
+        return self.nearest(rng.gauss(self.mean, self.sd))
+
+    def nearest(self, value: float) -> float:
+        return round(value) if self.integer else float(value)
+
+    @property
+    def distribution(self) -> NormalDist:
+        return NormalDist(self.mean, self.sd)
+
+    def __contains__(self, value: Any) -> bool:
+        return _is_number(value)
+
+    def __str__(self) -> str:
+        kind = "integers" if self.integer else "reals"
+        return f"{kind}, normal with mean {self.mean:g} and deviation {self.sd:g}"
+
+
+Dimension = Choice | Range | Normal
+
+
+def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dimension | None:
+    """What a flag's value asks to search, or None if it is a constant."""
+    if isinstance(value, list):
+        if not value:
+            raise UsageError(f"{flag}=[] leaves nothing to try. Give the list a value.")
+        for item in value:
+            if isinstance(item, str) and parse_dimension(flag, item):
+                raise UsageError(f"{flag} has '{item}' inside a list. Use one or the other.")
+        return Choice(tuple(value))
+    match = _FUNCTION.fullmatch(value.strip()) if isinstance(value, str) else None
+    if not match or (match[1] not in USAGE and ":" not in match[2]):
+        return None
+    name = match[1] or "uniform"
+    if name not in USAGE:
+        raise UsageError(
+            f"{flag}={value} uses the unknown function '{name}'.{did_you_mean(name, USAGE)} "
+            f"The functions are {', '.join(USAGE)}."
+        )
+    try:
+        return _function(name, match[2], flag_type)
+    except ValueError as problem:
+        raise UsageError(f"{flag}={value}: {problem}. Write {USAGE[name]}.") from None
+
+
+def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
+    if name == "choice":
+        words = [word.strip() for word in re.split(":" if ":" in arguments else ",", arguments)]
+        if not all(words):
+            raise ValueError("a choice is empty")
+        return Choice(tuple(_choice(word, flag_type) for word in words), listed=False)
+    numbers = [_number(word) for word in arguments.split(":")]
+    if len(numbers) not in {"quniform": (3,), "normal": (2,)}.get(name, (2, 3)):
+        raise ValueError(f"it has {len(numbers)} number{'s' * (len(numbers) > 1)}")
+    low, high, third = numbers[0], numbers[1], next(iter(numbers[2:]), None)
+    if name == "normal":
+        if high <= 0:
+            raise ValueError(f"the deviation must be above 0, but is {high}")
+        return Normal(low, high, flag_type == "int")
+    if low >= high or not math.isfinite(high - low):
+        raise ValueError(f"the low bound {low} must be below the high bound {high}")
+    if name == "loguniform" and low <= 0:
+        raise ValueError(f"the bounds must be above 0, but the low one is {low}")
+    whole = all(isinstance(n, int) for n in (numbers if name == "quniform" else (low, high)))
+    if name == "randint" and not whole:
+        raise ValueError("the bounds must be integers")
+    integer = flag_type == "int" or (whole and name != "loguniform" and flag_type != "float")
+    if integer and math.ceil(low) > math.floor(high):
+        raise ValueError(f"the flag takes integers, and none lies between {low} and {high}")
+    if name == "quniform":
+        if third is None or not 0 < third <= high - low:
+            raise ValueError(f"the step must be above 0 and at most {high - low}, but is {third}")
+        return Range(low, high, integer, step=third)
+    step = 1 if name == "randint" and not integer else None
+    dimension = Range(low, high, integer, name == "loguniform", step)
+    if third is None:
+        return dimension
+    if third not in dimension:
+        raise ValueError(f"the first value {third} is not among the {dimension}")
+    return Range(low, high, integer, dimension.log, step, dimension.nearest(third))
+
+
+def _number(word: str) -> float:
+    try:
+        number = float(word)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"'{word.strip()}' is not a finite number")
+    return int(word) if re.fullmatch(r"\s*[+-]?\d+\s*", word) else number
+
+
+def _choice(word: str, flag_type: str | None) -> Any:
+    if flag_type == "string":
+        return word
+    try:
+        return float(_number(word)) if flag_type == "float" else _number(word)
+    except ValueError:
+        quoted = re.fullmatch(r"""'[^']*'|"[^"\\]*\"""", word)
+        return yaml.safe_load(word) if quoted or word.lower() in _YAML_WORDS else word
+
+
+_YAML_WORDS = ("yes", "no", "true", "false", "null")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+@dataclass(frozen=True)
+class Space:
+    constants: Flags
+    dimensions: dict[str, Dimension]
+
+    @classmethod
+    def parse(cls, flags: Flags, types: Mapping[str, str]) -> "Space":
+        parsed = {n: parse_dimension(n, flags[n], types.get(n)) for n in sorted(flags)}
+        return cls(
+            {name: flags[name] for name, dimension in parsed.items() if dimension is None},
+            {name: dimension for name, dimension in parsed.items() if dimension is not None},
+        )
+
+    @property
+    def lists(self) -> dict[str, Sequence[Any]]:
+        return {
+            name: dimension.values
+            for name, dimension in self.dimensions.items()
+            if isinstance(dimension, Choice) and dimension.listed
+        }
+
+    @property
+    def is_grid(self) -> bool:
+        return len(self.lists) == len(self.dimensions)
+
+    @property
+    def grid_size(self) -> int:
+        return math.prod(len(values) for values in self.lists.values())
+
+    def grid_point(self, position: int) -> Flags:
+        """The values of the lists at a position in Guild's order, without expanding the grid."""
+        point = {}
+        for name, values in reversed(self.lists.items()):
+            position, index = divmod(position, len(values))
+            point[name] = values[index]
+        return point
+
+    @property
+    def firsts(self) -> Flags:
+        return {n: dim.first for n, dim in self.dimensions.items() if dim.first is not None}
+
+    def sample(self, seed: int, position: int) -> Flags:
+        """The same draw for the same seed and position, whatever was drawn before."""
+        rng = random.Random(f"{seed}/{position}")
+        point = {name: dimension.sample(rng) for name, dimension in self.dimensions.items()}
+        return point | self.firsts if position == 0 else point
+
+    def point_of(self, flags: Flags) -> Flags | None:
+        """A run's values for the dimensions, or None if it lies outside this space."""
+        inside = all(name in flags and flags[name] in dim for name, dim in self.dimensions.items())
+        return {name: flags[name] for name in self.dimensions} if inside else None
+
+
+def sampled_positions(size: int, count: int, seed: int) -> Iterator[int]:
+    """`count` of a grid's positions, in order. A larger count keeps those of a smaller one."""
+    if count >= size:
+        return iter(range(size))
+    rng, chosen = random.Random(seed), set[int]()
+    while len(chosen) < count:
+        chosen.add(rng.randrange(size))
+    return iter(sorted(chosen))

@@ -1,0 +1,1 @@
+"""Runs one command in its allocation and turns what it does into events."""
