@@ -23,12 +23,12 @@ _FORMATS = {types_pb2.DT_FLOAT: "<f", types_pb2.DT_DOUBLE: "<d"}
 
 
 def find(root: Path) -> list[Path]:
-    """The event files that Guild would read under a folder."""
+    """The event files that a run's own code wrote. Links lead to those of other runs."""
     return sorted(
-        Path(folder, name)
+        path
         for folder, _, names in os.walk(root)
         for name in names
-        if ".tfevents." in name
+        if ".tfevents." in name and name != OURS and not (path := Path(folder, name)).is_symlink()
     )
 
 
@@ -72,14 +72,18 @@ class Reader:
                         yield Scalar(value.tag, number, event.wall_time, event.step, self._folder)
 
 
-def drop_scalars(path: Path, unwanted: Callable[[str], bool]) -> None:
-    """Rewrites a file without some scalars. Images, histograms and the like stay."""
+def drop_scalars(path: Path, unwanted: Callable[[str, float], bool]) -> None:
+    """Rewrites a file without some scalars, chosen by name and time. Images and the like stay."""
     aside = path.with_name(".raytune-rewrite")
     with path.open("rb") as source, aside.open("wb") as target:
         for record in _records(source):
             event = event_pb2.Event.FromString(record)
             values = event.summary.value
-            doomed = [i for i, v in enumerate(values) if _number(v) is not None and unwanted(v.tag)]
+            doomed = [
+                index
+                for index, value in enumerate(values)
+                if _number(value) is not None and unwanted(value.tag, event.wall_time)
+            ]
             for index in reversed(doomed):
                 del values[index]
             if values or not doomed:

@@ -89,7 +89,16 @@ class Fault(enum.Enum):
 
     OUT_OF_MEMORY = "ran out of memory"
     LOST = "lost its Ray worker"
-    REFUSED = "refused"  # no trial of this search can work
+    REFUSED = "refused its flags"  # as every trial of this search would
+
+
+class Source(enum.Enum):
+    """Where a scalar was read."""
+
+    REPORT = "guild_raytune.report"
+    LIGHTNING = "Lightning's self.log"
+    TENSORBOARD = "TensorBoard files"
+    OUTPUT = "the output"
 
 
 class Scalar(NamedTuple):
@@ -97,7 +106,7 @@ class Scalar(NamedTuple):
     value: float
     time: float
     at: int | None = None  # the script's own step number, if it gave one
-    folder: str = ""  # of the TensorBoard file that it came from
+    folder: str = ""  # set if it stands in one of the run's own TensorBoard files already
     step: bool = False  # whether it is a report of the objective
 
 
@@ -118,7 +127,7 @@ class Scalars:
 class Sourced:
     """Names the one source that feeds the objective."""
 
-    source: str
+    source: Source
 
 
 @dataclass(frozen=True)
@@ -138,8 +147,18 @@ class Checkpointed:
 
 
 @dataclass(frozen=True)
+class Shipped:
+    """Part of a file, from a node that cannot see the run's folder."""
+
+    path: str  # within the run
+    data: bytes
+    offset: int = 0
+    mode: int = 0o644
+
+
+@dataclass(frozen=True)
 class Finishing:
-    """The last step was reported, so there is nothing left for a scheduler to save."""
+    """The last step was reported, so pruning the trial would save nothing."""
 
 
 @dataclass(frozen=True)
@@ -151,4 +170,4 @@ class Ended:
     overran: bool = False  # it reported steps beyond `max-steps`, which were dropped
 
 
-Event = Started | Scalars | Sourced | Output | Checkpointed | Finishing | Ended
+Event = Started | Scalars | Sourced | Output | Checkpointed | Shipped | Finishing | Ended

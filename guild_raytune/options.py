@@ -114,6 +114,10 @@ class Options:
         0, _gpu_share, "GPUs of a trial, or of each worker; may be a fraction of one"
     )
     max_concurrent: int | None = _option(None, _count(1), "Trials at a time", "what fits")
+    address: str | None = _option(None, _text, "An existing Ray cluster: `HOST:PORT` or `auto`")
+    pass_env: tuple[str, ...] = _option(
+        (), _names, "Variables to send to trials on that cluster, such as `HF_TOKEN,DATA_ROOT`"
+    )
     pin_cpus: bool = _option(False, _switch, "Give concurrent trials disjoint cores")
     openmp_binding: str = _option(
         "drop", _one_of("drop", "keep"), "`keep` leaves OMP_PROC_BIND and its kin set in trials"
@@ -186,6 +190,8 @@ class Options:
     preload: str = _option(
         "auto", _one_of("auto", "no"), "`no` starts each trial in a new interpreter"
     )
+    publish: str | None = _option(None, _text, "A folder for the report, written when it ends")
+    publish_top: int = _option(3, _count(0), "Trials that get a page of their own in that report")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
@@ -206,12 +212,12 @@ class Options:
 TABLE = {row.name.replace("_", "-"): row for row in fields(Options)}
 
 
-def option_name(name: str) -> str:
+def option_name(name: str, also: tuple[str, ...] = ()) -> str:
     """The option's proper name: `num_cpus` means `num-cpus`."""
     proper = str(name).replace("_", "-")
     if proper not in TABLE:
         raise UsageError(
-            f"unknown option '{name}'.{did_you_mean(proper, TABLE)}\n"
+            f"unknown option '{name}'.{did_you_mean(proper, [*TABLE, *also])}\n"
             "'guild run raytune --help-op' lists the options."
         )
     return proper

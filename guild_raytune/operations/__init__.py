@@ -1,1 +1,1 @@
-"""The operations that Guild offers, and how a `guild run` command becomes a search."""
+"""The operations: their definitions, their checks in `guild run`, and the program behind each."""

@@ -100,6 +100,26 @@ class Plan:
             drawn = {} if space.is_grid else space.sample(self.seed, position)
             yield position, space.constants | drawn | space.grid_point(position - starts[row])
 
+    def refuse_changes_from(self, earlier: "Plan") -> None:
+        """Raises if an earlier plan's trials cannot be compared with this one's."""
+
+        def essence(plan: Plan) -> dict[str, Any]:
+            return {f"flag {name}": value for name, value in plan.flags.items()} | {
+                "the batch file": plan.rows,
+                "the objective": str(plan.objective),
+                "average-over": plan.options.average_over,
+                "the way of choosing trials": "a grid" if plan.grid_size else "drawing",
+            }
+
+        old, new = essence(earlier), essence(self)
+        for name in old | new:
+            if repr(old.get(name)) != repr(new.get(name)):
+                raise UsageError(
+                    f"cannot resume with a changed search: {name} was {old.get(name)}, and is now "
+                    f"{new.get(name)}. Start a new search; with -Fo prev-trials=operation its "
+                    "searcher learns from this one."
+                )
+
     def gpu_group(self, flags: Flags) -> int | None:
         """Which device `gpu-by` gives to a trial."""
         name = self.options.gpu_by
@@ -146,6 +166,17 @@ class Plan:
         yield (
             o.prev_trials != "batch" and not adaptive,
             "prev-trials needs a searcher that learns. Add searcher=optuna.",
+        )
+        yield (
+            o.average_over and o.scheduler == "pbt",
+            "pbt copies one trial into another, and average-over makes several of each "
+            "configuration. Drop one of them.",
+        )
+        yield o.pass_env and not o.address, "pass-env is for a cluster. Set address, or drop it."
+        yield (
+            o.address and (o.pin_cpus or o.gpu_order or o.gpu_by or o.resize != "no"),
+            "pin-cpus, gpu-order, gpu-by and resize need a machine whose cores and GPUs the search "
+            "alone hands out, and on a cluster Ray does that. Drop them, or drop address.",
         )
         yield o.gpu_by and not o.gpus_per_trial, "gpu-by needs GPUs to place. Set gpus-per-trial."
         yield (

@@ -1,0 +1,48 @@
+"""For scripts that want more than being read. All of it works outside a search too."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from guild_raytune import checkpoints
+from guild_raytune.events import Allocation, Source
+from guild_raytune.resources import cpus, gpus
+from guild_raytune.trial import client
+from guild_raytune.values import as_scalars
+
+
+def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None = None) -> None:
+    """Records the numbers in `metrics`. A report that holds the objective is one step.
+
+    `checkpoint` is a file or a folder from which the script could go on after this report. It is
+    copied into the run before the call returns. Of several DDP ranks, only the first is heard.
+    """
+    if not isinstance(metrics, Mapping):
+        raise TypeError(f"report() takes a dict such as {{'loss': 0.3}}, not {metrics!r}")
+    if not client.is_first_rank():
+        return
+    if checkpoint is not None and not os.path.exists(checkpoint):
+        raise FileNotFoundError(f"save the checkpoint {checkpoint} before reporting it")
+    trial, scalars, stored = client.current(), as_scalars(metrics), None
+    if checkpoint is not None and trial.run_dir and trial.briefing.saves_checkpoints:
+        source = Path(os.path.abspath(checkpoint))
+        stored = checkpoints.store(trial.run_dir, trial.step_of(scalars), source)
+        if not trial.in_search:
+            checkpoints.keep_only(trial.run_dir, [stored])
+    trial.report(Source.REPORT, scalars, checkpoint=stored)
+
+
+def last_checkpoint() -> Path | None:
+    """The copy of the last checkpoint that this trial reported, or None if it starts afresh."""
+    trial = client.current()
+    return trial.run_dir / trial.checkpoint if trial.run_dir and trial.checkpoint else None
+
+
+def allocation() -> Allocation:
+    """The trial's `cpus`, `gpus`, `workers` and `threads`. Outside a search, all there is."""
+    if held := client.current().briefing.allocation:
+        return held
+    devices = gpus.detect(os.environ)
+    count = cpus.detect(os.environ, cpus.current_mask()).count
+    return Allocation(count, len(devices), devices=devices)

@@ -1,0 +1,110 @@
+"""The built-in operations, in the form of guild.yml."""
+
+from typing import Any
+
+from guild_raytune.options import PLAIN_FLAGS, TABLE
+
+PACKAGE = "guild_raytune.operations"
+TRAIN, TUNER = f"{PACKAGE}.train", f"{PACKAGE}.tuner"
+
+# These hold only while no model or trainable of the user's is named.
+BUNDLED_FLAGS = {
+    "lr": ("loguniform[1e-4:1e-1]", "Learning rate"),
+    "hidden": ([32, 64, 128], "Units in the hidden layer"),
+    "batch_size": (64, "Samples in a batch"),
+    "seed": (0, "Random seed"),
+}
+BUNDLED_EPOCHS = 10
+BUNDLED_OPTIONS = {"scheduler": "asha"}
+
+_SEARCH = """\
+Search an operation's flags with Ray Tune; every trial is a Guild run.
+
+Use it as 'guild run OPERATION -o raytune', and give the options below as '-Fo NAME=VALUE'.
+"""
+_TRAIN = """\
+Tune a Lightning model or a Tune trainable with Ray Tune.
+
+With no flags it tunes a small classifier on scikit-learn's digits under ASHA. For your own, name \
+'model' and 'data'. Any other flag goes to the constructor that takes it: 'model.X' and 'data.X' \
+say which, and 'trainer.X' goes to the Trainer. Give flags lists or functions, such as \
+lr='loguniform[1e-4:1e-1]', to search them. 'guild run raytune --help-op' lists the options for -Fo.
+"""
+
+
+def search() -> dict[str, Any]:
+    flags = {name: _option(name) for name in TABLE}
+    return _operation("search", _SEARCH, flags) | {"can-stage-trials": True}
+
+
+def built_in() -> dict[str, Any]:
+    return {"train": _train(), "publish": _publish(), "import": _import(), "check": _check()}
+
+
+def trainer_flags() -> dict[str, Any]:
+    return {
+        "model": _flag("A LightningModule, as module:Name", "string"),
+        "data": _flag("A LightningDataModule, as module:Name", "string"),
+        "trainable": _flag("In place of those, a Tune trainable as module:name", "string"),
+        "data-dir": _flag("A folder that every trial reads, passed on as 'data_dir'", "path"),
+        "epochs": _flag(f"The Trainer's max_epochs (default is {BUNDLED_EPOCHS})", "int"),
+        "train-workers": _flag("DDP processes in each trial (default is 1)", "int"),
+    }
+
+
+def _train() -> dict[str, Any]:
+    bundled = {
+        name: {"default": default, "description": f"{meaning}, for the bundled classifier"}
+        for name, (default, meaning) in BUNDLED_FLAGS.items()
+    }
+    flags = trainer_flags() | bundled | {name: _option(name) for name in PLAIN_FLAGS}
+    return {
+        "description": _TRAIN,
+        "exec": f"${{python_exe}} -um {TRAIN}",
+        "flags": flags,
+        "raytune": {},
+    }
+
+
+def _publish() -> dict[str, Any]:
+    flags = {
+        "search": _flag("The start of a search's id (default is the latest search)", "string"),
+        "dest": _flag("The folder to write to", "string") | {"default": "report"},
+        "top": _flag("Trials that get a page of their own", "int") | {"default": 3, "min": 0},
+    }
+    return _operation("publish", "Write a report on a search, as Markdown and HTML.", flags)
+
+
+def _import() -> dict[str, Any]:
+    flags = {
+        "path": _flag("An experiment's folder, or one that holds several", "existing-path")
+        | {"required": True},
+        "minimize": _flag("The scalar that ranks trials, if lower is better", "string"),
+        "maximize": _flag("The scalar that ranks trials, if higher is better", "string"),
+    }
+    return _operation("import_results", "Import Ray Tune's results as Guild runs.", flags)
+
+
+def _check() -> dict[str, Any]:
+    description = "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
+    return _operation("check", description, {})
+
+
+def _operation(module: str, description: str, flags: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "description": description,
+        "exec": f"${{guild_python_exe}} -um {PACKAGE}.{module}",
+        "flags": flags,
+        "sourcecode": False,
+        "output-scalars": False,
+        "pip-freeze": False,
+    }
+
+
+def _flag(description: str, kind: str) -> dict[str, Any]:
+    return {"description": description, "type": kind}
+
+
+def _option(name: str) -> dict[str, Any]:
+    row = TABLE[name].metadata
+    return {"description": f"{row['meaning']} (default is {row['shown']})".replace("`", "'")}

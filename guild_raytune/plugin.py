@@ -1,0 +1,54 @@
+"""What Guild loads. It imports neither Ray nor torch."""
+
+import functools
+import sys
+from typing import Any
+
+from guild import model, plugin
+
+from guild_raytune.guildapi import models
+from guild_raytune.operations import definitions
+
+
+class RayTunePlugin(plugin.Plugin):
+    provides = ("ray-tune",)
+    resolve_model_op_priority = 10
+
+    def __init__(self, entry_point: Any) -> None:
+        super().__init__(entry_point)
+        _step_in()
+
+    def resolve_model_op(self, opspec: str) -> tuple[Any, str] | None:
+        if opspec not in (self.name, *self.provides):
+            return None
+        return models.proxy({self.name: definitions.search()}), self.name
+
+    def patch_env(self) -> None:
+        """Runs in the process of a trial, or of a lone run of an operation that we tune."""
+        from guild_raytune.guildapi import op_main
+
+        op_main.use_real_main()
+        op_main.restore_secrets()
+
+
+class RayTuneModel(model.Model):
+    def __init__(self, entry_point: Any) -> None:
+        super().__init__(entry_point)
+        self._fullname = self.name
+        _step_in()
+
+    def _init_modeldef(self) -> Any:
+        return models.definition(self.name, definitions.built_in())
+
+    def _init_reference(self) -> Any:
+        return models.reference(self.name)
+
+
+@functools.cache
+def _step_in() -> None:
+    models.match_name_exactly()
+    if "guild.commands.run_impl" in sys.modules:
+        from guild_raytune.guildapi import hooks
+        from guild_raytune.operations.front import FrontEnd
+
+        hooks.install(FrontEnd())

@@ -1,0 +1,293 @@
+"""Runs a trial's command once, and turns what it does into events."""
+
+import codecs
+import fcntl
+import json
+import os
+import selectors
+import signal
+import socket
+import threading
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from guild_raytune import privacy
+from guild_raytune.events import (
+    STDERR,
+    STDOUT,
+    Checkpointed,
+    Ended,
+    Event,
+    Fault,
+    Finishing,
+    Halt,
+    Output,
+    Scalar,
+    Source,
+    Started,
+)
+from guild_raytune.files import own_folder, write_whole
+from guild_raytune.trial import faults
+from guild_raytune.trial.client import BRIEFING, Briefing
+from guild_raytune.trial.launcher import Child
+from guild_raytune.trial.outbox import Outbox
+from guild_raytune.trial.readings import Readings
+from guild_raytune.trial.screen import Screen
+from guild_raytune.trial.shipping import Shipper
+from guild_raytune.trial.sources.channel import Channel
+from guild_raytune.trial.sources.printed import Printed
+from guild_raytune.trial.sources.tensorboard import TensorBoardFiles
+
+CLEAN_STOP_SECONDS = 300  # for a pruned Lightning script to test and save its model
+SIGNAL_SECONDS = 5  # from SIGTERM to SIGKILL
+HURRIED_SECONDS = 2  # the same, when `guild stop` is waiting
+
+_SETTLE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a node needs to run one attempt."""
+
+    run_dir: Path
+    args: list[str]
+    env: dict[str, str]
+    briefing: Briefing
+    flags: list[str]
+    patterns: list[Any] | None = None
+    expected: Source | None = None
+    max_steps: int | None = None
+    secrets: tuple[str, ...] = ()  # names, beyond those that look secret
+    launcher: str = ""
+    may_fork: bool = False
+    node: str = ""
+    ships: bool = False  # `run_dir` is a copy, whose new files go back to the search
+
+
+class Attempt:
+    """Its own thread reads the trial, so that a busy search does not hold the trial up."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, objective = job, job.briefing.objective
+        self._outbox = Outbox()
+        self._readings = Readings(objective, job.briefing.steps, job.max_steps)
+        if job.expected:
+            self._readings.expect(job.expected)
+        self._printed = Printed(objective, job.patterns, job.flags)
+        self._files = TensorBoardFiles(job.run_dir, objective)
+        self._shipper = Shipper(job.run_dir) if job.ships else None
+        self._secrets = privacy.secret_values(job.env, job.secrets)
+        self._screens = {STDOUT: Screen(), STDERR: Screen()}
+        self._written_at, self._last_output = 0.0, ""
+        self._kernel_kills = faults.kernel_kills()
+        self._ordered: Halt | None = None  # these two are set by the actor's thread
+        self._acknowledged = 0
+        self._halt: Halt | None = None
+        self._awaited_count = 0
+        self._signals: list[tuple[float, int]] = []
+        self._is_fitting = self._is_finishing = self._has_started = False
+        self._refusal = ""
+        self._exit_code: int | None = None
+        self._wake, self._waker = socket.socketpair()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def poll(self, halt: Halt | None, seconds: float) -> list[Event]:
+        """The next events. Calling it says that the scheduler has seen all earlier ones."""
+        self._ordered, self._acknowledged = halt, self._outbox.taken
+        self._waker.send(b"\0")
+        return self._outbox.take(seconds)
+
+    def _run(self) -> None:
+        try:
+            with selectors.DefaultSelector() as self._selector:
+                ended = self._supervise()
+        except Exception as error:
+            cause = str(error) if isinstance(error, OSError) else traceback.format_exc()
+            ended = Ended(1, message=f"could not run the trial: {cause}")
+        self._outbox.put(ended)
+
+    def _supervise(self) -> Ended:
+        job, briefing_file = self._job, own_folder(self._job.run_dir) / BRIEFING
+        address = str(Path(job.launcher).with_name(uuid.uuid4().hex[:8]))
+        write_whole(briefing_file, json.dumps(asdict(replace(job.briefing, address=address))))
+        self._channel = Channel(address, self._selector, self._receive)
+        assert job.briefing.allocation
+        cores = job.briefing.allocation.cores
+        self._child = Child(job.launcher, job.args, job.env, job.run_dir, cores, job.may_fork)
+        try:
+            self._follow()
+        finally:
+            self._child.close()
+            self._channel.close()
+            briefing_file.unlink(missing_ok=True)
+        if self._shipper:
+            self._put(self._shipper.rest())
+        return self._ending()
+
+    def _follow(self) -> None:
+        self._pipes = {STDOUT: self._child.stdout, STDERR: self._child.stderr}
+        for stream, pipe in self._pipes.items():
+            os.set_blocking(pipe, False)
+            _enlarge(pipe)
+            self._watch(pipe, lambda stream=stream: self._read(stream))
+        self._watch(self._wake, lambda: self._wake.recv(4096))
+        self._watch(self._child.connection, self._hear_shepherd)
+        while self._exit_code is None:
+            for key, _ in self._selector.select(_SETTLE_SECONDS):
+                key.data()
+            self._attend()
+        self._channel.drain()
+        for stream, screen in self._screens.items():
+            while self._read(stream):
+                pass
+            self._print(stream, screen.close())
+        self._read_files()
+        self._put(self._readings.release())
+
+    def _watch(self, file: Any, callback: Callable[..., object]) -> None:
+        self._selector.register(file, selectors.EVENT_READ, callback)
+
+    def _hear_shepherd(self) -> None:
+        try:
+            lines = self._child.connection.recv(4096).splitlines()
+        except OSError:
+            lines = []
+        for message in map(json.loads, lines or [b'{"exit": -9}']):
+            if "exit" in message:
+                self._exit_code = message["exit"]
+            else:
+                self._has_started, job = True, self._job
+                assert job.briefing.allocation
+                env = privacy.public(job.env, job.secrets)
+                self._put([Started(job.node, job.briefing.allocation, message["forked"], env)])
+
+    def _attend(self) -> None:
+        now = time.monotonic()
+        if now - self._written_at > _SETTLE_SECONDS:
+            self._settle()
+        if now >= self._files.next_look:
+            self._read_files()
+        if self._channel.is_awaited and not self._awaited_count:
+            self._awaited_count = self._outbox.count
+            self._outbox.hurry()
+        if self._exit_code is None:
+            self._obey(now)
+
+    def _obey(self, now: float) -> None:
+        acknowledged, order = self._acknowledged, self._ordered
+        # A trial that goes on past its last step is ended; one that is done anyway is left alone.
+        if self._readings.overran or (self._readings.at_max_steps and self._is_fitting):
+            order = order or (None if self._is_finishing else Halt.MAX_STEPS)
+        if order and order != self._halt and (not self._halt or order in _HURRIED):
+            self._begin_halt(order, now)
+        while self._signals and now >= self._signals[0][0]:
+            self._child.signal(self._signals.pop(0)[1])
+            self._signalled_at = now
+        # After a signal, going on at once could let the script take another step first.
+        signalled = len(self._signals) == 1 and now - self._signalled_at < _SETTLE_SECONDS
+        if self._channel.is_awaited and acknowledged >= self._awaited_count and not signalled:
+            self._awaited_count = 0
+            self._channel.release()
+
+    def _begin_halt(self, order: Halt, now: float) -> None:
+        self._halt = self._halt or order
+        if not self._has_started:  # it still waits for the warm process
+            self._exit_code = -signal.SIGTERM
+        elif self._is_fitting and order in (Halt.PRUNE, Halt.MAX_STEPS):
+            self._channel.ask_to_stop()
+            now += CLEAN_STOP_SECONDS
+        grace = HURRIED_SECONDS if order in _HURRIED else SIGNAL_SECONDS
+        self._signals = [(now, signal.SIGTERM), (now + grace, signal.SIGKILL)]
+
+    def _read(self, stream: int) -> bool:
+        if stream not in self._pipes:
+            return False
+        try:
+            data = os.read(self._pipes[stream], 1 << 20)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._selector.unregister(self._pipes.pop(stream))
+        self._written_at = time.monotonic()
+        self._print(stream, self._screens[stream].write(data))
+        return bool(data)
+
+    def _settle(self) -> None:
+        for stream, screen in self._screens.items():
+            self._print(stream, screen.settle())
+
+    def _print(self, stream: int, lines: str) -> None:
+        if lines:
+            now, masked = time.time(), privacy.mask(lines, self._secrets)
+            self._last_output = (self._last_output + lines[-8192:])[-8192:]
+            self._put([Output(codecs.encode(masked), stream, now)])
+            if scalars := list(self._printed.read(lines, now)):
+                self._put(self._readings.add(Source.OUTPUT, scalars))
+
+    def _read_files(self) -> None:
+        """Guild reads those files itself, so only the objective matters, unless they are far away."""
+        scalars = self._files.read()
+        if self._shipper:
+            scalars = (scalar._replace(folder="") for scalar in scalars if "#" not in scalar.name)
+        else:
+            scalars = (s for s in scalars if s.name == self._job.briefing.objective)
+        self._put(self._readings.add(Source.TENSORBOARD, scalars))
+
+    def _receive(self, messages: list[dict[str, Any]]) -> None:
+        for message in messages:
+            if "fitting" in message:
+                self._is_fitting = message["fitting"]
+                self._readings.expect(Source.LIGHTNING)
+            elif "refusal" in message:
+                self._refusal = message["refusal"]
+            else:
+                self._receive_report(message)
+
+    def _receive_report(self, message: dict[str, Any]) -> None:
+        when, checkpoint = message["time"], message["checkpoint"]
+        if checkpoint:  # what was printed before it belongs to it
+            self._read(STDOUT)
+            self._read(STDERR)
+            self._settle()
+            when = time.time()
+        objective = self._job.briefing.objective
+        metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
+        scalars = [Scalar(name, value, when, message["at"]) for name, value in metrics]
+        events = self._readings.add(Source[message["source"]], scalars)
+        if message["final"]:
+            self._is_finishing = True
+            events.append(Finishing())
+        if checkpoint and not self._readings.overran:
+            if self._shipper:
+                self._put(self._shipper.checkpoint(checkpoint))
+            events.append(Checkpointed(checkpoint, self._readings.steps, when))
+        self._outbox.put(*events)
+
+    def _put(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._outbox.put(event)
+
+    def _ending(self) -> Ended:
+        assert self._exit_code is not None
+        code, fault = self._exit_code, None
+        kernel_killed = faults.kernel_kills() > self._kernel_kills
+        if self._refusal:
+            fault = Fault.REFUSED
+        elif not self._halt and faults.ran_out_of_memory(code, self._last_output, kernel_killed):
+            fault = Fault.OUT_OF_MEMORY
+        return Ended(code, self._halt, fault, self._refusal, self._readings.overran)
+
+
+_HURRIED = (Halt.STOP, Halt.INTERRUPT)
+
+
+def _enlarge(pipe: int) -> None:
+    try:
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+    except OSError:
+        return  # the user's quota of pipe memory is used up

@@ -1,0 +1,114 @@
+"""Starts a node's warm process, and asks it for trials."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from guild_raytune.trial import fork
+
+_PROGRAM = "from guild_raytune.trial.warm import serve; serve()"
+
+
+@dataclass(frozen=True)
+class Warmth:
+    """What a warm process is like. Only a trial that is alike may be a fork of it."""
+
+    command: tuple[str, ...] = ()  # none: it starts each trial in a new interpreter
+    preload: tuple[str, ...] = ()
+
+
+class Launcher:
+    def __init__(self, scratch: Path, warmth: Warmth, env: Mapping[str, str]) -> None:
+        self.address = str(scratch / "warm")
+        self._home = scratch / "empty"
+        self._home.mkdir()
+        self._warmth, self._env = warmth, fork.shared_part(env)
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(self.address)
+        self._listener.listen(1024)
+        self._process = self._start()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        with (self._home.parent / "warm.log").open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _PROGRAM],
+                env=self._env,
+                cwd=self._home,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[self._listener.fileno()],
+                start_new_session=True,
+                bufsize=0,
+            )
+        assert process.stdin
+        orders = vars(self._warmth) | {"listener": self._listener.fileno()}
+        process.stdin.write(json.dumps(orders).encode() + b"\n")
+        return process
+
+    def can_fork(self, env: Mapping[str, str]) -> bool:
+        return bool(self._warmth.command) and fork.shared_part(env) == self._env
+
+    def keep_alive(self) -> None:
+        """Requests wait at the socket, so a warm process that died loses none of them."""
+        if self._process.poll() is None:
+            return
+        if self._process.returncode != -9:  # not killed, so an import crashes it
+            self._warmth = Warmth()
+        self._process = self._start()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._listener.close()
+
+
+def is_this_python(program: str, env: Mapping[str, str]) -> bool:
+    """Two virtual environments link to the same file, so the folder must match too."""
+    found = shutil.which(program, path=env.get("PATH"))
+    return bool(
+        found
+        and os.path.samefile(found, sys.executable)
+        and os.path.samefile(os.path.dirname(found), os.path.dirname(sys.executable))
+    )
+
+
+class Child:
+    """The process of one attempt, as its shepherd lets us see it."""
+
+    def __init__(
+        self,
+        address: str,
+        args: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path,
+        cores: Sequence[int],
+        may_fork: bool,
+    ) -> None:
+        self.connection = socket.socket(socket.AF_UNIX)
+        self.connection.connect(address)
+        (self.stdout, out), (self.stderr, err) = os.pipe(), os.pipe()
+        socket.send_fds(self.connection, [b"\0"], [out, err])
+        os.close(out)
+        os.close(err)
+        request = {"args": args, "env": env, "cwd": str(cwd), "cores": cores, "fork": may_fork}
+        self.connection.sendall(json.dumps(request).encode() + b"\n")
+
+    def signal(self, signum: int) -> None:
+        """Sends it to the trial's process group."""
+        try:
+            self.connection.send(bytes([signum]))
+        except OSError:
+            return  # it has ended, as the next read will tell
+
+    def close(self) -> None:
+        """Whatever still runs is killed."""
+        self.connection.close()
+        os.close(self.stdout)
+        os.close(self.stderr)

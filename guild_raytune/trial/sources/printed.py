@@ -1,0 +1,70 @@
+"""Reads scalars from the finished lines of a trial's output."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from guild_raytune.events import Scalar
+from guild_raytune.guildapi.patterns import NUMBER, OutputPatterns
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# What a script prints can land on the row of a tqdm bar, right after it.
+_TQDM = re.compile(r".*?(?:\d%\||\d\w* )[^\[\]]*\[\d[\d:]+[<,](?:[^\[\]]|\[[^\[\]]*\])*\]?")
+_OTHER_BAR = re.compile(r"\d%\|| - ETA: |\d:\d\d:\d\d •")
+_KERAS = re.compile(r"\s*(\d+)/(\d+|Unknown) (?:\[[=>.]+\]|━)")
+_GUILD_DEFAULT = re.compile(rf"([^\s:]+):\s+({NUMBER})(?:\s+\((?:(?:step\s+)?(\d+)|.*)\))?\s*")
+_QUALIFIERS = frozenset(
+    "train training trn val valid validation test testing dev eval evaluation "
+    "best min max mean avg average total batch running".split()
+)
+# After these, the name still means itself: `Average loss: 0.3`.
+_NEUTRAL = frozenset("mean avg average total".split())
+_LONGEST = 10_000  # characters of a line that are searched
+
+
+def objective_pattern(name: str) -> str:
+    """`NAME: 0.3`, `NAME=0.3` or `NAME 0.3`, but not as the tail of a longer name."""
+    words = sorted(_QUALIFIERS - _NEUTRAL)
+    not_qualified = "".join(rf"(?<!\b(?i:{word}) )" for word in words)
+    value = rf"(?:tensor\(|np\.float\d+\()?({NUMBER})(?![\w/:]|\.\d)"
+    return (
+        rf"(?<![\w/.-]){not_qualified}{re.escape(name)}"
+        rf"""(?:["']?[ \t]*[:=][ \t]*["']?|[ \t]+){value}"""
+    )
+
+
+class Printed:
+    def __init__(self, objective: str, patterns: list[Any] | None, flags: Collection[str]) -> None:
+        """`patterns` are the operation's `output-scalars`; None leaves it to us."""
+        self._objective, self._flags = objective, flags
+        self._own = None if patterns is None else OutputPatterns(patterns)
+        self._loose = re.compile(objective_pattern(objective))
+        self._step: int | None = None
+
+    def read(self, text: str, now: float) -> Iterator[Scalar]:
+        if self._own is None and ": " not in text and self._objective not in text:
+            return
+        for line in _COLOUR.sub("", text).split("\n"):
+            values = self._own.match(line) if self._own else self._match(line[:_LONGEST])
+            step = values.pop("step", None) if self._objective != "step" else None
+            if step is not None and 0 <= step < 2**62:
+                self._step = int(step)
+            yield from (Scalar(name, value, now, self._step) for name, value in values.items())
+
+    def _match(self, line: str) -> dict[str, float]:
+        values = {}
+        if plain := _GUILD_DEFAULT.fullmatch(line):
+            if plain[1] not in self._flags or plain[1] == "step":
+                values[plain[1]] = float(plain[2])
+            if plain[3]:
+                values["step"] = float(plain[3])
+        elif self._objective in line and (found := self._loose.search(_without_bar(line))):
+            values[self._objective] = float(found[1])
+        return values
+
+
+def _without_bar(line: str) -> str:
+    if "[" in line and (bar := _TQDM.match(line)):
+        line = line[bar.end() :]
+    keras = _KERAS.match(line)
+    return "" if _OTHER_BAR.search(line) or (keras and keras[1] != keras[2]) else line
