@@ -40,24 +40,26 @@ def folder_of(checkpoint: str) -> Path:
     return Path(*Path(checkpoint).parts[:2])
 
 
-def keep_only(run_dir: Path, kept: list[str], sweep: bool = False) -> None:
-    """Deletes the others, and links `latest` to the last. Without `sweep`, a trial may be
-    writing the next one, so only older ones go."""
+def link_latest(run_dir: Path, checkpoint: str) -> None:
+    link = run_dir / FOLDER / ".link"
+    link.unlink(missing_ok=True)
+    link.symlink_to(folder_of(checkpoint).name)
+    link.replace(link.with_name(LATEST))
+
+
+def discard(run_dir: Path, checkpoint: str) -> None:
+    shutil.rmtree(run_dir / folder_of(checkpoint), ignore_errors=True)
+
+
+def keep_only(run_dir: Path, kept: list[str]) -> None:
+    """Deletes all others, half-written ones too. For when nothing is saving one."""
     root, names = run_dir / FOLDER, [folder_of(path).name for path in kept]
-    if not root.exists():
+    if not kept:
+        shutil.rmtree(root, ignore_errors=True)
         return
-    if names:
-        link = root / ".link"
-        link.unlink(missing_ok=True)
-        link.symlink_to(names[-1])
-        link.replace(root / LATEST)
-    else:
-        (root / LATEST).unlink(missing_ok=True)
-    newest = (root / names[-1]).stat().st_mtime_ns if names and not sweep else None
+    link_latest(run_dir, kept[-1])
     for path in root.iterdir():
-        if path.name in (*names, LATEST) or (path.name == ".partial" and not sweep):
-            continue
-        if newest is None or path.stat().st_mtime_ns <= newest:
+        if path.name not in (*names, LATEST):
             shutil.rmtree(path, ignore_errors=True)
 
 

@@ -1,6 +1,5 @@
 """Runs a trial's command once, and turns what it does into events."""
 
-import codecs
 import fcntl
 import json
 import os
@@ -34,6 +33,7 @@ from guild_raytune.events import (
 from guild_raytune.files import own_folder, write_whole
 from guild_raytune.trial import faults
 from guild_raytune.trial.client import BRIEFING, Briefing
+from guild_raytune.trial.halting import Halting
 from guild_raytune.trial.launcher import Child
 from guild_raytune.trial.outbox import Outbox
 from guild_raytune.trial.readings import Readings
@@ -42,10 +42,6 @@ from guild_raytune.trial.shipping import Shipper
 from guild_raytune.trial.sources.channel import Channel
 from guild_raytune.trial.sources.printed import Printed
 from guild_raytune.trial.sources.tensorboard import TensorBoardFiles
-
-CLEAN_STOP_SECONDS = 300  # for a pruned Lightning script to test and save its model
-SIGNAL_SECONDS = 5  # from SIGTERM to SIGKILL
-HURRIED_SECONDS = 2  # the same, when `guild stop` is waiting
 
 _SETTLE_SECONDS = 0.1
 
@@ -87,9 +83,8 @@ class Attempt:
         self._kernel_kills = faults.kernel_kills()
         self._ordered: Halt | None = None  # these two are set by the actor's thread
         self._acknowledged = 0
-        self._halt: Halt | None = None
+        self._halting = Halting()
         self._awaited_count = 0
-        self._signals: list[tuple[float, int]] = []
         self._is_fitting = self._is_finishing = self._has_started = False
         self._refusal = ""
         self._exit_code: int | None = None
@@ -176,33 +171,22 @@ class Attempt:
             self._awaited_count = self._outbox.count
             self._outbox.hurry()
         if self._exit_code is None:
-            self._obey(now)
+            self._obey()
 
-    def _obey(self, now: float) -> None:
+    def _obey(self) -> None:
         acknowledged, order = self._acknowledged, self._ordered
-        # A trial that goes on past its last step is ended; one that is done anyway is left alone.
-        if self._readings.overran or (self._readings.at_max_steps and self._is_fitting):
-            order = order or (None if self._is_finishing else Halt.MAX_STEPS)
-        if order and order != self._halt and (not self._halt or order in _HURRIED):
-            self._begin_halt(order, now)
-        while self._signals and now >= self._signals[0][0]:
-            self._child.signal(self._signals.pop(0)[1])
-            self._signalled_at = now
-        # After a signal, going on at once could let the script take another step first.
-        signalled = len(self._signals) == 1 and now - self._signalled_at < _SETTLE_SECONDS
-        if self._channel.is_awaited and acknowledged >= self._awaited_count and not signalled:
+        if self._readings.overran or (self._readings.at_max_steps and not self._is_finishing):
+            order = order or Halt.MAX_STEPS
+        if order and not self._has_started:  # it still waits for the warm process
+            self._exit_code = -signal.SIGTERM
+        if order and self._halting.order(order, self._is_fitting):
+            self._channel.ask_to_stop()
+        for signum in self._halting.due_signals():
+            self._child.signal(signum)
+        is_judged = self._channel.is_awaited and acknowledged >= self._awaited_count
+        if is_judged and not self._halting.has_just_signalled:
             self._awaited_count = 0
             self._channel.release()
-
-    def _begin_halt(self, order: Halt, now: float) -> None:
-        self._halt = self._halt or order
-        if not self._has_started:  # it still waits for the warm process
-            self._exit_code = -signal.SIGTERM
-        elif self._is_fitting and order in (Halt.PRUNE, Halt.MAX_STEPS):
-            self._channel.ask_to_stop()
-            now += CLEAN_STOP_SECONDS
-        grace = HURRIED_SECONDS if order in _HURRIED else SIGNAL_SECONDS
-        self._signals = [(now, signal.SIGTERM), (now + grace, signal.SIGKILL)]
 
     def _read(self, stream: int) -> bool:
         if stream not in self._pipes:
@@ -225,7 +209,7 @@ class Attempt:
         if lines:
             now, masked = time.time(), privacy.mask(lines, self._secrets)
             self._last_output = (self._last_output + lines[-8192:])[-8192:]
-            self._put([Output(codecs.encode(masked), stream, now)])
+            self._put([Output(masked.encode(), stream, now)])
             if scalars := list(self._printed.read(lines, now)):
                 self._put(self._readings.add(Source.OUTPUT, scalars))
 
@@ -274,16 +258,13 @@ class Attempt:
 
     def _ending(self) -> Ended:
         assert self._exit_code is not None
-        code, fault = self._exit_code, None
+        code, halt, fault = self._exit_code, self._halting.reason, None
         kernel_killed = faults.kernel_kills() > self._kernel_kills
         if self._refusal:
             fault = Fault.REFUSED
-        elif not self._halt and faults.ran_out_of_memory(code, self._last_output, kernel_killed):
+        elif not halt and faults.ran_out_of_memory(code, self._last_output, kernel_killed):
             fault = Fault.OUT_OF_MEMORY
-        return Ended(code, self._halt, fault, self._refusal, self._readings.overran)
-
-
-_HURRIED = (Halt.STOP, Halt.INTERRUPT)
+        return Ended(code, halt, fault, self._refusal, self._readings.overran)
 
 
 def _enlarge(pipe: int) -> None:

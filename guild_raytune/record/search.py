@@ -1,0 +1,153 @@
+"""A search's own run: what it searches, which runs are its trials, and which of them is best."""
+
+import contextlib
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from guild_raytune.errors import UsageError
+from guild_raytune.events import Objective
+from guild_raytune.guildapi.runs import Run, ScalarIndex
+from guild_raytune.record import formats
+from guild_raytune.record.ranking import Standing, standing
+from guild_raytune.record.trial import TrialData, TrialRecord
+
+FILE = "search.json"
+
+
+@dataclass
+class SearchData:
+    """The content of search.json, which docs/run-format.md describes."""
+
+    kind: str  # command, tuner or import
+    objective: str | None = None
+    rank_by: str = "last"
+    members: int = 1
+    space: dict[str, dict[str, Any]] = field(default_factory=dict)
+    plan: dict[str, Any] | None = None
+
+
+class SearchRecord:
+    def __init__(self, run: Run, data: SearchData) -> None:
+        self.run, self.data = run, data
+        self.tag, self.best_tag = f"search-{run.short_id}", f"best-{run.short_id}"
+        self.configurations: dict[int, list[TrialRecord]] = defaultdict(list)
+        self.winners: dict[Objective, Standing] = {}  # a script may run several experiments
+        self._index = run.ours / "trials"
+        self._scalars = ScalarIndex()
+        for trial in map(Run.with_id, self._ids()):
+            if trial.exists:  # or else it was deleted
+                record = TrialRecord.open(trial)
+                self.configurations[record.data.position].append(record)
+        for found in self.standings():
+            self.winners.setdefault(found.trials[0].objective, found)
+
+    @classmethod
+    def open(cls, run: Run) -> "SearchRecord | None":
+        path = run.ours / FILE
+        return cls(run, SearchData(**formats.load(path))) if path.exists() else None
+
+    @classmethod
+    def find(cls, prefix: str | None) -> "SearchRecord":
+        """The search whose id starts so, or the latest."""
+        wanted = (prefix or "").removeprefix("search-")
+        found = [r for r in Run.all() if r.id.startswith(wanted) and (r.ours / FILE).exists()]
+        if not found or (prefix and len(found) > 1):
+            problem = "several searches match" if found else "no search matches"
+            raise UsageError(
+                f"{problem} '{prefix}'. 'guild runs' lists them, and a trial's tag names its own."
+                if prefix
+                else "there is no search in this Guild home yet. 'guild run raytune:train' runs one."
+            )
+        record = cls.open(found[-1])
+        assert record
+        return record
+
+    def save(self) -> None:
+        self.run.ours.mkdir(exist_ok=True)
+        formats.save(self.run.ours / FILE, vars(self.data))
+
+    def _ids(self) -> list[str]:
+        lines = self._index.read_text().split() if self._index.exists() else []
+        return [line for line in lines if len(line) == 32]
+
+    @property
+    def trials(self) -> Iterator[TrialRecord]:
+        return (trial for members in self.configurations.values() for trial in members)
+
+    @property
+    def best(self) -> Standing | None:
+        return self.winners.get(Objective.parse(self.data.objective or "loss"))
+
+    def add(
+        self, run: Run, data: TrialData, opref: str, searched: list[str], fill: Callable[[], None]
+    ) -> TrialRecord:
+        """Makes a trial's run. `fill` adds what its kind has, before Guild can see the run."""
+        with self._index.open("a") as index:
+            index.write(f"\n{run.id}")  # first, so that a kill leaves no run unaccounted for
+        run.create()
+        fill()
+        run.retag([self.tag], remove=["best", "pruned"])
+        run.set("compare", _columns(searched, data.objective, self.data.members))
+        record = TrialRecord(run, data)
+        record.save()
+        run.mark_pending()
+        run.reveal(opref)
+        self.configurations[data.position].append(record)
+        return record
+
+    def standing(self, position: int) -> Standing | None:
+        return standing(self.configurations[position], self.data.members, self.data.rank_by)
+
+    def standings(self) -> list[Standing]:
+        return sorted(filter(None, map(self.standing, self.configurations)))
+
+    def rank(self, trial: TrialRecord) -> bool:
+        """Takes in a trial that has ended. Returns whether it is the best so far."""
+        self._scalars.refresh(trial.run)
+        new, old = self.standing(trial.data.position), self.winners.get(trial.objective)
+        if not new or (old and old <= new):
+            return False
+        self.winners[trial.objective] = new
+        for loser in old.trials if old else ():
+            with contextlib.suppress(FileNotFoundError):  # deleted meanwhile
+                loser.run.retag(remove=["best", self.best_tag])
+        for winner in new.trials:
+            winner.run.retag(["best", self.best_tag])
+        return True
+
+    def rank_anew(self) -> None:
+        """For when trials were deleted or changed, or a kill came between two tags."""
+        self.winners = {found.trials[0].objective: found for found in reversed(self.standings())}
+        best = {trial for found in self.winners.values() for trial in found.trials}
+        for trial in self.trials:
+            tags = ["best", self.best_tag]
+            trial.run.retag(tags) if trial in best else trial.run.retag(remove=tags)
+
+    def abandon(self) -> None:
+        """Gives the trials of a search that died their true status."""
+        for run in map(Run.with_id, self._ids()):
+            if not run.exists:
+                shutil.rmtree(run.dir, ignore_errors=True)
+        for trial in self.trials:
+            with contextlib.suppress(OSError):  # a full disk must not keep the others running
+                trial.abandon()
+
+    def remove(self, trial: TrialRecord) -> None:
+        self.configurations[trial.data.position].remove(trial)
+        shutil.rmtree(trial.run.dir, ignore_errors=True)
+
+
+def mean_name(objective: str) -> str:
+    """The scalar under which each member shows the mean of its configuration."""
+    return f"{objective.rpartition('#')[2]}_mean"
+
+
+def _columns(searched: list[str], objective: str, members: int) -> list[str]:
+    name = Objective.parse(objective).name
+    scalars = [name, mean_name(name)] if members > 1 else [name]
+    flags = [f"={flag}" for flag in searched if flag.split() == [flag]]
+    quoted = [f"'{s}'" if " " in s else s for s in scalars if s]
+    return [*flags, *quoted, ".trial_steps as steps", ".pruned"]

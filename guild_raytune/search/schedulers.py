@@ -1,0 +1,122 @@
+"""Builds the Tune scheduler that a plan asks for."""
+
+import functools
+import logging
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+from ray.tune import schedulers
+from ray.tune.schedulers import resource_changing_scheduler as resizing
+
+from guild_raytune import factories
+from guild_raytune.events import Allocation, Flags
+from guild_raytune.rayapi.referee import AT_CHECKPOINT, LOSS, STEP, Referee
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.space import Choice
+from guild_raytune.trial.client import Holds
+
+_NO_CAP = 10**9  # ASHA ends every trial at its `max_t`
+_DEFAULT_HORIZON = 81
+_HOLD_SECONDS = 0.02  # steps that come faster than this are judged while the trial goes on
+
+
+def referee(plan: Plan, totals: Allocation) -> Referee:
+    logging.getLogger("ray.tune").setLevel(logging.ERROR)
+    scheduler = _base(plan)
+    if plan.options.resize != "no":
+        scheduler = resizing.ResourceChangingScheduler(scheduler, _distribution(plan))
+    made = Referee(scheduler, plan.objective, plan.request, totals)
+    made.as_workers = plan.options.resize_workers
+    return made
+
+
+def holds(plan: Plan) -> Holds:
+    options = plan.options
+    steps = [options.max_steps] if options.max_steps else []
+    if options.scheduler == "asha":
+        rungs = math.log(_NO_CAP / options.grace_period, options.reduction_factor)
+        factors = (options.reduction_factor**k for k in range(int(rungs) + 1))
+        steps += [math.ceil(options.grace_period * factor) for factor in factors]
+    return Holds(steps, None if options.scheduler in ("fifo", "asha") else _HOLD_SECONDS)
+
+
+def horizon(plan: Plan) -> int:
+    """The most steps that HyperBand plans for. It ends no trial there."""
+    epochs = [plan.flags.get(name) for name in ("epochs", "max_epochs", "trainer.max_epochs")]
+    return plan.options.max_steps or next((n for n in epochs if type(n) is int), _DEFAULT_HORIZON)
+
+
+def _base(plan: Plan) -> Any:
+    options, clock = plan.options, {"time_attr": STEP, "metric": LOSS, "mode": "min"}
+    match options.scheduler:
+        case "fifo":
+            return schedulers.FIFOScheduler()
+        case "asha":
+            return functools.partial(schedulers.ASHAScheduler, **clock)(
+                max_t=_NO_CAP,
+                grace_period=options.grace_period,
+                reduction_factor=options.reduction_factor,
+            )
+        case "median":
+            # With a finite time slice it pauses trials, and so would need checkpoints.
+            return functools.partial(schedulers.MedianStoppingRule, **clock)(
+                grace_period=options.grace_period, min_time_slice=_NO_CAP
+            )
+        case "hyperband":
+            return functools.partial(schedulers.HyperBandScheduler, **clock)(
+                max_t=max(1, horizon(plan)),
+                reduction_factor=options.reduction_factor,
+                stop_last_trials=False,
+            )
+        case "pbt":
+            random.seed(plan.seed)  # PBT draws from the global generator
+            return functools.partial(schedulers.PopulationBasedTraining, **clock)(
+                perturbation_interval=options.perturb_every,
+                burn_in_period=options.grace_period,
+                hyperparam_mutations=_mutations(plan),
+                custom_explore_fn=functools.partial(_into_space, plan),
+                log_config=False,
+            )
+    scheduler = factories.build("scheduler", options.scheduler, schedulers.TrialScheduler)
+    scheduler.set_search_properties(plan.objective.name, plan.objective.mode)
+    return scheduler
+
+
+def _mutations(plan: Plan) -> dict[str, Any]:
+    """A list may set the model's shape, which a copied checkpoint fixes. So lists are mutated only
+    where there is nothing else."""
+    dimensions, rng = plan.space.dimensions, random.Random(plan.seed)
+    return {
+        name: list(d.values) if isinstance(d, Choice) else functools.partial(d.sample, rng)
+        for name, d in dimensions.items()
+        if name not in plan.space.lists or plan.space.is_grid
+    }
+
+
+def _into_space(plan: Plan, flags: Flags) -> Flags:
+    dimensions = plan.space.dimensions.items()
+    return flags | {n: d.nearest(flags[n]) for n, d in dimensions if not isinstance(d, Choice)}
+
+
+def _distribution(plan: Plan) -> Callable[..., Any]:
+    options = plan.options
+    kind = "GPU" if options.gpus_per_trial else "CPU"
+    each = {"CPU": options.cpus_per_trial, "GPU": options.gpus_per_trial}
+    settings: dict[str, Any] = {
+        "add_bundles": options.resize_workers,
+        "increase_by": each if options.resize_workers else options.resize_by or {kind: plan.workers},
+        "increase_by_times": options.resize_times or -1,
+        "reserve_resources": options.resize_reserve,
+    }
+    distribute = (
+        resizing.DistributeResources(**settings)
+        if options.resize == "even"
+        else resizing.DistributeResourcesToTopJob(**settings, metric=LOSS, mode="min")
+    )
+
+    def at_checkpoints(controller: Any, trial: Any, result: Any, scheduler: Any) -> Any:
+        return distribute(controller, trial, result, scheduler) if result[AT_CHECKPOINT] else None
+
+    return at_checkpoints

@@ -1,0 +1,170 @@
+"""Where configurations come from: the grid, random draws, or one of Tune's searchers."""
+
+import itertools
+import logging
+import warnings
+from collections.abc import Collection, Iterator
+from typing import Any, Protocol
+
+from ray import tune
+from ray.tune.search import Searcher
+
+from guild_raytune import factories
+from guild_raytune.errors import UsageError
+from guild_raytune.events import Flags
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.space import Choice, Dimension, Normal, Range
+
+_REDRAWS = 50  # before a point that was tried is run again, as it must be in a small space
+
+
+class Proposer(Protocol):
+    is_exhausted: bool
+
+    def propose(self) -> tuple[int, Flags] | None:
+        """The next configuration and its position; None if there is none, or none yet."""
+
+    def learn(self, position: int | None, flags: Flags, value: float | None) -> None:
+        """Takes a result. It may be that of a configuration which was not proposed here."""
+
+
+def proposer(plan: Plan, earlier: dict[int, Flags]) -> Proposer:
+    """`earlier` holds the configurations that the search has already."""
+    if plan.options.searcher == "random":
+        return _Listed(plan, earlier)
+    return _Adaptive(plan, earlier)
+
+
+class _Listed:
+    def __init__(self, plan: Plan, taken: Collection[int]) -> None:
+        fresh = (point for point in plan.points() if point[0] not in taken)
+        self._points = itertools.islice(fresh, max(0, plan.configurations - len(taken)))
+        self.is_exhausted = False
+
+    def propose(self) -> tuple[int, Flags] | None:
+        point = next(self._points, None)
+        self.is_exhausted = point is None
+        return point
+
+    def learn(self, position: int | None, flags: Flags, value: float | None) -> None:
+        return
+
+
+class _Adaptive:
+    def __init__(self, plan: Plan, earlier: dict[int, Flags]) -> None:
+        self._plan, self._space = plan, plan.space
+        # A searcher splits names at dots and slashes, so it knows flags by their position.
+        self._keys = {name: f"x{i}" for i, name in enumerate(self._space.dimensions)}
+        self._searcher = _searcher(plan, seed=(plan.seed + len(earlier)) % 2**32)
+        domains = {self._keys[n]: _domain(d) for n, d in self._space.dimensions.items()}
+        objective = plan.objective
+        self._has_own_space = not self._searcher.set_search_properties(
+            objective.name, objective.mode, domains
+        )
+        free = (position for position in itertools.count() if position not in earlier)
+        self._positions = list(itertools.islice(free, max(0, plan.configurations - len(earlier))))
+        self._positions.reverse()
+        self._tried = {self._point(flags) for flags in earlier.values()}
+        self._open: dict[int, str] = {}
+        self._names: Iterator[str] = map(str, itertools.count())
+        self.is_exhausted = not self._positions
+
+    def _point(self, flags: Flags) -> str:
+        return repr([flags.get(name) for name in self._keys])
+
+    def propose(self) -> tuple[int, Flags] | None:
+        if self.is_exhausted:
+            return None
+        position = self._positions[-1]
+        if position == 0 and self._space.firsts:
+            flags: Flags | None = self._space.sample(self._plan.seed, 0)
+        else:
+            flags = self._suggest(position)
+        if flags is None:
+            return None
+        self._tried.add(self._point(flags))
+        self._positions.pop()
+        self.is_exhausted = not self._positions
+        return position, self._space.constants | flags
+
+    def _suggest(self, position: int) -> Flags | None:
+        name = next(self._names)
+        config = self._searcher.suggest(name)
+        if config is None or config == Searcher.FINISHED:
+            self.is_exhausted = config is not None
+            return None
+        drawn = self._space.sample(self._plan.seed, position)
+        if self._has_own_space:
+            self._open[position] = name
+            return drawn | config
+        flags = {n: _decode(d, config[self._keys[n]]) for n, d in self._space.dimensions.items()}
+        if self._point(flags) in self._tried:
+            draws = (self._space.sample(self._plan.seed + n, position) for n in range(_REDRAWS))
+            if untried := next((d for d in draws if self._point(d) not in self._tried), None):
+                self._searcher.on_trial_complete(name, error=True)
+                return untried
+        self._open[position] = name
+        return flags
+
+    def learn(self, position: int | None, flags: Flags, value: float | None) -> None:
+        if position in self._open:
+            result = None if value is None else {self._plan.objective.name: value}
+            self._searcher.on_trial_complete(self._open.pop(position), result, error=value is None)
+        elif value is not None and (point := self._space.point_of(flags)):
+            self._tried.add(self._point(flags))
+            dimensions = self._space.dimensions
+            encoded = {self._keys[n]: _encode(dimensions[n], v) for n, v in point.items()}
+            try:
+                self._searcher.add_evaluated_point(point if self._has_own_space else encoded, value)
+            except NotImplementedError:
+                return  # it cannot learn from others' points, which are still not repeated
+
+
+def _searcher(plan: Plan, seed: int) -> Any:
+    name = plan.options.searcher
+    if name == "optuna":
+        import optuna
+        from ray.tune.search.optuna import OptunaSearch
+
+        optuna.logging.set_verbosity(logging.ERROR)
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        # The constant liar keeps parallel trials apart.
+        return OptunaSearch(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
+    if name == "hyperopt":
+        try:
+            from guild_raytune.rayapi.hyperopt import ReplayingHyperOptSearch
+        except ImportError:
+            raise UsageError(
+                "searcher=hyperopt needs HyperOpt. Install it with 'pip install hyperopt', which "
+                "the extra guild-raytune[hyperopt] also does."
+            ) from None
+        return ReplayingHyperOptSearch(n_initial_points=10, random_state_seed=seed)
+    return factories.build("searcher", name, Searcher)
+
+
+def _domain(dimension: Dimension) -> Any:
+    """Every searcher handles these few alike; `_decode` gives them their meaning."""
+    if isinstance(dimension, Choice):
+        return tune.choice(list(range(len(dimension.values))))
+    if isinstance(dimension, Normal):
+        return tune.uniform(1e-9, 1 - 1e-9)
+    if dimension.log:
+        return tune.loguniform(dimension.low, dimension.high)
+    margin = (dimension.step or dimension.integer) / 2  # so that rounding favours no value
+    return tune.uniform(dimension.low - margin, dimension.high + margin)
+
+
+def _decode(dimension: Dimension, value: Any) -> Any:
+    if isinstance(dimension, Choice):
+        return dimension.values[int(value)]
+    if isinstance(dimension, Normal):
+        value = dimension.distribution.inv_cdf(value)
+    return dimension.nearest(float(value))
+
+
+def _encode(dimension: Dimension, value: Any) -> Any:
+    if isinstance(dimension, Choice):
+        return dimension.values.index(value)
+    if isinstance(dimension, Range):
+        return float(value)
+    return min(max(dimension.distribution.cdf(value), 1e-9), 1 - 1e-9)
