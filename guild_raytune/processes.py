@@ -6,8 +6,10 @@ import os
 import select
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
@@ -132,6 +134,13 @@ def _keep(worker: int, order: int, clean_up: Callable[[int], None], seconds: flo
         clean_up(code)
     finally:
         exit_with(code)
+
+
+def make_scratch() -> Path:
+    """A private folder whose path is short enough for Unix sockets, of which Ray makes several."""
+    base = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    fits = len(os.fsencode(base)) <= 24 and base.isascii() and os.path.isdir(base)
+    return Path(tempfile.mkdtemp(prefix="rt", dir=base if fits else "/tmp"))
 
 
 def exit_with(code: int) -> NoReturn:

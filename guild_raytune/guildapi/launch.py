@@ -11,11 +11,10 @@ from guild.commands import run_impl
 
 from guild_raytune import privacy
 from guild_raytune.events import Flags
-from guild_raytune.guildapi.operation import SECRETS
+from guild_raytune.guildapi.operation import PLAN, SECRETS
 from guild_raytune.guildapi.runs import Run
 
 NAMES = ("raytune", "ray-tune")
-PLAN = "raytune"  # in the `flags-extra` of a stored operation, which --restart and --proto keep
 
 
 class Definition:

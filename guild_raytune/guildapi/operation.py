@@ -20,7 +20,9 @@ from guild_raytune.events import Flags
 from guild_raytune.files import write_whole
 from guild_raytune.guildapi.runs import Run
 
-SECRETS = "raytune-secrets"  # in the `flags-extra` of a stored operation: names left out of `env:`
+# Keys in the `flags-extra` of a stored operation, which --restart and --proto keep.
+PLAN = "raytune"
+SECRETS = "raytune-secrets"  # the names that were left out of `env:`
 
 _NOT_FOR_TRIALS = ("id", "initialized", "trials", "flags", "user_flags", "label", "cmd", "op")
 
@@ -78,7 +80,9 @@ class Operation:
         shutil.copytree(self.proto.dir, run.dir, True, left_out, dirs_exist_ok=True)
         config = copy.deepcopy(self._config)
         config["op-cmd"]["cmd-env"] |= env
-        run.set("op", config)
+        dependencies = op_util.op_deps_for_data(config["deps"])
+        batch_util._apply_flag_vals_to_deps_config(flags, dependencies)
+        run.set("op", config | {"deps": op_util.op_deps_as_data(dependencies)})
         self.set_flags(run, flags)
 
     def set_flags(self, run: Run, flags: Flags) -> None:
@@ -87,13 +91,12 @@ class Operation:
         run.set("label", op_util.run_label(self._config.get("label-template"), flags))
         run.set("cmd", self.command(flags, run)[0])
 
-    def resolve_dependencies(self, run: Run, flags: Flags) -> None:
+    def resolve_dependencies(self, run: Run) -> None:
+        """Those that are resolved stay, and config files are written anew from the run's flags."""
         if not self.has_dependencies:
             return
-        operation, config = guild_op.Operation(), run.get("op")
-        operation.deps = op_util.op_deps_for_data(config["deps"])
-        batch_util._apply_flag_vals_to_deps_config(flags, operation.deps)
-        run.set("op", config | {"deps": op_util.op_deps_as_data(operation.deps)})
+        operation = guild_op.Operation()
+        operation.deps = op_util.op_deps_for_data(run.get("op")["deps"])
         operation.callbacks = guild_op.OperationCallbacks(
             dep_source_resolved=run_impl._on_dep_source_resolved
         )
@@ -102,6 +105,15 @@ class Operation:
                 guild_op._resolve_deps(operation, run.as_guild)
         except op_dep.OpDependencyError as error:
             raise UsageError(f"a dependency was not met: {error}") from None
+
+    def required_files(self) -> list[Path]:
+        """The files and folders that `requires:` names by path."""
+        return [
+            Path(dependency.res_location, os.path.expanduser(source.parsed_uri.path))
+            for dependency in op_util.op_deps_for_data(self._config["deps"])
+            for source in dependency.resdef.sources
+            if source.parsed_uri.scheme == "file"
+        ]
 
     def mask_source(self) -> None:
         """The copy of guild.yml would give away the secrets in `env:`."""
@@ -145,6 +157,14 @@ def user_environment(search: Run) -> dict[str, str]:
     added = {*op_cmd._gen_env(command, search.get("flags", {})), "RUN_DIR", "RUN_ID"}
     added.discard("CUDA_VISIBLE_DEVICES")
     return {name: value for name, value in util.safe_osenv().items() if name not in added}
+
+
+def stored_plan(search: Run) -> dict[str, Any]:
+    return search.get("op")["flags-extra"][PLAN]
+
+
+def print_trials(trials: list[Flags]) -> None:
+    batch_util._print_trials(trials)
 
 
 def source_files(run: Run) -> list[str]:

@@ -158,6 +158,12 @@ class Run:
             return []
         return [line for line in text.splitlines() if line.strip()][-count:]
 
+    def scalar(self, name: str) -> list[float]:
+        """Its values in the order of their steps, from any run."""
+        files = [*eventfile.find(self.dir), self.path(eventfile.OURS)]
+        found = [s for path in files for s in eventfile.Reader(path).read() if s.name == name]
+        return [scalar.value for scalar in sorted(found, key=lambda s: (s.at, s.time))]
+
     def forget_secrets(self, declared: Iterable[str] = ()) -> None:
         """Guild stores API keys and logins with the environment, and a staged run stores all."""
         if env := self.get("env"):

@@ -12,7 +12,7 @@ from typing import Any
 
 from ray.tune import PlacementGroupFactory
 from ray.tune.experiment import Trial
-from ray.tune.schedulers import TrialScheduler
+from ray.tune.schedulers import HyperBandScheduler, PopulationBasedTraining, TrialScheduler
 
 from guild_raytune.events import Allocation, Flags, Objective
 
@@ -49,7 +49,12 @@ class Referee:
     _reuse_actors = False
 
     def __init__(
-        self, scheduler: TrialScheduler, objective: Objective, request: Allocation, totals: Allocation
+        self,
+        scheduler: TrialScheduler,
+        objective: Objective,
+        request: Allocation,
+        totals: Allocation,
+        as_workers: bool = False,
     ) -> None:
         self._scheduler, self._objective, self._request = scheduler, objective, request
         self._resource_updater = SimpleNamespace(
@@ -57,7 +62,10 @@ class Referee:
         )
         self._stubs: dict[int, _Stub] = {}
         self._all: list[Trial] = []
-        self.as_workers = False  # whether a bundle stands for each worker, or one for all
+        base = getattr(scheduler, "_base_scheduler", scheduler)
+        # These need the whole population at the start, and checkpoints.
+        self.pauses = isinstance(base, HyperBandScheduler | PopulationBasedTraining)
+        self._as_workers = as_workers  # whether a bundle stands for each worker, or one for all
         self.pruned: list[int] = []  # by a verdict on another configuration
         self.exploits: dict[int, Exploit] = {}
 
@@ -74,20 +82,23 @@ class Referee:
         return int(trial.trial_id) if trial else None
 
     def is_paused(self, position: int) -> bool:
-        return bool(self._stubs[position].trial.status == Trial.PAUSED)
+        """Or, where the scheduler says when each one starts, not yet started."""
+        statuses = (Trial.PAUSED, Trial.PENDING) if self.pauses else (Trial.PAUSED,)
+        return position in self._stubs and self._stubs[position].trial.status in statuses
 
     def resume(self, position: int, allocation: Allocation | None = None) -> None:
-        trial = self._stubs[position].trial
-        trial.status = Trial.RUNNING
-        if allocation:
-            trial.placement_group_factory = self._bundles(allocation)
+        if stub := self._stubs.get(position):
+            stub.trial.status = Trial.RUNNING
+        if stub and allocation:
+            stub.trial.placement_group_factory = self._bundles(allocation)
 
     def saved(self, position: int) -> None:
-        self._stubs[position].has_checkpoint = True
+        if stub := self._stubs.get(position):
+            stub.has_checkpoint = True
 
-    def rewound(self, position: int, step: int) -> None:
+    def rewound(self, position: int, step: int, flags: Flags) -> None:
         """After a copy, the steps that follow are new ones whatever their number."""
-        self._stubs[position].step = step
+        self._stubs[position].step, self._stubs[position].trial.config = step, dict(flags)
 
     def judge(self, position: int, step: int, value: float, at_checkpoint: bool = False) -> Verdict:
         """Steps that a retry repeats were judged already, and so are those of one that pauses."""
@@ -103,10 +114,18 @@ class Referee:
         if trial.config is not flags and isinstance(trial.checkpoint, _Saved):
             self.exploits[position] = Exploit(trial.checkpoint.position, trial.config)
         if decision == TrialScheduler.STOP:
+            self.finish(position)
             return Verdict.PRUNE
         if decision == TrialScheduler.PAUSE:
             trial.status = Trial.PAUSED
+            self.choose()  # where resizing takes effect, and of two at once it would drop one
         return Verdict.PAUSE if trial.status == Trial.PAUSED else Verdict.GO_ON
+
+    def replay(self, position: int, step: int, value: float) -> None:
+        """Tells of a step that an earlier scheduler judged. This one's verdict is not carried out."""
+        self.judge(position, step, value)
+        if not self.pauses:
+            self.resume(position)
 
     def finish(self, position: int, failed: bool = False) -> None:
         if not (stub := self._stubs.pop(position, None)):
@@ -123,8 +142,10 @@ class Referee:
 
     def request(self, position: int) -> Allocation:
         """What the configuration should hold, which resizing changes."""
+        if position not in self._stubs:
+            return self._request
         bundles = self._stubs[position].trial.placement_group_factory.bundles
-        if self.as_workers:
+        if self._as_workers:
             return Allocation(self._request.cpus, self._request.gpus, len(bundles))
         workers = self._request.workers
         cpus, gpus = (bundles[0].get(kind, 0) for kind in ("CPU", "GPU"))
@@ -135,7 +156,7 @@ class Referee:
         )
 
     def _bundles(self, allocation: Allocation) -> PlacementGroupFactory:
-        if self.as_workers:
+        if self._as_workers:
             each = {"CPU": allocation.cpus, "GPU": allocation.gpus}
             return PlacementGroupFactory([each] * allocation.workers)
         return PlacementGroupFactory([{"CPU": allocation.total_cpus, "GPU": allocation.total_gpus}])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from guild_raytune.errors import UsageError
-from guild_raytune.events import Objective
+from guild_raytune.events import Objective, State
 from guild_raytune.guildapi.runs import Run, ScalarIndex
 from guild_raytune.record import formats
 from guild_raytune.record.ranking import Standing, standing
@@ -80,6 +80,14 @@ class SearchRecord:
     @property
     def best(self) -> Standing | None:
         return self.winners.get(Objective.parse(self.data.objective or "loss"))
+
+    @property
+    def has_completed_trial(self) -> bool:
+        return any(trial.state == State.COMPLETED for trial in self.trials)
+
+    @property
+    def is_unfinished(self) -> bool:
+        return any(trial.state == State.INTERRUPTED for trial in self.trials)
 
     def add(
         self, run: Run, data: TrialData, opref: str, searched: list[str], fill: Callable[[], None]

@@ -79,6 +79,10 @@ class TrialRecord:
         return self.data.checkpoints[-1]["path"] if self.data.checkpoints else None
 
     @property
+    def checkpoint_step(self) -> int | None:
+        return self.data.checkpoints[-1]["step"] if self.data.checkpoints else None
+
+    @property
     def seconds(self) -> float:
         """How long it has run, over all attempts."""
         return sum((a["ended"] or time.time()) - a["started"] for a in self.data.attempts)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation
@@ -59,6 +60,15 @@ class Capacity:
                 f"the affinity mask has {len(self.limits.mask)}. Lower cpus-per-trial, or drop "
                 "pin-cpus."
             )
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "cpus": self.cpus,
+            "gpus": len(self.devices),
+            "devices": list(self.devices),
+            "cpu_mask": cpus.format_cpu_list(self.limits.mask),
+            "cpu_limits": self.limits.by_source,
+        }
 
     def notices(self, options: Options, env: Mapping[str, str]) -> list[str]:
         found = []

@@ -10,7 +10,7 @@ from typing import Any
 from guild_raytune.errors import UsageError, did_you_mean
 from guild_raytune.events import Allocation, Flags, Objective
 from guild_raytune.options import Options
-from guild_raytune.search.space import Space, sampled_positions
+from guild_raytune.search.space import Space, parse_dimension, sampled_positions
 
 DEFAULT_TRIALS = 20
 MAX_TRIALS = 100_000
@@ -119,6 +119,17 @@ class Plan:
                     f"{new.get(name)}. Start a new search; with -Fo prev-trials=operation its "
                     "searcher learns from this one."
                 )
+
+    def describe_space(self) -> dict[str, dict[str, Any]]:
+        """For each searched flag, its values in words and whether they are on a log scale."""
+        described = {}
+        for name in self.searched:
+            dimension = parse_dimension(name, self.flags.get(name), self.types.get(name))
+            in_rows = not dimension or any(name in row for row in self.rows)
+            text = "from the batch file" if in_rows else str(dimension)
+            suffix = ", averaged over" if name == self.options.average_over else ""
+            described[name] = {"text": text + suffix, "log": getattr(dimension, "log", False)}
+        return described
 
     def gpu_group(self, flags: Flags) -> int | None:
         """Which device `gpu-by` gives to a trial."""

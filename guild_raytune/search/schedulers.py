@@ -27,9 +27,7 @@ def referee(plan: Plan, totals: Allocation) -> Referee:
     scheduler = _base(plan)
     if plan.options.resize != "no":
         scheduler = resizing.ResourceChangingScheduler(scheduler, _distribution(plan))
-    made = Referee(scheduler, plan.objective, plan.request, totals)
-    made.as_workers = plan.options.resize_workers
-    return made
+    return Referee(scheduler, plan.objective, plan.request, totals, plan.options.resize_workers)
 
 
 def holds(plan: Plan) -> Holds:

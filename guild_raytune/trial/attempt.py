@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import selectors
+import shutil
 import signal
 import socket
 import threading
@@ -11,7 +12,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,9 @@ from guild_raytune.events import (
 )
 from guild_raytune.files import own_folder, write_whole
 from guild_raytune.trial import faults
-from guild_raytune.trial.client import BRIEFING, Briefing
+from guild_raytune.trial.client import BRIEFING
 from guild_raytune.trial.halting import Halting
+from guild_raytune.trial.job import Job
 from guild_raytune.trial.launcher import Child
 from guild_raytune.trial.outbox import Outbox
 from guild_raytune.trial.readings import Readings
@@ -44,25 +46,6 @@ from guild_raytune.trial.sources.printed import Printed
 from guild_raytune.trial.sources.tensorboard import TensorBoardFiles
 
 _SETTLE_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a node needs to run one attempt."""
-
-    run_dir: Path
-    args: list[str]
-    env: dict[str, str]
-    briefing: Briefing
-    flags: list[str]
-    patterns: list[Any] | None = None
-    expected: Source | None = None
-    max_steps: int | None = None
-    secrets: tuple[str, ...] = ()  # names, beyond those that look secret
-    launcher: str = ""
-    may_fork: bool = False
-    node: str = ""
-    ships: bool = False  # `run_dir` is a copy, whose new files go back to the search
 
 
 class Attempt:
@@ -109,10 +92,10 @@ class Attempt:
     def _supervise(self) -> Ended:
         job, briefing_file = self._job, own_folder(self._job.run_dir) / BRIEFING
         address = str(Path(job.launcher).with_name(uuid.uuid4().hex[:8]))
-        write_whole(briefing_file, json.dumps(asdict(replace(job.briefing, address=address))))
+        briefing = replace(job.briefing, address=address, allocation=job.allocation)
+        write_whole(briefing_file, json.dumps(asdict(briefing)))
         self._channel = Channel(address, self._selector, self._receive)
-        assert job.briefing.allocation
-        cores = job.briefing.allocation.cores
+        cores = job.allocation.cores
         self._child = Child(job.launcher, job.args, job.env, job.run_dir, cores, job.may_fork)
         try:
             self._follow()
@@ -122,6 +105,7 @@ class Attempt:
             briefing_file.unlink(missing_ok=True)
         if self._shipper:
             self._put(self._shipper.rest())
+            shutil.rmtree(job.run_dir, ignore_errors=True)
         return self._ending()
 
     def _follow(self) -> None:
@@ -157,9 +141,8 @@ class Attempt:
                 self._exit_code = message["exit"]
             else:
                 self._has_started, job = True, self._job
-                assert job.briefing.allocation
                 env = privacy.public(job.env, job.secrets)
-                self._put([Started(job.node, job.briefing.allocation, message["forked"], env)])
+                self._put([Started(job.node, job.allocation, message["forked"], env)])
 
     def _attend(self) -> None:
         now = time.monotonic()

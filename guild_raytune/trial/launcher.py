@@ -3,9 +3,12 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +35,9 @@ class Launcher:
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self.address)
         self._listener.listen(1024)
+        self._is_closed = False
         self._process = self._start()
+        threading.Thread(target=self._keep_alive, daemon=True).start()
 
     def _start(self) -> "subprocess.Popen[bytes]":
         with (self._home.parent / "warm.log").open("ab") as log:
@@ -55,18 +60,17 @@ class Launcher:
     def can_fork(self, env: Mapping[str, str]) -> bool:
         return bool(self._warmth.command) and fork.shared_part(env) == self._env
 
-    def keep_alive(self) -> None:
+    def _keep_alive(self) -> None:
         """Requests wait at the socket, so a warm process that died loses none of them."""
-        if self._process.poll() is None:
-            return
-        if self._process.returncode != -9:  # not killed, so an import crashes it
-            self._warmth = Warmth()
-        self._process = self._start()
+        while self._process.wait() and not self._is_closed:
+            if self._process.returncode != -signal.SIGKILL:  # so an import crashes it
+                self._warmth = Warmth()
+                time.sleep(1)
+            self._process = self._start()
 
     def close(self) -> None:
+        self._is_closed = True
         self._process.kill()
-        self._process.communicate()
-        self._listener.close()
 
 
 def is_this_python(program: str, env: Mapping[str, str]) -> bool:

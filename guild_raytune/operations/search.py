@@ -1,0 +1,162 @@
+"""The program behind `-o raytune`. It imports Ray late, and torch never."""
+
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from guild_raytune import processes
+from guild_raytune.errors import UsageError
+from guild_raytune.guildapi.operation import make_importable, stored_plan, user_environment
+from guild_raytune.guildapi.runs import Run
+from guild_raytune.operations import edge, preview
+from guild_raytune.operations.supervision import Supervision
+from guild_raytune.present import words
+from guild_raytune.present.console import Console
+from guild_raytune.record.search import SearchData, SearchRecord
+from guild_raytune.resources.capacity import amount
+from guild_raytune.search import local
+from guild_raytune.search.commands import Commands
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.site import Site
+
+if TYPE_CHECKING:
+    from guild_raytune.search.conductor import Conductor
+
+
+def main() -> int:
+    run = Run.current()
+    plan, env = Plan(**stored_plan(run)), user_environment(run)
+    if preview.is_asked_for():
+        return preview.show(_settle(plan, run, None), run)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    supervision = Supervision(run, plan.secrets, can_resume=True)
+    search = SearchRecord.open(run) or SearchRecord(run, SearchData("command"))
+    plan = _settle(plan, run, search.data.plan and Plan(**search.data.plan))
+    commands = Commands(plan, search, env)
+    commands.operation.mask_source()
+    commands.check()
+    _record(plan, search)
+    if run.get("stage_trials"):
+        return preview.stage(plan, search, commands)
+    site = _site(plan, commands, env, supervision.scratch)
+    try:
+        return _conduct(plan, search, commands, site, supervision)
+    finally:
+        site.close()
+
+
+def _settle(plan: Plan, run: Run, earlier: Plan | None) -> Plan:
+    """A plain `--restart` or `--proto` passes our hooks by, so its arguments are read here."""
+    seed = run.get("run_params", {}).get("random_seed")
+    seed = run.get("random_seed", 0) if seed is None else seed
+    plan = replace(
+        plan,
+        seed=earlier.seed if earlier else seed,
+        max_trials=run.get("max_trials", plan.max_trials),
+        given_objective=run.get("objective", plan.given_objective),
+    )
+    if earlier:
+        run.set("objective", earlier.given_objective)
+        plan.refuse_changes_from(earlier)
+    plan.check()
+    return plan
+
+
+def _record(plan: Plan, search: SearchRecord) -> None:
+    search.data = SearchData(
+        "command",
+        str(plan.objective),
+        plan.options.rank_by,
+        len(plan.members),
+        plan.describe_space(),
+        plan.as_data(),
+    )
+    search.save()
+    search.abandon()
+    search.rank_anew()
+
+
+def _site(plan: Plan, commands: Commands, env: dict[str, str], scratch: Path) -> Site:
+    if plan.options.address:
+        from guild_raytune.search.cluster import Cluster
+
+        return Cluster(plan, commands, env)
+    site = local.ThisMachine(plan, commands, env, scratch)
+    local.isolate()
+    return site
+
+
+def _conduct(
+    plan: Plan, search: SearchRecord, commands: Commands, site: Site, supervision: Supervision
+) -> int:
+    from guild_raytune.search.conductor import Conductor
+
+    console = Console(search, supervision.guild_pid)
+    if ":" in plan.options.searcher + plan.options.scheduler:
+        make_importable(commands.operation.source_dir)
+    conductor = Conductor(plan, search, commands, site, console)
+    _introduce(plan, search, commands, site, console)
+    conductor.recall()
+    site.connect()
+    search.run.set("resources", site.describe())
+    signals = _pass_signals_to(conductor)
+    try:
+        conductor.run(lambda: supervision.reclaim(console.transcript))
+    finally:
+        console.clear()
+        search.abandon()
+    if conductor.is_out_of_time:
+        console.say(f"The time budget is spent. Go on with: guild run --restart {search.run.short_id}")
+    console.summary("Stopped after" if signals else "Done in")
+    if signals:
+        return -signals[0]
+    if plan.options.publish:
+        from guild_raytune.present import report
+
+        console.say(f"Report: {report.write(search, Path(plan.options.publish), plan.options.publish_top)}")
+    if not (search.best if plan.needs_objective else search.has_completed_trial):
+        raise UsageError("no trial gave a result")
+    return 0
+
+
+def _pass_signals_to(conductor: "Conductor") -> list[int]:
+    received: list[int] = []
+
+    def handle(signum: int, _frame: object) -> None:
+        received.append(signum)
+        conductor.interrupt()
+
+    for signum in processes.STOP_SIGNALS:
+        signal.signal(signum, handle)
+    return received
+
+
+def _introduce(
+    plan: Plan, search: SearchRecord, commands: Commands, site: Site, console: Console
+) -> None:
+    options, earlier = plan.options, list(search.trials)
+    configurations = max(plan.configurations, len({trial.data.position for trial in earlier}))
+    total = configurations * len(plan.members)
+    console.count_from(sum(trial.state.final for trial in earlier), total)
+    line = (
+        f"Search {search.run.short_id}: {amount(total, 'trial')}, {min(site.slots, total)} at a "
+        f"time on {amount(site.totals.cpus, 'CPU')} and {amount(site.totals.gpus, 'GPU')}"
+    )
+    methods = [name for name in (options.searcher, options.scheduler) if name not in _PLAIN]
+    line += f"; {words.goal(plan.objective)}" if plan.needs_objective else ""
+    console.say(line + (f" with {' and '.join(methods)}" if methods else ""))
+    for name, dimension in search.data.space.items():
+        console.say(f"  {name}: {words.printable(dimension['text'])}")
+    if earlier:
+        console.say(f"Resuming: {console.done} of them are done")
+    for notice in site.notices:
+        console.say(notice)
+    if commands.cold_because and commands.survey.preload and options.preload == "auto":
+        console.say(f"Each trial starts a new interpreter, since {commands.cold_because}")
+
+
+_PLAIN = ("random", "fifo")
+
+if __name__ == "__main__":
+    edge.run(main)

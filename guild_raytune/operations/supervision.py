@@ -1,0 +1,48 @@
+"""Looks after a search's own run: one driver at a time, a true status, and nothing left behind."""
+
+import contextlib
+import os
+import shutil
+import time
+from pathlib import Path
+
+import psutil
+
+from guild_raytune import processes
+from guild_raytune.errors import RayTuneError
+from guild_raytune.guildapi.runs import Run
+from guild_raytune.record import lock
+from guild_raytune.record.search import SearchRecord
+
+
+class Supervision:
+    """Making one forks. Only the process that is to do the work returns."""
+
+    def __init__(self, run: Run, secrets: list[str], can_resume: bool) -> None:
+        self._run, self._secrets, self._can_resume = run, secrets, can_resume
+        self.guild_pid, self._pid, self._started = os.getppid(), os.getpid(), time.time()
+        lock.acquire(run)
+        self._claim()
+        self.scratch: Path = processes.make_scratch()
+        processes.supervise(self._clean_up)
+
+    def _claim(self) -> None:
+        self._run.mark_running(self._pid, self._started)
+        self._run.forget_secrets(self._secrets)
+
+    def reclaim(self, transcript: bytes | bytearray) -> None:
+        """Guild rewrites the run for a `--restart` before we can refuse it. This undoes that."""
+        if self._run.status == "error" and psutil.pid_exists(self._pid):
+            self._claim()
+            with self._run.path("output").open("r+b") as output:
+                output.write(transcript)
+
+    def _clean_up(self, code: int) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        with contextlib.suppress(OSError, RayTuneError):
+            if code and (search := SearchRecord.open(self._run)):
+                search.abandon()
+                if self._can_resume and (code < 0 or search.is_unfinished):
+                    print(f"Resume with: guild run --restart {self._run.short_id}", flush=True)
+        with contextlib.suppress(OSError):
+            self._run.mark_ended(code)  # Guild does it again, unless it was killed

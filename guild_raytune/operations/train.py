@@ -1,0 +1,33 @@
+"""The program behind `raytune:train`: one trial, or a lone run."""
+
+import os
+import sys
+from pathlib import Path
+
+from guild_raytune.errors import UsageError
+from guild_raytune.guildapi.operation import make_importable, withheld_secrets
+from guild_raytune.guildapi.runs import Run
+from guild_raytune.operations import edge
+from guild_raytune.trial import client
+
+
+def main() -> None:
+    run = Run.current()
+    flags = {name: value for name, value in run.get("flags", {}).items() if value is not None}
+    make_importable(Path(run.dir, os.environ.get("GUILD_SOURCECODE", ".")))
+    try:
+        if not client.current().in_search:
+            os.environ.update(withheld_secrets(run))
+        if "trainable" in flags:
+            from guild_raytune.native.trainable import train
+        else:
+            from guild_raytune.lightning.trainer import train
+        train(flags)
+    except UsageError as error:
+        client.current().send(refusal=str(error))
+        edge.complain(str(error))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()
