@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from guild_raytune.api import allocation, last_checkpoint, report
+    from guild_raytune.native.callback import GuildCallback
 
 __version__ = "0.1.0"
-__all__ = ["allocation", "last_checkpoint", "report"]
+__all__ = ["GuildCallback", "allocation", "last_checkpoint", "report"]
 
-_HOMES = {"allocation": "api", "last_checkpoint": "api", "report": "api"}
+_HOMES = {
+    "GuildCallback": "native.callback",
+    "allocation": "api",
+    "last_checkpoint": "api",
+    "report": "api",
+}
 
 
 def __getattr__(name: str) -> Any:

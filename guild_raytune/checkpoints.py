@@ -28,12 +28,22 @@ def commit(run_dir: Path, step: int, name: str) -> str:
     return f"{FOLDER}/{target.name}/{name}"
 
 
-def store(run_dir: Path, step: int, source: Path) -> str:
-    """Copies a file or a folder."""
+def store(run_dir: Path, step: int, source: Path, may_link: bool = False) -> str:
+    """Copies a file or a folder. Hard links save the space, if the source will never change."""
     shutil.rmtree(staging(run_dir))
-    copy = shutil.copytree if source.is_dir() else shutil.copyfile
-    copy(source, staging(run_dir) / source.name)
+    target, copy = staging(run_dir) / source.name, _link if may_link else shutil.copyfile
+    if source.is_dir():
+        shutil.copytree(source, target, copy_function=copy)
+    else:
+        copy(str(source), str(target))
     return commit(run_dir, step, source.name)
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def folder_of(checkpoint: str) -> Path:

@@ -208,10 +208,10 @@ class Launch:
         """Gives the user's operation other arguments, which its run then keeps."""
         user = self._user
         user._op_cmd.cmd_args = command
+        user._output_scalars = user._output_scalars or []  # Tune prints the values of trials
         run_impl._op_init_cmd_args_and_env(self._args, user)
         user.run_attrs["op"] = run_impl._op_config_data(user)
         user.private_env = [*user.private_env, *_secret_names(self.env)]
-        user._output_scalars = []  # Tune's console holds the values of trials
 
     @property
     def command(self) -> list[str]:

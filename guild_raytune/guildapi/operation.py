@@ -42,6 +42,10 @@ class Operation:
         return self._config.get("output-scalars")
 
     @property
+    def python(self) -> str:
+        return self._params["python_exe"]
+
+    @property
     def source_dir(self) -> Path:
         return self.proto.dir / self._source_dest
 
@@ -157,6 +161,21 @@ def user_environment(search: Run) -> dict[str, str]:
     added = {*op_cmd._gen_env(command, search.get("flags", {})), "RUN_DIR", "RUN_ID"}
     added.discard("CUDA_VISIBLE_DEVICES")
     return {name: value for name, value in util.safe_osenv().items() if name not in added}
+
+
+def describe_native(run: Run, flags: Flags, parent: Run) -> None:
+    """Fills the run of a trial that has no command of its own, with its parent's source."""
+    if parent.path("manifest").exists():
+        op_util.init_run_from_proto(run.as_guild, parent.as_guild)
+    args = ["${guild_python_exe}", "-um", "guild_raytune.operations.no_rerun"]
+    run.set("op", {"op-cmd": {"cmd-args": args}, "sourcecode": {"dest": "."}})
+    run.set("tags", parent.get("tags", []))
+    set_native_flags(run, flags)
+
+
+def set_native_flags(run: Run, flags: Flags) -> None:
+    run.set("flags", flags)
+    run.set("label", op_util.run_label(None, flags))
 
 
 def stored_plan(search: Run) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from guild import config, index, run_util, tfevent, var
+from guild import config, index, opref, run_util, tfevent, var
 from guild import run as guild_run
 
 from guild_raytune import eventfile, privacy
@@ -55,8 +55,8 @@ class Run:
         self.set("id", self.id)
         self.set("initialized", _timestamp())
 
-    def reveal(self, opref: str) -> None:
-        write_whole(self.path("opref"), opref)
+    def reveal(self, reference: str) -> None:
+        write_whole(self.path("opref"), reference)
 
     def path(self, *parts: str) -> Path:
         return self.dir.joinpath(".guild", *parts)
@@ -169,6 +169,11 @@ class Run:
         if env := self.get("env"):
             self.set("env", privacy.public(env, list(declared)))
         self._remove("ENV")
+
+
+def foreign_opref(name: str) -> str:
+    """For a run that no Guild operation made."""
+    return str(opref.OpRef("import", "guild-raytune", "", "", name))
 
 
 class ScalarIndex:

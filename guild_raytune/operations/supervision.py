@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
@@ -18,8 +19,15 @@ from guild_raytune.record.search import SearchRecord
 class Supervision:
     """Making one forks. Only the process that is to do the work returns."""
 
-    def __init__(self, run: Run, secrets: list[str], can_resume: bool) -> None:
+    def __init__(
+        self,
+        run: Run,
+        secrets: Sequence[str] = (),
+        can_resume: bool = False,
+        finally_: Callable[[], None] = lambda: None,
+    ) -> None:
         self._run, self._secrets, self._can_resume = run, secrets, can_resume
+        self._finally = finally_
         self.guild_pid, self._pid, self._started = os.getppid(), os.getpid(), time.time()
         lock.acquire(run)
         self._claim()
@@ -40,9 +48,10 @@ class Supervision:
     def _clean_up(self, code: int) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
         with contextlib.suppress(OSError, RayTuneError):
-            if code and (search := SearchRecord.open(self._run)):
+            if (code or not self._can_resume) and (search := SearchRecord.open(self._run)):
                 search.abandon()
                 if self._can_resume and (code < 0 or search.is_unfinished):
                     print(f"Resume with: guild run --restart {self._run.short_id}", flush=True)
         with contextlib.suppress(OSError):
+            self._finally()
             self._run.mark_ended(code)  # Guild does it again, unless it was killed

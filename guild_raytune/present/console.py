@@ -37,8 +37,7 @@ class Console:
         data = f"{text}\n".encode(errors="replace")
         self.transcript += data
         with contextlib.suppress(OSError):  # `guild run` may be gone
-            while data:
-                data = data[os.write(1, data) :]
+            print(data.decode(), end="", flush=True)
         self._printed = time.monotonic()
 
     def say_once(self, text: str) -> None:

@@ -2,14 +2,15 @@
 
 import os
 import secrets
-
-# Ray reads these at import.
-PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+import sys
 
 
-def before_import() -> None:
-    os.environ.update(PRIVATE)
+def stay_on_loopback() -> None:
+    """For the Ray that this process starts, and all its processes."""
+    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
     os.environ.setdefault("RAY_worker_niceness", "0")
+    if constants := sys.modules.get("ray._private.ray_constants"):  # which read it at import
+        vars(constants)["ENABLE_RAY_CLUSTER"] = False
 
 
 def use_own_token() -> None:

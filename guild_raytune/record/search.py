@@ -50,6 +50,10 @@ class SearchRecord:
         return cls(run, SearchData(**formats.load(path))) if path.exists() else None
 
     @classmethod
+    def all(cls) -> list["SearchRecord"]:
+        return list(filter(None, map(cls.open, Run.all())))
+
+    @classmethod
     def find(cls, prefix: str | None) -> "SearchRecord":
         """The search whose id starts so, or the latest."""
         wanted = (prefix or "").removeprefix("search-")
@@ -79,11 +83,11 @@ class SearchRecord:
 
     @property
     def best(self) -> Standing | None:
-        return self.winners.get(Objective.parse(self.data.objective or "loss"))
+        return self.winners.get(Objective.parse(self.data.objective or ""))
 
     @property
     def has_completed_trial(self) -> bool:
-        return any(trial.state == State.COMPLETED for trial in self.trials)
+        return any(trial.state in (State.COMPLETED, State.PRUNED) for trial in self.trials)
 
     @property
     def is_unfinished(self) -> bool:
@@ -134,6 +138,18 @@ class SearchRecord:
             tags = ["best", self.best_tag]
             trial.run.retag(tags) if trial in best else trial.run.retag(remove=tags)
 
+    def infer_space(self) -> None:
+        """For a search whose space we were not told: the flags in which its trials differ."""
+        values = defaultdict(list)
+        for trial in self.trials:
+            for name, value in trial.data.flags.items():
+                values[name].append(value)
+        varied = {n: found for n, found in sorted(values.items()) if len(set(map(repr, found))) > 1}
+        self.data.space = {name: _describe(found) for name, found in varied.items()}
+        self.save()
+        for trial in self.trials if varied else ():
+            trial.run.set("compare", _columns(list(varied), trial.data.objective, 1))
+
     def abandon(self) -> None:
         """Gives the trials of a search that died their true status."""
         for run in map(Run.with_id, self._ids()):
@@ -151,6 +167,14 @@ class SearchRecord:
 def mean_name(objective: str) -> str:
     """The scalar under which each member shows the mean of its configuration."""
     return f"{objective.rpartition('#')[2]}_mean"
+
+
+def _describe(values: list[Any]) -> dict[str, Any]:
+    distinct = list(dict.fromkeys(map(str, values)))
+    if len(distinct) > 5 and all(type(value) in (int, float) for value in values):
+        low, high = min(values), max(values)
+        return {"text": f"tried from {low:.3g} to {high:.3g}", "log": 0 < 30 * low < high}
+    return {"text": "tried " + ", ".join(distinct[:10]) + ", ..." * (len(distinct) > 10), "log": False}
 
 
 def _columns(searched: list[str], objective: str, members: int) -> list[str]:

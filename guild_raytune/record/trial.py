@@ -163,6 +163,11 @@ class TrialRecord:
             file.write(part.data)
         path.chmod(part.mode | 0o600)
 
+    def repeat_from(self, at: int) -> None:
+        """Drops the scalars from that step on, which the trial is about to report again."""
+        self.history.rewind(sum((scalar.at or 0) < at for scalar in self.history), -math.inf)
+        self.recount()
+
     def note(self, text: str) -> None:
         """Adds a line of ours to the trial's output."""
         line = f"[raytune] {text}\n".encode(errors="replace")

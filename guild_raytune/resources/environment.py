@@ -1,7 +1,8 @@
 """What must change in a lone run's environment so that trials keep their CPUs and GPUs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation
 from guild_raytune.resources.gpus import VISIBLE
 
@@ -16,12 +17,16 @@ BINDING = (
 )
 THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 # By these Lightning would take a trial for one rank of the surrounding job.
-_SLURM_TASK = (
+SLURM_TASK = (
     "SLURM_NTASKS",
     "SLURM_NTASKS_PER_NODE",
     "SLURM_PROCID",
     "SLURM_LOCALID",
     "SLURM_NODEID",
+)
+_OF_THE_MACHINE = frozenset(
+    f"{VISIBLE} CONDA_PREFIX HOME HOSTNAME LD_LIBRARY_PATH PATH PYTHONHOME PYTHONPATH SHELL TMPDIR "
+    "USER VIRTUAL_ENV".split()
 )
 
 
@@ -45,6 +50,23 @@ def thread_counts(env: Mapping[str, str], threads: int) -> dict[str, str]:
 
 def for_trial(lone: Mapping[str, str], allocation: Allocation, keep_binding: bool) -> dict[str, str]:
     env = dict(lone) if keep_binding else unbound(lone)
-    for name in _SLURM_TASK:
+    for name in SLURM_TASK:
         env.pop(name, None)
     return env | thread_counts(env, allocation.threads) | {VISIBLE: ",".join(allocation.devices)}
+
+
+def passed(env: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    """The user's variables that go to a cluster's nodes."""
+    for name in names:
+        if name in _OF_THE_MACHINE:
+            raise UsageError(f"pass-env names {name}, which each node has its own of. Drop it.")
+        if name not in env:
+            raise UsageError(f"pass-env names {name}, which is not set. Export it, or drop it.")
+    return {name: env[name] for name in (*names, "LOG_LEVEL", "GUILD_HOME", "CMD_DIR") if name in env}
+
+
+def portable(env: Mapping[str, str]) -> dict[str, str]:
+    """Those of an operation's variables that mean the same on another machine."""
+    kept = {name: value for name, value in env.items() if name not in _OF_THE_MACHINE}
+    inside = [path for path in env.get("PYTHONPATH", "").split(":") if path and path[0] != "/"]
+    return kept | ({"PYTHONPATH": ":".join(inside)} if inside else {})

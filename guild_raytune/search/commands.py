@@ -14,7 +14,7 @@ from guild_raytune.record.search import SearchRecord
 from guild_raytune.record.trial import TrialData, TrialRecord
 from guild_raytune.resources import environment
 from guild_raytune.search.plan import Plan
-from guild_raytune.trial.client import Briefing, Holds
+from guild_raytune.trial.client import MAX_STEPS, Briefing, Holds
 from guild_raytune.trial.entry import OP_MAIN, Entry
 from guild_raytune.trial.job import Job
 from guild_raytune.trial.sources.printed import objective_pattern
@@ -49,9 +49,9 @@ class Commands:
         ours = [] if named[2] else ["lightning/workers.py"]
         ours += [] if named[2] or all(named[:2]) else ["lightning/digits.py"]
         mains = [main for module in modules if (main := module.source(root))]
-        found = survey(root, mains)
-        preload = survey(root, [_PACKAGE / name for name in ours]).preload + found.preload
-        return Survey(preload + (("ray.tune",) if named[2] else ()), found.obstacle)
+        users, own = survey(root, mains), survey(root, [_PACKAGE / name for name in ours])
+        preload = own.preload + users.preload + (("ray.tune",) if named[2] else ())
+        return Survey(preload, users.obstacle, bool(named[2]), own.libraries + users.libraries)
 
     def check(self) -> None:
         """Refuses a command that no trial could start."""
@@ -98,8 +98,14 @@ class Commands:
             data,
             self._opref,
             plan.searched,
-            lambda: self.operation.copy_into(run, flags, self.thread_counts),
+            lambda: self.operation.copy_into(run, flags, self._kept_env(flags)),
         )
+
+    def _kept_env(self, flags: Flags) -> dict[str, str]:
+        """For a lone re-run. A class trainable may never end by itself."""
+        steps = self._plan.options.max_steps
+        limit = {MAX_STEPS: str(steps)} if steps and flags.get("trainable") else {}
+        return self.thread_counts | limit
 
     def typical_job(self) -> Job:
         return Job(self.operation.proto.dir, self._args, self._added, self._plan.request, Briefing())

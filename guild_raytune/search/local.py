@@ -55,6 +55,9 @@ class ThisMachine:
     def deliver(self, job: Job, node_id: str) -> Job:
         return self._node.accept(job)
 
+    def forget(self, node_id: str) -> None:
+        """The warm process restarts by itself."""
+
     def check(self) -> None:
         if not quiet.local_ray_is_alive():
             raise RayError("Ray died while the search ran; the system may have killed it for memory")
@@ -70,7 +73,7 @@ def isolate() -> None:
     # Ray's monitor would kill our actors when a trial fills the memory. The kernel kills the trial.
     os.environ.update(RAY_memory_monitor_refresh_ms="0", RAY_enable_metrics_collection="0")
     os.environ.update(dict.fromkeys(environment.THREADS, "1"))
-    quiet.before_import()
+    quiet.stay_on_loopback()
     quiet.use_own_token()
 
 

@@ -119,6 +119,8 @@ class Pool(Generic[Key]):
     def _lose(self, actor: _Actor, error: Exception) -> tuple[Key, list[Event]] | None:
         self._site.check()
         self._dismiss(actor)
+        if actor.location:
+            self._site.forget(actor.location.node_id)
         if actor in self._busy:
             broken = isinstance(error, ray.exceptions.RayTaskError) and not isinstance(
                 error.cause, ray.exceptions.RayError

@@ -36,6 +36,9 @@ class Site(Protocol):
     def deliver(self, job: Job, node_id: str) -> Any:
         """The job as that node runs it, or a Ray reference to it."""
 
+    def forget(self, node_id: str) -> None:
+        """Is told that an actor on that node was lost."""
+
     def check(self) -> None:
         """Raises if Ray is gone."""
 

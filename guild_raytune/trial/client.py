@@ -17,6 +17,7 @@ from guild_raytune.files import own_folder
 
 GO, STOP = b"g", b"s"
 BRIEFING = "attempt.json"
+MAX_STEPS = "GUILD_RAYTUNE_MAX_STEPS"  # in the lone re-run of a trainable
 
 
 @dataclass(frozen=True)

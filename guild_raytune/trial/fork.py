@@ -51,7 +51,7 @@ def become(entry: Entry, run_dir: Path, env: Mapping[str, str]) -> NoReturn:
     _reseed()
     code = 1
     try:
-        code = _run(entry)
+        code = exit_code_of(entry)
         shut_down()
     finally:
         exit_with(code)
@@ -65,7 +65,7 @@ def _reseed() -> None:
         torch.default_generator.seed()
 
 
-def _run(entry: Entry) -> int:
+def exit_code_of(entry: Entry) -> int:
     try:
         entry.run()
     except SystemExit as request:

@@ -11,6 +11,8 @@ from pathlib import Path
 from guild_raytune import checkpoints
 from guild_raytune.events import Shipped
 
+LIMIT = 100 << 20  # bytes of the source, and of each dependency, that are sent
+
 _CHUNK = 4 << 20
 
 

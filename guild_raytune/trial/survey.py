@@ -2,6 +2,7 @@
 
 import ast
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Survey:
     preload: tuple[str, ...] = ()
     obstacle: str | None = None  # why a fork could differ from a new interpreter
     reports: bool = False  # whether it uses `guild_raytune.report`
+    libraries: tuple[str, ...] = ()  # what it imports from outside the project and Python
 
 
 def survey(root: Path, mains: Iterable[Path]) -> Survey:
@@ -53,7 +55,9 @@ def survey(root: Path, mains: Iterable[Path]) -> Survey:
         pending += [file for n in names_here for part in n.split(".") for file in by_name[part]]
     wanted = sorted(name for name in imports if _is_preloaded(name) and not by_name[_top(name)])
     companions = [other for name in wanted for other in _COMPANIONS.get(_top(name), ())]
-    return Survey(tuple(dict.fromkeys(wanted + companions)), obstacle, reports)
+    outside = {top for top in map(_top, imports) if top and not by_name[top]}
+    libraries = tuple(sorted(outside - sys.stdlib_module_names))
+    return Survey(tuple(dict.fromkeys(wanted + companions)), obstacle, reports, libraries)
 
 
 def imported_names(tree: ast.AST) -> set[str]:

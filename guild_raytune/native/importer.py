@@ -1,0 +1,82 @@
+"""Records the trials of an experiment from its files."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from guild_raytune.events import STDERR, STDOUT, Allocation, Objective, Started, State
+from guild_raytune.native import results
+from guild_raytune.native.recorder import NativeRecorder
+from guild_raytune.native.stored import StoredTrial
+from guild_raytune.record.trial import TrialRecord
+
+_HIGHER_IS_BETTER = re.compile(r"acc|auc|f1|score|reward|return|precision|recall|iou|bleu", re.I)
+_LOWER_IS_BETTER = re.compile(r"loss|err|mse|mae|perplexity|ppl", re.I)
+
+
+def guess_objective(metric: str | None, trials: Iterable[StoredTrial]) -> Objective | None:
+    """Tune stores an experiment's metric, but not whether it was minimized."""
+    names = {name for trial in trials for row in trial.results[-1:] for name in results.metrics(row)}
+    usual = (name for name in ("val/loss", "val_loss", "loss", "mean_loss") if name in names)
+    name = metric or next(usual, None) or (min(names) if len(names) == 1 else "")
+    if _LOWER_IS_BETTER.search(name):
+        return Objective(name)
+    return Objective(name, maximize=True) if _HIGHER_IS_BETTER.search(name) else None
+
+
+def state_of(trial: StoredTrial, longest: int) -> State:
+    """Tune marks the result at which it stopped a trial as `done`. Such a trial counts as pruned
+    if another of the experiment ran longer."""
+    last = trial.results[-1] if trial.results else {}
+    if trial.status == "ERROR" or (trial.error and not trial.status and not last.get("done")):
+        return State.FAILED
+    if not last or (trial.status not in (None, "TERMINATED") and not last.get("done")):
+        return State.INTERRUPTED
+    return State.PRUNED if last.get("done") and length(trial) < longest else State.COMPLETED
+
+
+def length(trial: StoredTrial) -> int:
+    return int(_number(trial.results[-1], results.STEP, len(trial.results))) if trial.results else 0
+
+
+def add_results(recorder: NativeRecorder, record: TrialRecord, trial: StoredTrial) -> float:
+    """Replaces the trial's scalars with the stored ones. Returns the time of the last."""
+    record.repeat_from(0)
+    when = trial.folder.stat().st_mtime
+    for result in trial.results:
+        when = _number(result, "timestamp", when)
+        recorder.result(record, result, when)
+    return when
+
+
+def record(recorder: NativeRecorder, origin: str, trial: StoredTrial, state: State) -> TrialRecord:
+    """A trial that was recorded before is brought up to date."""
+    made, first = recorder.trial(origin, trial.config), next(iter(trial.results), {})
+    if not made.data.attempts:
+        began = _number(first, "timestamp", trial.folder.stat().st_mtime)
+        began -= _number(first, "time_this_iter_s", 0)
+        made.start(Started(str(first.get("hostname", "")), Allocation()), began)
+        made.run.unset("allocation")  # which Tune stores only pickled
+    made.data.attempts[-1]["ended"] = None
+    ended = add_results(recorder, made, trial)
+    for name in ("output", "output.index"):
+        made.run.path(name).unlink(missing_ok=True)
+    for name, stream in (("stdout", STDOUT), ("stderr", STDERR), ("error.txt", STDERR)):
+        if (path := trial.folder / name).is_file():
+            recorder.output(made, path.read_text(errors="replace"), stream)
+    for warning in trial.warnings:
+        made.note(warning)
+    if trial.checkpoint:
+        recorder.checkpoint(made, trial.checkpoint, may_link=False)
+    cause = last_line(trial.error) if state == State.FAILED else ""
+    recorder.end(made, state, cause, ended)
+    return made
+
+
+def last_line(error: str) -> str:
+    return "".join(error.strip().splitlines()[-1:]).strip()
+
+
+def _number(result: dict[str, Any], name: str, default: float) -> float:
+    value = result.get(name)
+    return value if isinstance(value, int | float) else default

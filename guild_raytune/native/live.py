@@ -1,0 +1,130 @@
+"""Follows the trials of an experiment while Tune runs it."""
+
+import contextlib
+import os
+import queue
+import socket
+import time
+from pathlib import Path
+from typing import Any
+
+from guild_raytune import privacy
+from guild_raytune.errors import UsageError
+from guild_raytune.events import STDERR, Allocation, Started, State
+from guild_raytune.native import importer, stored
+from guild_raytune.native.recorder import NativeRecorder, origin
+from guild_raytune.rayapi import workers
+from guild_raytune.rayapi.experiment import Experiment
+from guild_raytune.record.trial import TrialRecord
+
+_QUIET_SECONDS = 1.2  # Ray's log monitor may take this long to pass on a worker's last lines
+
+
+class LiveExperiment:
+    def __init__(self, experiment: Experiment, recorder: NativeRecorder) -> None:
+        self.search = recorder.search
+        self._experiment, self._recorder = experiment, recorder
+        self._records: dict[str, TrialRecord] = {}
+        self._running: dict[str, Any] = {}
+        self._stopped: set[str] = set()
+        self._early_output: dict[str, list[tuple[str, int]]] = {}
+        self._lines: queue.SimpleQueue[tuple[str, int, list[str]]] = queue.SimpleQueue()
+        self._secrets = privacy.secret_values(os.environ)
+        workers.listen(lambda *batch: self._lines.put(batch))  # type: ignore[arg-type]
+
+    def _origin(self, trial: Any) -> str:
+        return origin(self._experiment.name, trial.relative_logdir or trial.trial_id)
+
+    def _stored(self, trial: Any) -> stored.StoredTrial | None:
+        """What an earlier driver left of a trial that `Tuner.restore` brought back."""
+        folder = self._experiment.folder / (trial.relative_logdir or trial.trial_id)
+        with contextlib.suppress(UsageError):
+            return stored.read(folder, trial.status) if folder.is_dir() else None
+        return None
+
+    def start(self, trial: Any) -> None:
+        if trial.trial_id in self._running:  # it was paused and resumed within one step
+            self._end(trial, State.WAITING)
+        record = self._recorder.trial(self._origin(trial), trial.config)
+        self._records[trial.trial_id], self._running[trial.trial_id] = record, trial
+        if not record.data.attempts and (earlier := self._stored(trial)):
+            importer.add_results(self._recorder, record, earlier)
+        asked = trial.placement_group_factory.required_resources
+        record.start(Started(socket.gethostname(), Allocation(asked.get("CPU", 0), asked.get("GPU", 0))))
+        record.run.set("tune_trial_id", trial.trial_id)
+        for text, stream in self._early_output.pop(trial.trial_id, []):
+            self._recorder.output(record, text, stream)
+
+    def result(self, trial: Any, result: dict[str, Any]) -> None:
+        record = self._records[trial.trial_id]
+        attempt = record.data.attempts[-1]
+        if (node := result.get("hostname", attempt["node"])) != attempt["node"]:
+            attempt["node"] = node
+            record.run.set("node", node)
+        self._recorder.result(record, result, time.time())
+
+    def checkpoint(self, trial: Any, checkpoint: Any) -> None:
+        if checkpoint and checkpoint.filesystem.type_name == "local":
+            record = self._records[trial.trial_id]
+            self._recorder.checkpoint(record, Path(checkpoint.path), may_link=True)
+
+    def complete(self, trial: Any) -> None:
+        if trial.trial_id in self._stopped:
+            self._end(trial, State.TERMINATED, "stopped with 'guild stop'")
+        else:
+            pruned = trial.trial_id in self._experiment.pruned
+            self._end(trial, State.PRUNED if pruned else State.COMPLETED)
+
+    def fail(self, trial: Any, is_retried: bool) -> None:
+        if trial.trial_id not in self._records:  # its actor never came up
+            self.start(trial)
+        self._take_output()
+        error = privacy.mask(str(trial.get_error() or "Tune gave no reason"), self._secrets)
+        self._recorder.output(self._records[trial.trial_id], error, STDERR)
+        self._end(trial, State.WAITING if is_retried else State.FAILED, importer.last_line(error))
+
+    def _end(self, trial: Any, state: State, message: str = "") -> None:
+        self._running.pop(trial.trial_id, None)
+        workers.free_train_workers(trial.trial_id)
+        if record := self._records.get(trial.trial_id):
+            self._recorder.end(record, state, message)
+
+    def attend(self) -> None:
+        """Tune has no callback for a pause."""
+        self._take_output()
+        for name, trial in list(self._running.items()):
+            if trial.status in (trial.PAUSED, trial.PENDING):
+                self._end(trial, State.WAITING)
+            elif self._records[name].was_stopped and name not in self._stopped:
+                self._stopped.add(name)
+                self._experiment.stop(trial)
+
+    def _take_output(self, seconds: float = 0) -> None:
+        deadline = time.monotonic() + 10 * seconds + 1
+        with contextlib.suppress(queue.Empty):
+            while time.monotonic() < deadline:
+                name, stream, lines = self._lines.get(timeout=seconds)
+                text = privacy.mask("\n".join(lines) + "\n", self._secrets)
+                if name in self._records:
+                    self._recorder.output(self._records[name], text, stream)
+                else:
+                    self._early_output.setdefault(name, []).append((text, stream))
+
+    def finish(self, trials: list[Any]) -> None:
+        for trial in trials:
+            if record := self._records.get(trial.trial_id):
+                if not record.state.final:
+                    self._end(trial, State.INTERRUPTED)
+            elif self._origin(trial) not in self._recorder.by_origin and trial.is_finished():
+                self._record_earlier(trial, trials)
+        self._take_output(_QUIET_SECONDS)
+        workers.stop_listening()
+        self._recorder.finish()
+
+    def _record_earlier(self, trial: Any, trials: list[Any]) -> None:
+        earlier = self._stored(trial)
+        if earlier and (earlier.results or earlier.error):
+            earlier.config = trial.config
+            longest = max(t.run_metadata.last_result.get("training_iteration", 0) for t in trials)
+            state = importer.state_of(earlier, longest)
+            importer.record(self._recorder, self._origin(trial), earlier, state)

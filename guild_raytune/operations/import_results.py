@@ -1,0 +1,88 @@
+"""The program behind `raytune:import`. Each experiment becomes a search."""
+
+from pathlib import Path
+
+from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.events import Objective
+from guild_raytune.guildapi.runs import Run
+from guild_raytune.native import importer, recorder, results, stored
+from guild_raytune.operations import edge
+from guild_raytune.present import words
+from guild_raytune.present.console import Console
+from guild_raytune.record.search import SearchRecord
+
+
+def main() -> int:
+    flags = Run.current().get("flags")
+    if flags.get("minimize") and flags.get("maximize"):
+        raise UsageError("give minimize or maximize, but not both")
+    name = flags.get("minimize") or flags.get("maximize")
+    asked = Objective(name, bool(flags.get("maximize"))) if name else None
+    if not (experiments := stored.experiments(Path(flags["path"]))):
+        raise UsageError(
+            f"{flags['path']} holds no Tune results: no folder in it has a result.json. Name an "
+            "experiment's folder, or one above it such as ~/ray_results."
+        )
+    homes = {t.data.origin: search for search in SearchRecord.all() for t in search.trials}
+    refused = 0
+    for folder, trial_folders in experiments.items():
+        metric, statuses = stored.snapshot(folder)
+        trials = {}
+        for trial_folder in trial_folders:
+            try:
+                trial = stored.read(trial_folder, statuses.get(trial_folder.name))
+                trials[recorder.origin(folder.name, trial_folder.name)] = trial
+            except (UsageError, OSError) as problem:
+                edge.complain(f"left out {trial_folder}: {problem}")
+                refused += 1
+        if asked and len(experiments) == 1:
+            _check_objective(asked, list(trials.values()))
+        search = next((homes[origin] for origin in trials if origin in homes), None)
+        if trials:
+            _import(folder.name, trials, search, asked, metric)
+    return 1 if refused else 0
+
+
+def _check_objective(objective: Objective, trials: list[stored.StoredTrial]) -> None:
+    seen = {n for t in trials for row in t.results for n in results.metrics(row, objective.name)}
+    if objective.name not in seen:
+        raise UsageError(
+            f"no trial has the scalar '{objective.name}'.{did_you_mean(objective.name, seen)} "
+            f"They have: {', '.join(sorted(seen)) or 'none'}."
+        )
+
+
+def _import(
+    name: str,
+    trials: dict[str, stored.StoredTrial],
+    search: SearchRecord | None,
+    asked: Objective | None,
+    metric: str | None,
+) -> None:
+    if search and search.data.kind != "import":
+        print(f"{words.printable(name)}: was recorded as it ran, as search {search.run.short_id}")
+        return
+    earlier = search and search.data.objective and Objective.parse(search.data.objective)
+    objective = asked or earlier or importer.guess_objective(metric, trials.values())
+    search = search or recorder.new_search(name, "import")
+    native = recorder.NativeRecorder(search, objective or Objective(""))
+    longest, new, updated = max(map(importer.length, trials.values())), 0, 0
+    for origin, trial in trials.items():
+        state, known = importer.state_of(trial, longest), native.by_origin.get(origin)
+        mark = [len(trial.results), state.value, search.data.objective]
+        if not known or known.run.get("imported") != mark:
+            importer.record(native, origin, trial, state).run.set("imported", mark)
+            new, updated = new + (not known), updated + bool(known)
+    native.finish()
+    ranked = words.goal(objective) if objective else "unranked: name minimize= or maximize="
+    console = Console(search)
+    console.say(
+        f"{words.printable(name)}: search {search.run.short_id}, with {new} new and {updated} "
+        f"updated of {len(trials)} trials; {ranked}"
+    )
+    if new or updated:
+        console.summary("Imported in")
+
+
+if __name__ == "__main__":
+    edge.run(main)

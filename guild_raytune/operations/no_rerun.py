@@ -1,0 +1,15 @@
+"""What `guild run --proto` starts for a trial that has no command of its own."""
+
+from guild_raytune.errors import UsageError
+from guild_raytune.operations import edge
+
+
+def main() -> int:
+    raise UsageError(
+        "this trial cannot run alone: it was a function inside a Tune experiment, and no command. "
+        "Run that function with its flags as 'guild run raytune:train trainable=MODULE:NAME ...'."
+    )
+
+
+if __name__ == "__main__":
+    edge.run(main)

@@ -1,0 +1,29 @@
+"""Runs a script that builds its own Tuner. Its arguments are those of the script's interpreter."""
+
+import os
+import sys
+
+from guild_raytune.guildapi.runs import Run
+from guild_raytune.native import host
+from guild_raytune.operations import edge
+from guild_raytune.operations.supervision import Supervision
+from guild_raytune.trial import fork
+from guild_raytune.trial.entry import Entry
+
+
+def main() -> int:
+    run, entry = Run.current(), Entry.parse([os.path.basename(sys.executable), *sys.argv[1:]])
+    assert entry
+    supervision = Supervision(run, finally_=lambda: host.hide_trial_scalars(run))
+    guild_run = host.GuildRun(run, supervision.scratch)
+    entry.prepare()
+    code = fork.exit_code_of(entry)
+    fork.shut_down()
+    search = guild_run.search()
+    if code == 0 and search.configurations and not search.has_completed_trial:
+        return -2 if search.is_unfinished else 1
+    return code
+
+
+if __name__ == "__main__":
+    edge.run(main)

@@ -1,0 +1,62 @@
+"""How many trials fit on a cluster's nodes. A node is its resources, as Ray names them."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from guild_raytune.errors import UsageError
+from guild_raytune.events import Allocation
+from guild_raytune.options import Options
+from guild_raytune.resources.capacity import amount
+
+Resources = Mapping[str, float]
+
+
+def fits(request: Allocation, node: Resources) -> int:
+    """How many such trials the node holds at once."""
+    count = int(node.get("CPU", 0) / request.total_cpus + 1e-6)
+    gpus = int(node.get("GPU", 0))
+    if request.gpus >= 1 or (request.gpus and request.workers > 1):
+        return min(count, gpus // (math.ceil(request.gpus) * request.workers))
+    return min(count, gpus * int(1 / request.gpus + 1e-6)) if request.gpus else count
+
+
+def _caps(options: Options) -> Resources:
+    gpus = 10**6 if options.num_gpus is None else options.num_gpus
+    return {"CPU": options.num_cpus or 10**6, "GPU": gpus}
+
+
+def totals(nodes: Sequence[Resources], options: Options) -> Allocation:
+    cpus, gpus = (min(sum(n.get(kind, 0) for n in nodes), cap) for kind, cap in _caps(options).items())
+    return Allocation(int(cpus), int(gpus))
+
+
+def slots(
+    request: Allocation, nodes: Sequence[Resources], launchable: Sequence[Resources], options: Options
+) -> int:
+    """With an autoscaler, a node's worth more than fit: pending trials are what makes it grow."""
+    count = sum(fits(request, node) for node in nodes)
+    count += max((fits(request, node) for node in launchable), default=0)
+    return max(1, min(count, fits(request, _caps(options)), options.max_concurrent or count))
+
+
+def check_fit(request: Allocation, nodes: Sequence[Resources], options: Options) -> None:
+    needed = f"{amount(request.total_cpus, 'CPU')} and {amount(request.total_gpus, 'GPU')}"
+    if not fits(request, _caps(options)):
+        raise UsageError(f"a trial needs {needed}, more than num-cpus or num-gpus allows. Raise them.")
+    if not any(fits(request, node) for node in nodes):
+        raise UsageError(
+            f"a trial needs {needed} on one node, and no node of the cluster has both; the most "
+            f"on one are {amount(max((n.get('CPU', 0) for n in nodes), default=0), 'CPU')} and "
+            f"{amount(max((n.get('GPU', 0) for n in nodes), default=0), 'GPU')}. Lower "
+            "cpus-per-trial or gpus-per-trial."
+        )
+
+
+def gpu_bundles(request: Allocation, nodes: Sequence[Resources]) -> list[dict[str, float]]:
+    """For each GPU that can be used, itself and the CPUs of the trials that would share it."""
+    bundles = []
+    for node in nodes:
+        count, gpus = fits(request, node), int(node.get("GPU", 0))
+        shares = (count // gpus + (index < count % gpus) for index in range(gpus))
+        bundles += [{"GPU": 1.0, "CPU": share * request.cpus} for share in shares if share]
+    return bundles

@@ -1,0 +1,165 @@
+"""An existing Ray cluster, on which Ray places the trials."""
+
+import logging
+import math
+import os
+import socket
+import time
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+import ray
+
+from guild_raytune.errors import RayError, UsageError
+from guild_raytune.events import Allocation
+from guild_raytune.rayapi import clusters
+from guild_raytune.resources import environment, nodes
+from guild_raytune.search import parcels, preflight
+from guild_raytune.search.commands import Commands
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.site import Booking
+from guild_raytune.trial.job import Job
+from guild_raytune.trial.remote_node import RemoteNode
+
+_LOST_HEAD_SECONDS = 10
+
+
+class Cluster:
+    patience = 1800.0  # others may be using it, and an autoscaler takes minutes
+
+    def __init__(self, plan: Plan, commands: Commands, env: Mapping[str, str]) -> None:
+        self._plan, self._commands, options = plan, commands, plan.options
+        self._passed = environment.passed(env, options.pass_env)
+        self._head = _connect(options.address or "")
+        self._reached_at = time.monotonic()
+        self._launchable = clusters.launchable_nodes()
+        self.notices: list[str] = []
+        self._measure()
+        nodes.check_fit(plan.request, self._all + self._launchable, options)
+        self._needs = self._list_needs()
+        self._sees_home = preflight.inspect(self._nodes, self._needs)
+        self._source = ray.put(parcels.source(commands.operation))
+        self._actors: dict[str, Any] = {}
+        self._groups: dict[Any, set[Hashable]] = {}
+
+    def _measure(self) -> None:
+        request, options = self._plan.request, self._plan.options
+        alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        self._nodes = {name: has for name, has in alive.items() if nodes.fits(request, has)}
+        self._all = list(alive.values())
+        self.totals = nodes.totals(self._all, options)
+        self.slots = nodes.slots(request, self._all, self._launchable, options)
+
+    def _list_needs(self) -> preflight.Needs:
+        operation, survey = self._commands.operation, self._commands.survey
+        # What this machine lacks too is an optional import.
+        modules = [name for name in survey.libraries if find_spec(name)]
+        large = [str(path) for path in operation.required_files() if parcels.is_large(path)]
+        marker = str(operation.proto.path("opref"))
+        return preflight.Needs(sorted({"guild", "guild_raytune", *modules}), large, marker)
+
+    def connect(self) -> None:
+        """With `spread`, each GPU is reserved on its own, since Ray fills one before the next."""
+        request, options = self._plan.request, self._plan.options
+        if 0 < request.gpus < 1 and options.gpu_placement == "spread" and request.workers == 1:
+            for bundle in nodes.gpu_bundles(request, self._all)[: int(self.totals.gpus)]:
+                self._groups[ray.util.placement_group([bundle])] = set()
+
+    def describe(self) -> dict[str, Any]:
+        totals = {"cpus": self.totals.cpus, "gpus": self.totals.gpus}
+        return totals | {"address": self._head, "nodes": len(self._all)}
+
+    def book(self, holder: Hashable, request: Allocation, group: int | None) -> Booking | None:
+        placed = (g for g in self._groups if ray.util.placement_group_table(g)["state"] == "CREATED")
+        if not (reserved := list(placed)):
+            gpus = request.gpus if request.workers == 1 else math.ceil(request.gpus) * request.workers
+            return Booking(request, request.total_cpus, gpus)
+        roomy = [g for g in reserved if len(self._groups[g]) < nodes.fits(request, g.bundle_specs[0])]
+        if not (emptiest := min(roomy, key=lambda g: len(self._groups[g]), default=None)):
+            return None
+        self._groups[emptiest].add(holder)
+        return Booking(request, request.cpus, request.gpus, emptiest)
+
+    def release(self, holder: Hashable) -> None:
+        for holders in self._groups.values():
+            holders.discard(holder)
+
+    def deliver(self, job: Job, node_id: str) -> Any:
+        if node_id not in self._actors:
+            self._actors[node_id] = self._settle_on(node_id)
+        parcel = None if self._sees_home.get(node_id) else parcels.parcel(job, self._commands.operation)
+        return self._actors[node_id].accept.remote(self._portable(job), parcel)
+
+    def _settle_on(self, node_id: str) -> Any:
+        if node_id not in self._sees_home:  # it joined later
+            self._sees_home |= preflight.inspect([node_id], self._needs)
+        commands, keep_binding = self._commands, self._plan.options.openmp_binding == "keep"
+        kind: Any = ray.remote(RemoteNode)
+        actor = kind.options(**preflight.on(node_id)).remote(
+            self._portable(commands.typical_job()), commands.operation.python, commands.preload, keep_binding
+        )
+        if not self._sees_home.get(node_id):
+            actor.take_source.remote(self._source)
+        return actor
+
+    def _portable(self, job: Job) -> Job:
+        return replace(job, env=self._passed | environment.portable(job.env))
+
+    def forget(self, node_id: str) -> None:
+        """Its actor may be what was lost. One that lives is kept, for the other trials there."""
+        if actor := self._actors.get(node_id):
+            try:
+                ray.get(actor.__ray_ready__.remote(), timeout=5)
+            except ray.exceptions.RayActorError:
+                del self._actors[node_id]
+            except ray.exceptions.RayError:
+                return
+
+    def check(self) -> None:
+        """Ray itself would wait a minute for a lost head, and then end this process."""
+        while not _is_reachable(self._head):
+            if time.monotonic() - self._reached_at > _LOST_HEAD_SECONDS:
+                raise RayError(f"the cluster's head at {self._head} is gone. Start it again.")
+            time.sleep(0.5)
+        self._reached_at = time.monotonic()
+        self._measure()
+
+    def close(self) -> None:
+        """Ray ends a driver's actors and frees its reservations when the driver is gone."""
+
+
+def _connect(address: str) -> str:
+    if "://" in address:
+        raise UsageError(
+            f"address={address} is for Ray Client, which cannot carry a search. Run this on a "
+            "node of the cluster, with address=auto or the head's HOST:PORT."
+        )
+    head = clusters.resolve(address)
+    if not head or not _is_reachable(head):
+        raise RayError(
+            f"no Ray cluster answers at '{address}'. Give the HOST:PORT that 'ray start --head' "
+            "printed, or drop address to use this machine alone."
+        )
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ray.init(head, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception as error:
+        raise RayError(
+            f"the cluster at {head} did not accept this machine: {error}\nIt must be one of its "
+            "nodes, with the same Ray and Python, and with the cluster's token in RAY_AUTH_TOKEN."
+        ) from None
+    return head
+
+
+def _is_reachable(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
+    except (OSError, ValueError):
+        return False
+    return True
