@@ -1,11 +1,13 @@
-"""Writes files that others poll, so that no reader and no crash ever sees half of one."""
+"""What all who write files share."""
 
 import os
 from pathlib import Path
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts so
+
 
 def write_whole(path: Path, text: str, aside: Path | None = None) -> None:
-    """Writes in the folder `aside`, by default the file's own, and renames."""
+    """No reader and no crash sees half: it is written in `aside`, or beside itself, and renamed."""
     partial = (aside or path.parent) / f".{path.name}.{os.getpid()}"
     try:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -1,15 +1,20 @@
-"""Tells which environment variables are secrets. They reach trials, and are stored nowhere."""
+"""Tells what is a secret. Secrets reach trials, and are stored and published nowhere."""
 
 import re
 from collections.abc import Collection, Mapping
 
 MASK = "***"
+CREDENTIAL_FILES = (
+    *(".*", "*.env", "*.pem", "*.key", "id_*", "kaggle.json"),
+    *("*secret*", "*credential*", "*password*", "*token", "*token.*", "*service?account*"),
+)
 
 _NAME = re.compile(
     r"password|passwd|passphrase|token|secret|credential|apikey|accesskey|privatekey"
     r"|(^|_)(key|keys|pass|auth|authorization|pat|dsn|cookie|webhook)(_|$)",
     re.IGNORECASE,
 )
+_FLAG_NAME = re.compile(r"(password|secret|token|(api|access|private).?key)$", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _PARAMETER = re.compile(
     r"((?:^|[?&;\s])[\w-]*(?:password|pwd|token|secret|key|sig|signature)=)[^&;\s]+", re.IGNORECASE
@@ -48,6 +53,19 @@ def mask(text: str, values: Collection[str]) -> str:
     return text
 
 
+def mask_logins(text: str) -> str:
+    """In URLs."""
+    return _URL_LOGIN.sub(MASK, text)
+
+
 def mask_credentials(text: str) -> str:
     """Masks what looks like a login or a key, in text whose secrets are not known."""
-    return _PARAMETER.sub(rf"\1{MASK}", _URL_LOGIN.sub(MASK, text))
+    return _PARAMETER.sub(
+        lambda m: m[1] + MASK if len(m[0]) - len(m[1]) >= 8 else m[0], mask_logins(text)
+    )
+
+
+def secret_flag_values(flags: Mapping[str, object]) -> list[str]:
+    """Stricter than for variables, since `tokenizer` and `pad_token` are common flags."""
+    named = (value for name, value in flags.items() if _FLAG_NAME.search(name))
+    return [value for value in named if isinstance(value, str) and len(value) >= 8]

@@ -16,10 +16,11 @@ from guild_raytune.errors import RayTuneError
 from guild_raytune.events import Flags
 from guild_raytune.guildapi.launch import NAMES, Definition, Launch, is_search_operation
 from guild_raytune.options import option_name
+from guild_raytune.privacy import CREDENTIAL_FILES
 
 _SOURCE_PATTERNS = ["*.py", "*.yml", "*.yaml", "*.toml", "*.json", "*.cfg", "*.ini"]
-_NOT_SOURCE = ["*secret*", "*credential*", "*token*", "*service?account*", ".*", "*/.*"]
 _NOT_SOURCE_DIRS = [".*", "*/.*", "__pycache__", "node_modules", "lightning_logs", "wandb"]
+_SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-archive")
 
 
 class FrontEnd(Protocol):
@@ -110,7 +111,7 @@ class _Hooks:
             definition.declare(op._run.get("op")["op-cmd"].get("cmd-flags", {}))
         if args.force_flags:
             definition.declare(op._user_flag_vals)
-        first_row = next(iter(op._batch_trials or []), {})
+        first_row: Flags = next(iter(op._batch_trials or []), {})
         op.raytune_options = self._front.adapt_flags(
             definition, op._user_flag_vals, earlier | first_row
         )
@@ -144,10 +145,7 @@ class _Hooks:
             file_util.exclude(_NOT_SOURCE_DIRS, type="dir"),
             *(file_util.exclude("*", type="dir", sentinel=name) for name in _SENTINELS),
             file_util.include(_SOURCE_PATTERNS, size_lt=1 << 20, max_matches=1000),
-            file_util.exclude(_NOT_SOURCE),
+            file_util.exclude([f"{top}{name}" for name in CREDENTIAL_FILES for top in ("", "*/")]),
             file_util.include("*.py"),
         ]
         return file_util.FileSelect(select.root, rules)
-
-
-_SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-archive")

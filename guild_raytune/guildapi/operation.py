@@ -3,6 +3,7 @@
 import copy
 import logging
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +13,7 @@ from typing import Any
 
 from guild import batch_util, flag_util, guildfile, op_cmd, op_dep, op_util, run_util, util
 from guild import op as guild_op
+from guild import publish as guild_publish
 from guild.commands import run_impl
 
 from guild_raytune import privacy
@@ -123,8 +125,11 @@ class Operation:
         """The copy of guild.yml would give away the secrets in `env:`."""
         copied = self.source_dir / guildfile.NAME
         if (secrets := withheld_secrets(self.proto)) and copied.exists():
-            values = privacy.secret_values(secrets, secrets)
-            write_whole(copied, privacy.mask(copied.read_text(encoding="utf-8"), values))
+            text = copied.read_text(encoding="utf-8")
+            for name, value in secrets.items():
+                entry = rf"""({re.escape(name)}["']?:\s*)(["']?){re.escape(value)}\2"""
+                text = re.sub(entry, rf"\1'{privacy.MASK}'", text)
+            write_whole(copied, privacy.mask(text, privacy.secret_values(secrets)))
 
 
 def withheld_secrets(run: Run) -> dict[str, str]:
@@ -184,6 +189,13 @@ def stored_plan(search: Run) -> dict[str, Any]:
 
 def print_trials(trials: list[Flags]) -> None:
     batch_util._print_trials(trials)
+
+
+def publish(run: Run, folder: Path) -> Path:
+    """Guild's own publishing, into a folder named after the run."""
+    with _quiet():
+        guild_publish.publish_run(run.as_guild, str(folder), template="default", md5s=False)
+    return folder / run.id
 
 
 def source_files(run: Run) -> list[str]:

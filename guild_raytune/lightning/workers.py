@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch.distributed import FileStore  # type: ignore[attr-defined]
 
 from guild_raytune.files import own_folder
 
@@ -26,7 +27,7 @@ def settings(package: ModuleType, count: int) -> dict[str, Any]:
             self.set_world_ranks()
             torch.distributed.init_process_group(
                 self._get_process_group_backend(),
-                store=torch.distributed.FileStore(os.environ[_STORE], self.world_size),
+                store=FileStore(os.environ[_STORE], self.world_size),
                 rank=self.global_rank,
                 world_size=self.world_size,
             )

@@ -46,7 +46,7 @@ class GuildCallback(tune.Callback):
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
-        """The experiment matters more than its record, so a fault of ours is told and passed over."""
+        """The experiment matters more than its record, so our faults are told and passed over."""
         try:
             yield
         except Exception as error:
@@ -76,10 +76,14 @@ class GuildCallback(tune.Callback):
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         self._pass_on("start", trial)
 
-    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any) -> None:
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
+    ) -> None:
         self._pass_on("result", trial, result)
 
-    def on_checkpoint(self, iteration: int, trials: Any, trial: Any, checkpoint: Any, **_: Any) -> None:
+    def on_checkpoint(
+        self, iteration: int, trials: Any, trial: Any, checkpoint: Any, **_: Any
+    ) -> None:
         self._pass_on("checkpoint", trial, checkpoint)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
@@ -117,4 +121,6 @@ def _end(search: SearchRecord) -> None:
     with contextlib.suppress(OSError):
         if search.run.status == "running":
             search.abandon()
-            search.run.mark_ended(-15 if search.is_unfinished else int(not search.has_completed_trial))
+            search.run.mark_ended(
+                -15 if search.is_unfinished else int(not search.has_completed_trial)
+            )

@@ -11,7 +11,7 @@ from typing import Any
 from guild_raytune import eventfile
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.options import Options
-from guild_raytune.rayapi import clusters, defaults, quiet
+from guild_raytune.rayapi import clusters, defaults, local_ray
 from guild_raytune.record.search import SearchData, SearchRecord
 from guild_raytune.resources import environment
 from guild_raytune.resources.capacity import Capacity
@@ -74,10 +74,10 @@ class GuildRun:
     def _local_settings(self, given: dict[str, Any]) -> dict[str, Any]:
         self._protect_mask()  # the script may have set a binding itself
         os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "1")  # no GPU means none seen
-        quiet.stay_on_loopback()
+        local_ray.stay_on_loopback()
         if not given.get("include_dashboard"):
-            quiet.skip_dashboard()
-        ours = {
+            local_ray.skip_dashboard()
+        ours: dict[str, Any] = {
             "num_cpus": self._capacity.cpus,
             "num_gpus": len(self._capacity.devices),
             "include_dashboard": False,
@@ -88,7 +88,9 @@ class GuildRun:
 
     def search(self) -> SearchRecord:
         run = self._run
-        self._search = self._search or SearchRecord.open(run) or SearchRecord(run, SearchData("tuner"))
+        self._search = (
+            self._search or SearchRecord.open(run) or SearchRecord(run, SearchData("tuner"))
+        )
         return self._search
 
     def check(self, trials: list[Any]) -> None:
@@ -113,9 +115,9 @@ def _misfit(bundles: list[dict[str, float]]) -> str | None:
         can_grow = any(node.get(kind) for node in launchable)
         if max(amounts) > largest or (sum(amounts) > totals.get(kind, 0) and not can_grow):
             return (
-                f"a trial asks for {sum(amounts):g} {kind}, but Ray has {totals.get(kind, 0):g}, and "
-                f"{largest:g} on its largest node. Ask for less in tune.with_resources, or give "
-                "Ray more."
+                f"a trial asks for {sum(amounts):g} {kind}, but Ray has {totals.get(kind, 0):g}, "
+                f"and {largest:g} on its largest node. Ask for less in tune.with_resources, or "
+                "give Ray more."
             )
     return None
 

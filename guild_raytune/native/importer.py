@@ -16,7 +16,9 @@ _LOWER_IS_BETTER = re.compile(r"loss|err|mse|mae|perplexity|ppl", re.I)
 
 def guess_objective(metric: str | None, trials: Iterable[StoredTrial]) -> Objective | None:
     """Tune stores an experiment's metric, but not whether it was minimized."""
-    names = {name for trial in trials for row in trial.results[-1:] for name in results.metrics(row)}
+    names = {
+        name for trial in trials for row in trial.results[-1:] for name in results.metrics(row)
+    }
     usual = (name for name in ("val/loss", "val_loss", "loss", "mean_loss") if name in names)
     name = metric or next(usual, None) or (min(names) if len(names) == 1 else "")
     if _LOWER_IS_BETTER.search(name):

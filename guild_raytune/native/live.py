@@ -30,7 +30,7 @@ class LiveExperiment:
         self._early_output: dict[str, list[tuple[str, int]]] = {}
         self._lines: queue.SimpleQueue[tuple[str, int, list[str]]] = queue.SimpleQueue()
         self._secrets = privacy.secret_values(os.environ)
-        workers.listen(lambda *batch: self._lines.put(batch))  # type: ignore[arg-type]
+        workers.listen(lambda *batch: self._lines.put(batch))
 
     def _origin(self, trial: Any) -> str:
         return origin(self._experiment.name, trial.relative_logdir or trial.trial_id)
@@ -50,7 +50,9 @@ class LiveExperiment:
         if not record.data.attempts and (earlier := self._stored(trial)):
             importer.add_results(self._recorder, record, earlier)
         asked = trial.placement_group_factory.required_resources
-        record.start(Started(socket.gethostname(), Allocation(asked.get("CPU", 0), asked.get("GPU", 0))))
+        record.start(
+            Started(socket.gethostname(), Allocation(asked.get("CPU", 0), asked.get("GPU", 0)))
+        )
         record.run.set("tune_trial_id", trial.trial_id)
         for text, stream in self._early_output.pop(trial.trial_id, []):
             self._recorder.output(record, text, stream)

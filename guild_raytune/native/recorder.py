@@ -51,7 +51,11 @@ class NativeRecorder:
             run, position = Run.new(), max(search.configurations, default=-1) + 1
             data = TrialData(search.run.id, position, flags, str(self._objective), origin=origin)
             record = self.by_origin[origin] = search.add(
-                run, data, search.run.opref, list(flags), lambda: describe_native(run, flags, search.run)
+                run,
+                data,
+                search.run.opref,
+                list(flags),
+                lambda: describe_native(run, flags, search.run),
             )
         elif repr(flags) != repr(record.data.flags):
             record.change(flags)
@@ -82,7 +86,9 @@ class NativeRecorder:
         lines = screen.write(text.encode(errors="replace")) + screen.close()
         record.apply(Output(lines.encode(), stream, time.time()))
 
-    def end(self, record: TrialRecord, state: State, message: str = "", when: float | None = None) -> None:
+    def end(
+        self, record: TrialRecord, state: State, message: str = "", when: float | None = None
+    ) -> None:
         record.end(state, message=message, when=when)
         if state != State.WAITING:
             self.search.rank(record)

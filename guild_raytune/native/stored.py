@@ -102,7 +102,7 @@ def _table(text: str) -> list[dict[str, Any]]:
     for number, row in enumerate(rows if text.endswith("\n") else rows[:-1], 2):
         result = {name: _cell(cell) for name, cell in zip(names, row, strict=False) if cell}
         kinds = {STEP: int, "done": bool, "pid": int, "timestamp": int | float}
-        fits = all(isinstance(result.get(n), kind) for n, kind in kinds.items() if n in names)  # type: ignore[arg-type]
+        fits = all(isinstance(result.get(n), kind) for n, kind in kinds.items() if n in names)
         if len(row) != len(names) or not fits:
             raise UsageError(
                 f"row {number} of progress.csv does not fit its header, and there is no result.json"

@@ -12,8 +12,7 @@ import yaml
 
 from guild_raytune.errors import UsageError, did_you_mean
 from guild_raytune.events import Flags
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from guild_raytune.files import FORMULA_STARTS
 
 
 def read(
@@ -116,7 +115,7 @@ def write(path: Path, trials: Iterable[Flags], encode: Callable[[Any], str]) -> 
     def cell(value: Any) -> str:
         text = encode(value)
         # Quoted, it is still that text to Guild, and no formula to a spreadsheet.
-        risky = isinstance(value, str) and text.startswith(_FORMULA_STARTS)
+        risky = isinstance(value, str) and text.startswith(FORMULA_STARTS)
         return "'" + value.replace("'", "''") + "'" if risky else text
 
     with path.open("w", newline="", encoding="utf-8") as file:

@@ -86,7 +86,9 @@ def _import() -> dict[str, Any]:
 
 
 def _check() -> dict[str, Any]:
-    description = "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
+    description = (
+        "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
+    )
     return _operation("check", description, {})
 
 

@@ -14,6 +14,7 @@ from guild_raytune.guildapi.launch import Definition, Launch
 from guild_raytune.guildapi.operation import decode_flag
 from guild_raytune.operations import batch_files, definitions
 from guild_raytune.options import FACTORY, PLAIN_FLAGS, option_name
+from guild_raytune.present import destination
 from guild_raytune.record import lock
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.search.plan import Plan
@@ -39,7 +40,7 @@ class FrontEnd:
         return [definition.coerce(row) for row in rows]
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
-        """Lets `raytune:train` take any flag. Returns the options, which it takes out of `given`."""
+        """Lets `raytune:train` take any flag. Returns the options, taken out of `given`."""
         _refuse_unquoted_ranges(definition, given)
         if not self.is_trainer(definition):
             return {}
@@ -84,6 +85,8 @@ class FrontEnd:
             max_trials=launch.max_trials or base.max_trials,
         )
         plan.check()
+        if plan.options.publish:
+            destination.check(Path(plan.options.publish))
         if stored and (search := launch.restarted):
             lock.refuse_if_held(search)
             plan.refuse_changes_from(stored)

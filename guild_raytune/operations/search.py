@@ -11,7 +11,7 @@ from guild_raytune.guildapi.operation import make_importable, stored_plan, user_
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.operations import edge, preview
 from guild_raytune.operations.supervision import Supervision
-from guild_raytune.present import words
+from guild_raytune.present import report, words
 from guild_raytune.present.console import Console
 from guild_raytune.record.search import SearchData, SearchRecord
 from guild_raytune.resources.capacity import amount
@@ -32,7 +32,7 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     supervision = Supervision(run, plan.secrets, can_resume=True)
     search = SearchRecord.open(run) or SearchRecord(run, SearchData("command"))
-    plan = _settle(plan, run, search.data.plan and Plan(**search.data.plan))
+    plan = _settle(plan, run, Plan(**search.data.plan) if search.data.plan else None)
     commands = Commands(plan, search, env)
     commands.operation.mask_source()
     commands.check()
@@ -82,9 +82,7 @@ def _site(plan: Plan, commands: Commands, env: dict[str, str], scratch: Path) ->
         from guild_raytune.search.cluster import Cluster
 
         return Cluster(plan, commands, env)
-    site = local.ThisMachine(plan, commands, env, scratch)
-    local.isolate()
-    return site
+    return local.ThisMachine(plan.options, commands.typical_job(), commands.preload, env, scratch)
 
 
 def _conduct(
@@ -107,14 +105,15 @@ def _conduct(
         console.clear()
         search.abandon()
     if conductor.is_out_of_time:
-        console.say(f"The time budget is spent. Go on with: guild run --restart {search.run.short_id}")
+        console.say(
+            f"The time budget is spent. Go on with: guild run --restart {search.run.short_id}"
+        )
     console.summary("Stopped after" if signals else "Done in")
     if signals:
         return -signals[0]
     if plan.options.publish:
-        from guild_raytune.present import report
-
-        console.say(f"Report: {report.write(search, Path(plan.options.publish), plan.options.publish_top)}")
+        page = report.write(search, Path(plan.options.publish), plan.options.publish_top)
+        console.say(f"  report:   {page}")
     if not (search.best if plan.needs_objective else search.has_completed_trial):
         raise UsageError("no trial gave a result")
     return 0

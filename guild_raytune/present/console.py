@@ -104,7 +104,9 @@ class Console:
                 if all(t.data.flags.get(name) == first.data.flags.get(name) for t in best.trials)
             ]
             ids = " ".join(trial.run.short_id for trial in best.trials)
-            value = f"{'mean ' if is_group else ''}{first.objective.name}={words.number(best.value)}"
+            value = (
+                f"{'mean ' if is_group else ''}{first.objective.name}={words.number(best.value)}"
+            )
             self.say(f"Best: {ids}  {value}  {words.flags(first.data.flags, shared)}".rstrip())
             commands["re-run"] = words.rerun_command(first) or ""
             if first.checkpoint:

@@ -17,7 +17,9 @@ class Experiment:
         while frame := frame and frame.f_back:
             if frame.f_globals.get("__name__") in ("ray.tune.tune", TuneController.__module__):
                 scopes.append(dict(frame.f_locals))
-        self._controller = next(s["self"] for s in scopes if isinstance(s.get("self"), TuneController))
+        self._controller = next(
+            s["self"] for s in scopes if isinstance(s.get("self"), TuneController)
+        )
         run = next(scope for scope in scopes if "search_alg" in scope and "mode" in scope)
         scheduler = self._controller._scheduler_alg
         searcher = getattr(self._controller._search_alg, "searcher", None)

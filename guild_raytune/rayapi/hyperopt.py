@@ -8,7 +8,7 @@ from ray.tune.search.hyperopt import HyperOptSearch
 
 
 class ReplayingHyperOptSearch(HyperOptSearch):
-    def add_evaluated_point(self, parameters: dict[str, Any], value: float, **_: Any) -> None:  # type: ignore[override]
+    def add_evaluated_point(self, parameters: dict[str, Any], value: float, **_: Any) -> None:
         trials, point = self._hpopt_trials, dict(parameters)
         self._convert_categories_to_indices(point)
         trial = generate_trial(trials.new_trial_ids(1)[0], point)

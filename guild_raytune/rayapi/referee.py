@@ -74,11 +74,11 @@ class Referee:
         trial.placement_group_factory = self._bundles(self._request)
         self._stubs[position] = _Stub(trial)
         self._all.append(trial)
-        self._scheduler.on_trial_add(self, trial)  # type: ignore[arg-type]
+        self._scheduler.on_trial_add(self, trial)
 
     def choose(self) -> int | None:
         """Which waiting configuration should run next."""
-        trial = self._scheduler.choose_trial_to_run(self)  # type: ignore[arg-type]
+        trial = self._scheduler.choose_trial_to_run(self)
         return int(trial.trial_id) if trial else None
 
     def is_paused(self, position: int) -> bool:
@@ -110,7 +110,7 @@ class Referee:
         result |= {"time_total_s": step, AT_CHECKPOINT: at_checkpoint}
         trial, flags = stub.trial, stub.trial.config
         stub.step, trial.run_metadata.last_result = step, result
-        decision = self._scheduler.on_trial_result(self, trial, result)  # type: ignore[arg-type]
+        decision = self._scheduler.on_trial_result(self, trial, result)
         if trial.config is not flags and isinstance(trial.checkpoint, _Saved):
             self.exploits[position] = Exploit(trial.checkpoint.position, trial.config)
         if decision == TrialScheduler.STOP:
@@ -122,7 +122,7 @@ class Referee:
         return Verdict.PAUSE if trial.status == Trial.PAUSED else Verdict.GO_ON
 
     def replay(self, position: int, step: int, value: float) -> None:
-        """Tells of a step that an earlier scheduler judged. This one's verdict is not carried out."""
+        """Tells of a step that an earlier scheduler judged. The new verdict is ignored."""
         self.judge(position, step, value)
         if not self.pauses:
             self.resume(position)
@@ -132,12 +132,12 @@ class Referee:
             return
         trial, controller = stub.trial, self
         if failed:
-            self._scheduler.on_trial_error(controller, trial)  # type: ignore[arg-type]
+            self._scheduler.on_trial_error(controller, trial)
         elif trial.status == Trial.RUNNING and stub.step:
             result = trial.run_metadata.last_result
-            self._scheduler.on_trial_complete(controller, trial, result)  # type: ignore[arg-type]
+            self._scheduler.on_trial_complete(controller, trial, result)
         else:
-            self._scheduler.on_trial_remove(controller, trial)  # type: ignore[arg-type]
+            self._scheduler.on_trial_remove(controller, trial)
         trial.status = Trial.ERROR if failed else Trial.TERMINATED
 
     def request(self, position: int) -> Allocation:

@@ -10,7 +10,7 @@ from ray.train._internal import session
 from ray.train._internal.checkpoint_manager import _TrainingResult
 
 from guild_raytune.events import Allocation
-from guild_raytune.rayapi import quiet
+from guild_raytune.rayapi import local_ray
 
 
 def open_for_function(
@@ -29,7 +29,12 @@ def open_for_function(
 
 
 def instantiate(
-    kind: Any, config: dict[str, Any], checkpoint: Path | None, step: int, run_dir: Path, held: Allocation
+    kind: Any,
+    config: dict[str, Any],
+    checkpoint: Path | None,
+    step: int,
+    run_dir: Path,
+    held: Allocation,
 ) -> Any:
     class InRun(kind):
         trial_id = trial_name = run_dir.name[:8]
@@ -38,7 +43,7 @@ def instantiate(
         def _setup_logdir(self) -> None:  # or else it makes one in ~/ray_results
             self._logdir = str(run_dir)
 
-    quiet.stay_on_loopback()  # a Trainable looks up the machine's address
+    local_ray.stay_on_loopback()  # a Trainable looks up the machine's address
     trainable = InRun(config)
     if checkpoint:
         saved = tune.Checkpoint.from_directory(checkpoint)

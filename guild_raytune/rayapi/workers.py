@@ -49,7 +49,7 @@ def free_train_workers(trial_id: str) -> None:
 @functools.cache
 def _mark_trainables() -> None:
     tunes_own = _ActorClassCache.get
-    _ActorClassCache.get = lambda cache, kind: tunes_own(cache, _marking(kind))  # type: ignore[method-assign,assignment]
+    _ActorClassCache.get = lambda cache, kind: tunes_own(cache, _marking(kind))
 
 
 @functools.cache
@@ -85,7 +85,7 @@ def _marking(trainable: Any) -> type:
 
             return marked_loop
 
-        Trainer._get_train_func = get_train_func  # type: ignore[method-assign,assignment]
+        Trainer._get_train_func = get_train_func
 
     def open_logfiles(self: Any, *files: Any) -> None:  # in both `__init__` and `reset`
         mark(self.trial_id)

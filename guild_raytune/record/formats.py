@@ -22,6 +22,6 @@ def load(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is damaged. Restore it, or delete that run.") from None
     if version > VERSION:
         raise UsageError(
-            f"{path} has format {version}, and this guild-raytune reads up to {VERSION}. Upgrade it."
+            f"{path} has format {version}, and guild-raytune reads up to {VERSION}. Upgrade it."
         )
     return data

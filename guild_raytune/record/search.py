@@ -63,7 +63,7 @@ class SearchRecord:
             raise UsageError(
                 f"{problem} '{prefix}'. 'guild runs' lists them, and a trial's tag names its own."
                 if prefix
-                else "there is no search in this Guild home yet. 'guild run raytune:train' runs one."
+                else "this Guild home has no search yet. 'guild run raytune:train' runs one."
             )
         record = cls.open(found[-1])
         assert record
@@ -174,7 +174,10 @@ def _describe(values: list[Any]) -> dict[str, Any]:
     if len(distinct) > 5 and all(type(value) in (int, float) for value in values):
         low, high = min(values), max(values)
         return {"text": f"tried from {low:.3g} to {high:.3g}", "log": 0 < 30 * low < high}
-    return {"text": "tried " + ", ".join(distinct[:10]) + ", ..." * (len(distinct) > 10), "log": False}
+    return {
+        "text": "tried " + ", ".join(distinct[:10]) + ", ..." * (len(distinct) > 10),
+        "log": False,
+    }
 
 
 def _columns(searched: list[str], objective: str, members: int) -> list[str]:

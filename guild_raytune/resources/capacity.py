@@ -9,6 +9,7 @@ from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation
 from guild_raytune.options import Options
 from guild_raytune.resources import cpus, environment, gpus
+from guild_raytune.resources.cpus import CpuLimits
 from guild_raytune.resources.placement import Ledger
 
 
@@ -16,7 +17,7 @@ from guild_raytune.resources.placement import Ledger
 class Capacity:
     cpus: int
     devices: tuple[str, ...]
-    limits: cpus.CpuLimits
+    limits: CpuLimits
     visible: tuple[str, ...]  # the GPUs that were detected
 
     @classmethod

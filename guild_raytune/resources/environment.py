@@ -48,7 +48,9 @@ def thread_counts(env: Mapping[str, str], threads: int) -> dict[str, str]:
     return {} if count else {name: str(threads) for name in THREADS if not env.get(name)}
 
 
-def for_trial(lone: Mapping[str, str], allocation: Allocation, keep_binding: bool) -> dict[str, str]:
+def for_trial(
+    lone: Mapping[str, str], allocation: Allocation, keep_binding: bool
+) -> dict[str, str]:
     env = dict(lone) if keep_binding else unbound(lone)
     for name in SLURM_TASK:
         env.pop(name, None)
@@ -62,7 +64,9 @@ def passed(env: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
             raise UsageError(f"pass-env names {name}, which each node has its own of. Drop it.")
         if name not in env:
             raise UsageError(f"pass-env names {name}, which is not set. Export it, or drop it.")
-    return {name: env[name] for name in (*names, "LOG_LEVEL", "GUILD_HOME", "CMD_DIR") if name in env}
+    return {
+        name: env[name] for name in (*names, "LOG_LEVEL", "GUILD_HOME", "CMD_DIR") if name in env
+    }
 
 
 def portable(env: Mapping[str, str]) -> dict[str, str]:

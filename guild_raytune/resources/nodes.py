@@ -26,12 +26,17 @@ def _caps(options: Options) -> Resources:
 
 
 def totals(nodes: Sequence[Resources], options: Options) -> Allocation:
-    cpus, gpus = (min(sum(n.get(kind, 0) for n in nodes), cap) for kind, cap in _caps(options).items())
+    cpus, gpus = (
+        min(sum(n.get(kind, 0) for n in nodes), cap) for kind, cap in _caps(options).items()
+    )
     return Allocation(int(cpus), int(gpus))
 
 
 def slots(
-    request: Allocation, nodes: Sequence[Resources], launchable: Sequence[Resources], options: Options
+    request: Allocation,
+    nodes: Sequence[Resources],
+    launchable: Sequence[Resources],
+    options: Options,
 ) -> int:
     """With an autoscaler, a node's worth more than fit: pending trials are what makes it grow."""
     count = sum(fits(request, node) for node in nodes)
@@ -42,7 +47,9 @@ def slots(
 def check_fit(request: Allocation, nodes: Sequence[Resources], options: Options) -> None:
     needed = f"{amount(request.total_cpus, 'CPU')} and {amount(request.total_gpus, 'GPU')}"
     if not fits(request, _caps(options)):
-        raise UsageError(f"a trial needs {needed}, more than num-cpus or num-gpus allows. Raise them.")
+        raise UsageError(
+            f"a trial needs {needed}, more than num-cpus or num-gpus allows. Raise them."
+        )
     if not any(fits(request, node) for node in nodes):
         raise UsageError(
             f"a trial needs {needed} on one node, and no node of the cluster has both; the most "

@@ -37,7 +37,9 @@ class Admission:
 
     def _candidates(self, full: set[int | None]) -> Iterator[Trial]:
         """Those begun, retries first; then those that the scheduler resumes; then new ones."""
-        waiting = [trial for trial in self.trials if trial.is_waiting and not self._is_paused(trial)]
+        waiting = [
+            trial for trial in self.trials if trial.is_waiting and not self._is_paused(trial)
+        ]
         yield from sorted(waiting, key=lambda trial: trial.crowd is None)
         chosen = set()
         while any(map(self._is_paused, self.trials)) and (resumed := self._choose()):

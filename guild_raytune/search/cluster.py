@@ -73,11 +73,17 @@ class Cluster:
         return totals | {"address": self._head, "nodes": len(self._all)}
 
     def book(self, holder: Hashable, request: Allocation, group: int | None) -> Booking | None:
-        placed = (g for g in self._groups if ray.util.placement_group_table(g)["state"] == "CREATED")
+        placed = (
+            g for g in self._groups if ray.util.placement_group_table(g)["state"] == "CREATED"
+        )
         if not (reserved := list(placed)):
-            gpus = request.gpus if request.workers == 1 else math.ceil(request.gpus) * request.workers
+            gpus = (
+                request.gpus if request.workers == 1 else math.ceil(request.gpus) * request.workers
+            )
             return Booking(request, request.total_cpus, gpus)
-        roomy = [g for g in reserved if len(self._groups[g]) < nodes.fits(request, g.bundle_specs[0])]
+        roomy = [
+            g for g in reserved if len(self._groups[g]) < nodes.fits(request, g.bundle_specs[0])
+        ]
         if not (emptiest := min(roomy, key=lambda g: len(self._groups[g]), default=None)):
             return None
         self._groups[emptiest].add(holder)
@@ -90,7 +96,9 @@ class Cluster:
     def deliver(self, job: Job, node_id: str) -> Any:
         if node_id not in self._actors:
             self._actors[node_id] = self._settle_on(node_id)
-        parcel = None if self._sees_home.get(node_id) else parcels.parcel(job, self._commands.operation)
+        parcel = (
+            None if self._sees_home.get(node_id) else parcels.parcel(job, self._commands.operation)
+        )
         return self._actors[node_id].accept.remote(self._portable(job), parcel)
 
     def _settle_on(self, node_id: str) -> Any:
@@ -99,7 +107,10 @@ class Cluster:
         commands, keep_binding = self._commands, self._plan.options.openmp_binding == "keep"
         kind: Any = ray.remote(RemoteNode)
         actor = kind.options(**preflight.on(node_id)).remote(
-            self._portable(commands.typical_job()), commands.operation.python, commands.preload, keep_binding
+            self._portable(commands.typical_job()),
+            commands.operation.python,
+            commands.preload,
+            keep_binding,
         )
         if not self._sees_home.get(node_id):
             actor.take_source.remote(self._source)

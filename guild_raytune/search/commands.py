@@ -27,7 +27,6 @@ class Commands:
     def __init__(self, plan: Plan, search: SearchRecord, env: Mapping[str, str]) -> None:
         self._plan, self._search, self._env = plan, search, env
         self.operation = Operation(search.run.proto)
-        self.thread_counts: dict[str, str] = {}  # kept with each trial, for a lone re-run
         self.holds = Holds()
         self._opref = search.run.proto.opref
         self._typical = plan.space.constants | plan.space.sample(plan.seed, 0) | plan.members[0]
@@ -102,13 +101,16 @@ class Commands:
         )
 
     def _kept_env(self, flags: Flags) -> dict[str, str]:
-        """For a lone re-run. A class trainable may never end by itself."""
+        """For a lone re-run: thread counts can change a result, and a trainable may never end."""
         steps = self._plan.options.max_steps
         limit = {MAX_STEPS: str(steps)} if steps and flags.get("trainable") else {}
-        return self.thread_counts | limit
+        lone = dict(self._env) | self._added
+        return environment.thread_counts(lone, self._plan.request.threads) | limit
 
     def typical_job(self) -> Job:
-        return Job(self.operation.proto.dir, self._args, self._added, self._plan.request, Briefing())
+        return Job(
+            self.operation.proto.dir, self._args, self._added, self._plan.request, Briefing()
+        )
 
     def job(self, trial: TrialRecord, allocation: Allocation) -> Job:
         """Readies the run for its next attempt."""

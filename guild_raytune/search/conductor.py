@@ -17,6 +17,7 @@ from guild_raytune.events import (
 )
 from guild_raytune.present import words
 from guild_raytune.present.console import Console
+from guild_raytune.rayapi.referee import Verdict
 from guild_raytune.record.search import SearchRecord
 from guild_raytune.search import resume, schedulers, searchers
 from guild_raytune.search.admission import Admission
@@ -26,7 +27,6 @@ from guild_raytune.search.plan import Plan
 from guild_raytune.search.pool import Pool
 from guild_raytune.search.roster import Configuration, Trial
 from guild_raytune.search.site import Site
-from guild_raytune.rayapi.referee import Verdict
 
 _WIND_DOWN_SECONDS = 3.2
 _NEEDS_CHECKPOINTS = (
@@ -188,7 +188,9 @@ class Conductor:
             record.end(State.PRUNED)
         exploit = self._referee.exploits.pop(configuration.position, None)
         if exploit and record.state == State.WAITING:
-            self._lifecycle.exploit(trial, self._admission.active.get(exploit.source), exploit.flags)
+            self._lifecycle.exploit(
+                trial, self._admission.active.get(exploit.source), exploit.flags
+            )
             self._referee.rewound(configuration.position, configuration.step, configuration.flags)
         if record.state.final:
             self._conclude(trial)
@@ -207,9 +209,10 @@ class Conductor:
         if configuration.is_done:
             configuration.prune_together()
             standing = self._search.standing(position)
-            configuration.show_mean(standing and standing.value)
+            value = standing.value if standing else None
+            configuration.show_mean(value)
             self._referee.finish(position)
-            self._proposer.learn(position, configuration.flags, standing and standing.value)
+            self._proposer.learn(position, configuration.flags, value)
             del self._admission.active[position]
         self._lifecycle.announce(trial.record)
         self._judge(configuration)  # the others need not wait for a member that completed

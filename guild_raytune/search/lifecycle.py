@@ -76,7 +76,7 @@ class Lifecycle:
             self._console.say(f"{record.run.short_id} {result.message}; trying again{when}")
 
     def exploit(self, trial: Trial, source: Configuration | None, flags: Flags) -> None:
-        """PBT's copy. A source that has meanwhile done its last step leaves nothing to go on with."""
+        """PBT's copy. A source that has done its last step leaves nothing to go on with."""
         record, configuration = trial.record, trial.configuration
         assert record
         if source and not source.trials[0].is_finishing and source.records[0].checkpoint:

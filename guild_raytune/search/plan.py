@@ -167,7 +167,7 @@ class Plan:
         adaptive = o.searcher != "random"
         yield (
             self.rows and (adaptive or o.scheduler == "pbt"),
-            "a batch file fixes the trials, so no searcher or pbt can choose them. Drop one of them.",
+            "a batch file fixes the trials, so no searcher or pbt can choose them. Drop either.",
         )
         yield (
             not self.space.dimensions and (adaptive or o.scheduler == "pbt"),

@@ -23,7 +23,10 @@ class Needs:
 
 def on(node_id: str) -> dict[str, Any]:
     """The options of a task or an actor that must run on that node."""
-    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
+    return {
+        "num_cpus": 0,
+        "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False),
+    }
 
 
 def inspect(node_ids: Iterable[str], needs: Needs) -> dict[str, bool]:

@@ -36,7 +36,7 @@ def replay(
         if configuration.is_done:
             standing = search.standing(position)
             referee.finish(position, failed=standing is None)
-            proposer.learn(position, flags, standing and standing.value)
+            proposer.learn(position, flags, standing.value if standing else None)
         else:
             unfinished.append(configuration)
     return unfinished

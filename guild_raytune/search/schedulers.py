@@ -52,25 +52,28 @@ def _base(plan: Plan) -> Any:
         case "fifo":
             return schedulers.FIFOScheduler()
         case "asha":
-            return functools.partial(schedulers.ASHAScheduler, **clock)(
+            return schedulers.ASHAScheduler(
+                **clock,
                 max_t=_NO_CAP,
                 grace_period=options.grace_period,
                 reduction_factor=options.reduction_factor,
             )
         case "median":
             # With a finite time slice it pauses trials, and so would need checkpoints.
-            return functools.partial(schedulers.MedianStoppingRule, **clock)(
-                grace_period=options.grace_period, min_time_slice=_NO_CAP
+            return schedulers.MedianStoppingRule(
+                **clock, grace_period=options.grace_period, min_time_slice=_NO_CAP
             )
         case "hyperband":
-            return functools.partial(schedulers.HyperBandScheduler, **clock)(
+            return schedulers.HyperBandScheduler(
+                **clock,
                 max_t=max(1, horizon(plan)),
                 reduction_factor=options.reduction_factor,
                 stop_last_trials=False,
             )
         case "pbt":
             random.seed(plan.seed)  # PBT draws from the global generator
-            return functools.partial(schedulers.PopulationBasedTraining, **clock)(
+            return schedulers.PopulationBasedTraining(
+                **clock,
                 perturbation_interval=options.perturb_every,
                 burn_in_period=options.grace_period,
                 hyperparam_mutations=_mutations(plan),
@@ -104,7 +107,9 @@ def _distribution(plan: Plan) -> Callable[..., Any]:
     each = {"CPU": options.cpus_per_trial, "GPU": options.gpus_per_trial}
     settings: dict[str, Any] = {
         "add_bundles": options.resize_workers,
-        "increase_by": each if options.resize_workers else options.resize_by or {kind: plan.workers},
+        "increase_by": each
+        if options.resize_workers
+        else options.resize_by or {kind: plan.workers},
         "increase_by_times": options.resize_times or -1,
         "reserve_resources": options.resize_reserve,
     }

@@ -197,7 +197,7 @@ class Attempt:
                 self._put(self._readings.add(Source.OUTPUT, scalars))
 
     def _read_files(self) -> None:
-        """Guild reads those files itself, so only the objective matters, unless they are far away."""
+        """Guild reads those files itself, so unless they are remote only the objective matters."""
         scalars = self._files.read()
         if self._shipper:
             scalars = (scalar._replace(folder="") for scalar in scalars if "#" not in scalar.name)

@@ -43,7 +43,9 @@ class Briefing:
     @classmethod
     def read(cls, run_dir: Path) -> "Briefing":
         data = json.loads((own_folder(run_dir) / BRIEFING).read_bytes())
-        held = {n: tuple(v) if isinstance(v, list) else v for n, v in data["allocation"].items()}
+        held: dict[str, Any] = {
+            n: tuple(v) if isinstance(v, list) else v for n, v in data["allocation"].items()
+        }
         return cls(**data | {"holds": Holds(**data["holds"]), "allocation": Allocation(**held)})
 
 

@@ -27,7 +27,9 @@ class Parcel:
 
 
 class RemoteNode:
-    def __init__(self, typical: Job, python: str, preload: tuple[str, ...] | None, keep_binding: bool):
+    def __init__(
+        self, typical: Job, python: str, preload: tuple[str, ...] | None, keep_binding: bool
+    ):
         self._python, self._scratch = python, processes.make_scratch()
         self._source = self._scratch / "source"
         # Ray kills an actor's children with it, so the one that tidies up is no child.

@@ -10,8 +10,8 @@ from pathlib import Path
 
 # Slow to import, and known to leave a process fit to fork.
 PRELOADED = frozenset(
-    "PIL lightgbm lightning matplotlib numpy pandas pytorch_lightning scipy sklearn tensorboard "
-    "tensorboardX torch torchmetrics torchvision tqdm xgboost".split()
+    """PIL lightgbm lightning matplotlib numpy pandas pytorch_lightning scipy sklearn tensorboard
+    tensorboardX torch torchmetrics torchvision tqdm xgboost""".split()
 )
 # What a library imports only once it is used, and so again in every fork.
 _COMPANIONS = {
@@ -62,7 +62,7 @@ def survey(root: Path, mains: Iterable[Path]) -> Survey:
 
 def imported_names(tree: ast.AST) -> set[str]:
     """`from a import b` gives both `a` and `a.b`, which may be no module."""
-    names = set()
+    names: set[str] = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names.update(alias.name for alias in node.names)

@@ -13,19 +13,15 @@ _TQDM = re.compile(r".*?(?:\d%\||\d\w* )[^\[\]]*\[\d[\d:]+[<,](?:[^\[\]]|\[[^\[\
 _OTHER_BAR = re.compile(r"\d%\|| - ETA: |\d:\d\d:\d\d •")
 _KERAS = re.compile(r"\s*(\d+)/(\d+|Unknown) (?:\[[=>.]+\]|━)")
 _GUILD_DEFAULT = re.compile(rf"([^\s:]+):\s+({NUMBER})(?:\s+\((?:(?:step\s+)?(\d+)|.*)\))?\s*")
-_QUALIFIERS = frozenset(
-    "train training trn val valid validation test testing dev eval evaluation "
-    "best min max mean avg average total batch running".split()
-)
-# After these, the name still means itself: `Average loss: 0.3`.
-_NEUTRAL = frozenset("mean avg average total".split())
+# These make another name of the one that follows. `Average loss` is still `loss`.
+_QUALIFIERS = """train training trn val valid validation test testing dev eval evaluation
+best min max batch running""".split()
 _LONGEST = 10_000  # characters of a line that are searched
 
 
 def objective_pattern(name: str) -> str:
     """`NAME: 0.3`, `NAME=0.3` or `NAME 0.3`, but not as the tail of a longer name."""
-    words = sorted(_QUALIFIERS - _NEUTRAL)
-    not_qualified = "".join(rf"(?<!\b(?i:{word}) )" for word in words)
+    not_qualified = "".join(rf"(?<!\b(?i:{word}) )" for word in _QUALIFIERS)
     value = rf"(?:tensor\(|np\.float\d+\()?({NUMBER})(?![\w/:]|\.\d)"
     return (
         rf"(?<![\w/.-]){not_qualified}{re.escape(name)}"

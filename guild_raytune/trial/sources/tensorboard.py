@@ -10,7 +10,7 @@ from guild_raytune.events import Scalar
 
 class TensorBoardFiles:
     def __init__(self, run_dir: Path, objective: str) -> None:
-        """What the files hold now is from a dependency or an earlier attempt, and is passed over."""
+        """What the files hold now is from a dependency or an earlier attempt, and is skipped."""
         self._root, self._objective = run_dir, objective
         self._readers = {p: self._reader(p, p.stat().st_size) for p in eventfile.find(run_dir)}
         self._folder: str | None = None

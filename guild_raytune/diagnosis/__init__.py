@@ -1,0 +1,1 @@
+"""`raytune:check`: where between the shell and a DataLoader worker CPUs are lost, and why."""

@@ -1,0 +1,24 @@
+"""The program behind `raytune:publish`."""
+
+import os
+from pathlib import Path
+
+from guild_raytune.guildapi.runs import Run
+from guild_raytune.operations import edge
+from guild_raytune.present import report
+from guild_raytune.record.search import SearchRecord
+
+
+def main() -> int:
+    flags = Run.current().get("flags")
+    search = SearchRecord.find(flags.get("search"))
+    folder = Path(
+        os.environ["CMD_DIR"], os.environ["PROJECT_DIR"], os.path.expanduser(flags["dest"])
+    )
+    page = report.write(search, folder, flags["top"])
+    print(f"Wrote the report on search {search.run.short_id}: {page} and README.md")
+    return 0
+
+
+if __name__ == "__main__":
+    edge.run(main)

@@ -1,0 +1,77 @@
+"""Starts a Ray that keeps to this machine, and to the user's priority."""
+
+import logging
+import os
+import secrets
+import sys
+import warnings
+from pathlib import Path
+
+from guild_raytune.errors import RayError
+
+_OBJECT_STORE = 256 << 20  # it carries only events
+
+
+def stay_on_loopback() -> None:
+    """For the Ray that this process starts, and all its processes."""
+    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+    os.environ.setdefault("RAY_worker_niceness", "0")
+    if constants := sys.modules.get("ray._private.ray_constants"):  # which read it at import
+        vars(constants)["ENABLE_RAY_CLUSTER"] = False
+
+
+def make_private() -> None:
+    """Comes before the import of Ray."""
+    stay_on_loopback()
+    # Other users of this machine can reach loopback too. Left alone, Ray writes to ~/.ray.
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    # Ray's monitor would kill our actors when a trial fills the memory. The kernel kills the trial.
+    os.environ.update(RAY_memory_monitor_refresh_ms="0", RAY_enable_metrics_collection="0")
+
+
+def start(cpus: int, gpus: int, scratch: Path) -> None:
+    import ray
+
+    skip_dashboard()
+    # A search needs no autoscaler, and its trials' output does not pass through Ray.
+    _skip("start_monitor")
+    _skip("start_log_monitor")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                num_gpus=gpus,
+                resources={"TPU": 0},  # or Ray may ask a metadata address about them
+                object_store_memory=_OBJECT_STORE,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=str(scratch),
+            )
+    except Exception as error:
+        raise RayError(
+            f"Ray did not start: {error}\nIt needs {_OBJECT_STORE >> 20} MB in /dev/shm or "
+            f"{scratch.parent}, and a loopback interface. RAY_TMPDIR names another folder."
+        ) from None
+
+
+def skip_dashboard() -> None:
+    """Its process asks the cloud metadata addresses where it runs, even when it is turned off."""
+    _skip("start_api_server")
+
+
+def _skip(method: str) -> None:
+    from ray._private.node import Node
+
+    getattr(Node, method)  # a new name must not pass unnoticed
+    setattr(Node, method, lambda *_, **__: None)
+
+
+def is_alive() -> bool:
+    from ray._private import ray_constants, worker
+
+    processes = worker._global_node.all_processes
+    vital = (ray_constants.PROCESS_TYPE_GCS_SERVER, ray_constants.PROCESS_TYPE_RAYLET)
+    return all(info.process.poll() is None for kind in vital for info in processes[kind])
