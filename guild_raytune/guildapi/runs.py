@@ -1,20 +1,18 @@
 """A Guild run on disk. Writing one directly costs a twentieth of starting one through Guild."""
 
-import contextlib
 import os
-import sqlite3
 import struct
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
-from guild import config, index, opref, run_util, tfevent, var
+from guild import opref, run_util, var
 from guild import run as guild_run
 
-from guild_raytune import eventfile, privacy
+from guild_raytune import privacy
 from guild_raytune.errors import UsageError
 from guild_raytune.files import own_folder, write_whole
 
@@ -158,12 +156,6 @@ class Run:
             return []
         return [line for line in text.splitlines() if line.strip()][-count:]
 
-    def scalar(self, name: str) -> list[float]:
-        """Its values in the order of their steps, from any run."""
-        files = [*eventfile.find(self.dir), self.path(eventfile.OURS)]
-        found = [s for path in files for s in eventfile.Reader(path).read() if s.name == name]
-        return [scalar.value for scalar in sorted(found, key=lambda s: (s.at, s.time))]
-
     def forget_secrets(self, declared: Iterable[str] = ()) -> None:
         """Guild stores API keys and logins with the environment, and a staged run stores all."""
         if env := self.get("env"):
@@ -174,34 +166,6 @@ class Run:
 def foreign_opref(name: str) -> str:
     """For a run that no Guild operation made."""
     return str(opref.OpRef("import", "guild-raytune", "", "", name))
-
-
-class ScalarIndex:
-    """Fills Guild's cache of scalars, so that the first `guild compare` need not."""
-
-    def __init__(self) -> None:
-        self._index: Any = None
-
-    def refresh(self, run: Run) -> None:
-        # It is only a cache, and another Guild command may hold its lock.
-        with contextlib.suppress(sqlite3.Error, OSError):
-            if self._index is None:
-                self._index = index.RunIndex()
-                self._index._db.execute("PRAGMA synchronous = OFF")
-            folders = {path.parent for path in [*eventfile.find(run.dir), run.path(eventfile.OURS)]}
-            for folder in map(str, folders):
-                self._index._scalar_reader._maybe_refresh_run_scalars(
-                    run.as_guild, folder, tfevent._event_files_digest(folder), _scalars(folder)
-                )
-
-
-def _scalars(folder: str) -> Iterator[tuple[str, float, int | None]]:
-    for path in sorted(Path(folder).glob("*.tfevents.*")):
-        yield from ((s.name, s.value, s.at) for s in eventfile.Reader(path).read())
-
-
-def guild_home() -> Path:
-    return Path(config.guild_home())
 
 
 def _timestamp(seconds: float | None = None) -> int:

@@ -33,6 +33,7 @@ def main() -> int:
     supervision = Supervision(run, plan.secrets, can_resume=True)
     search = SearchRecord.open(run) or SearchRecord(run, SearchData("command"))
     plan = _settle(plan, run, Plan(**search.data.plan) if search.data.plan else None)
+    console = Console(search, supervision.guild_pid)
     commands = Commands(plan, search, env)
     commands.operation.mask_source()
     commands.check()
@@ -41,7 +42,7 @@ def main() -> int:
         return preview.stage(plan, search, commands)
     site = _site(plan, commands, env, supervision.scratch)
     try:
-        return _conduct(plan, search, commands, site, supervision)
+        return _conduct(plan, search, commands, site, console, supervision)
     finally:
         site.close()
 
@@ -86,11 +87,15 @@ def _site(plan: Plan, commands: Commands, env: dict[str, str], scratch: Path) ->
 
 
 def _conduct(
-    plan: Plan, search: SearchRecord, commands: Commands, site: Site, supervision: Supervision
+    plan: Plan,
+    search: SearchRecord,
+    commands: Commands,
+    site: Site,
+    console: Console,
+    supervision: Supervision,
 ) -> int:
     from guild_raytune.search.conductor import Conductor
 
-    console = Console(search, supervision.guild_pid)
     if ":" in plan.options.searcher + plan.options.scheduler:
         make_importable(commands.operation.source_dir)
     conductor = Conductor(plan, search, commands, site, console)

@@ -26,7 +26,7 @@ def after_import(name: str, act: Callable[[ModuleType], None]) -> None:
                     execute(module)
                     act(module)
 
-                spec.loader.exec_module = execute_and_act
+                spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
             return spec
 
     sys.meta_path.insert(0, Finder())

@@ -6,10 +6,13 @@ import secrets
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 from guild_raytune.errors import RayError
 
 _OBJECT_STORE = 256 << 20  # it carries only events
+_AGENTS = ("--dashboard_agent_command", "--runtime_env_agent_command")
+_AGENT_PORTS = ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT")
 
 
 def stay_on_loopback() -> None:
@@ -36,6 +39,7 @@ def start(cpus: int, gpus: int, scratch: Path) -> None:
     # A search needs no autoscaler, and its trials' output does not pass through Ray.
     _skip("start_monitor")
     _skip("start_log_monitor")
+    _skip_agents()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -60,6 +64,29 @@ def start(cpus: int, gpus: int, scratch: Path) -> None:
 def skip_dashboard() -> None:
     """Its process asks the cloud metadata addresses where it runs, even when it is turned off."""
     _skip("start_api_server")
+
+
+def _skip_agents() -> None:
+    """The raylet starts two Python agents, for the dashboard and for runtime environments, and
+    waits two seconds for their ports. A search uses neither, so they are marked unused."""
+    from ray import _raylet
+    from ray._private import services
+
+    rays_own = services.start_ray_process
+
+    def start_process(command: list[str], *args: Any, **kwargs: Any) -> Any:
+        given = dict(part.split("=", 1) for part in command if "=" in part)
+        if all(agent in given for agent in _AGENTS):
+            for port in _AGENT_PORTS:
+                name = getattr(_raylet, f"{port}_PORT_NAME")
+                _raylet.persist_port(given["--session_dir"], given["--node_id"], name, -1)
+            # The raylet would die with an agent that ended.
+            idle = [f"{agent}=sh -c 'exec sleep 2147483647'" for agent in _AGENTS]
+            command = [part for part in command if not part.startswith(_AGENTS)] + idle
+        return rays_own(command, *args, **kwargs)
+
+    if hasattr(_raylet, "persist_port"):
+        services.start_ray_process = start_process
 
 
 def _skip(method: str) -> None:

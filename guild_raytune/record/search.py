@@ -9,7 +9,8 @@ from typing import Any
 
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Objective, State
-from guild_raytune.guildapi.runs import Run, ScalarIndex
+from guild_raytune.guildapi.runs import Run
+from guild_raytune.guildapi.scalars import ScalarIndex
 from guild_raytune.record import formats
 from guild_raytune.record.ranking import Standing, standing
 from guild_raytune.record.trial import TrialData, TrialRecord

@@ -49,7 +49,9 @@ class Commands:
         ours += [] if named[2] or all(named[:2]) else ["lightning/digits.py"]
         mains = [main for module in modules if (main := module.source(root))]
         users, own = survey(root, mains), survey(root, [_PACKAGE / name for name in ours])
-        preload = own.preload + users.preload + (("ray.tune",) if named[2] else ())
+        trainer = "native.trainable" if named[2] else "lightning.trainer"
+        modules_of_ours = ("guildapi.operation", "operations.edge", trainer)
+        preload = own.preload + users.preload + tuple(f"guild_raytune.{m}" for m in modules_of_ours)
         return Survey(preload, users.obstacle, bool(named[2]), own.libraries + users.libraries)
 
     def check(self) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from guild_raytune.events import Flags, State
+from guild_raytune.guildapi import scalars
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.rayapi.referee import Referee
 from guild_raytune.record.search import SearchRecord
@@ -70,7 +71,7 @@ def previous_results(plan: Plan, search: SearchRecord) -> Iterator[tuple[Flags, 
         if run.id in own or run.status != State.COMPLETED.value or kinship(run) != wanted:
             continue
         if point := plan.space.point_of(run.get("flags", {})):
-            curve = run.scalar(plan.objective.name)
+            curve = scalars.values(run, plan.objective.name)
             if curve and math.isfinite(curve[-1]):
                 best = min(filter(math.isfinite, curve), key=plan.objective.loss)
                 points[repr(point)] = point

@@ -1,0 +1,35 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ["NO_GUILD_MODEL_FINDER"] = "1"
+
+from harness import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path):
+    made = Project(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="class")
+def shared(tmp_path_factory):
+    """A project whose one search a class of tests looks at from several sides."""
+    made = Project(tmp_path_factory.mktemp("shared"))
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A Guild home for tests that write runs in this process."""
+    from guild import config
+
+    monkeypatch.setattr(config, "guild_home", lambda: str(tmp_path))
+    return tmp_path

@@ -1,0 +1,170 @@
+"""Unchanged Lightning scripts, and `raytune:train`."""
+
+import pytest
+import yaml
+from harness import can_unshare
+
+LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "-"]
+
+
+def test_the_bundled_search(project):
+    project.write("notes.txt", "not source")
+    console = project.guild("run raytune:train -m 5 num_cpus=1 epochs=4 --random-seed 1")
+    assert "5 trials, 1 at a time on 1 CPU and 0 GPUs; minimizing val/loss with asha" in console
+    assert "Reading val/loss from Lightning's self.log" in console
+    best, pruned = project.best, [trial for trial in project.trials if "pruned" in trial.tags]
+    assert sorted(best.flags) == ["batch_size", "epochs", "hidden", "lr", "seed"]
+    assert len(best.values("val/loss")) == len(best.values("train/loss")) == 4
+    assert best.values("val/acc")[-1] > 0.8
+    assert {len(trial.values("val/loss")) for trial in pruned} in ({1}, {3}, {1, 3})
+    assert not (best.dir / "notes.txt").exists()
+    assert len(best.output.splitlines()) < 25
+    project.guild(f"run --proto {best.id}")
+    assert project.runs[-1].values("val/loss") == best.values("val/loss")
+
+
+NET = """
+    import os, pathlib, pytorch_lightning as pl, torch
+
+    class Net(pl.LightningModule):
+        def __init__(self, size, lr=0.1):
+            super().__init__()
+            self.size, self.lr, self.weight = size, lr, torch.nn.Parameter(torch.ones(1))
+        def training_step(self, batch):
+            return self.weight.square().sum()
+        def validation_step(self, batch):
+            self.log("val_loss", self.size + batch[0], sync_dist=True)
+        def on_train_start(self):
+            print("rank", self.global_rank, "of", self.trainer.world_size, "threads",
+                  torch.get_num_threads(), "clips at", self.trainer.gradient_clip_val)
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=self.lr)
+
+    class Data(pl.LightningDataModule):
+        def __init__(self, data_dir, size=0):
+            super().__init__()
+            self.rows = [size + float(pathlib.Path(data_dir, "rows.txt").read_text())] * 2
+        def train_dataloader(self):
+            return torch.utils.data.DataLoader(self.rows)
+        val_dataloader = train_dataloader
+"""
+
+
+class TestOwnModel:
+    COMMAND = "run raytune:train model=net:Net data=net:Data data-dir=data epochs=2"
+
+    @pytest.fixture(scope="class")
+    def project(self, shared):
+        shared.write("net.py", NET)
+        shared.write("data/rows.txt", "100")
+        shared.write("config.yml", "a: 1")
+        shared.write("credentials.json", "{}")
+        shared.write("guild.yml", "other: {exec: 'true'}")
+        return shared
+
+    def test_flags_reach_their_constructors_in_every_ddp_worker(self, project):
+        project.guild(
+            f"{self.COMMAND} model.size=[1,2] data.size=10 trainer.gradient_clip_val=0.5 "
+            "train-workers=2 num-cpus=4"
+        )
+        for size, trial in project.by("model.size").items():
+            assert trial.values("val_loss") == [110 + size] * 2
+            for rank in (0, 1):
+                assert f"rank {rank} of 2 threads 1 clips at 0.5" in trial.output
+        copied = project.guild(f"ls --sourcecode -n {project.best.id}").split()
+        assert copied == ["config.yml", "guild.yml", "net.py"]
+
+    def test_a_flag_that_nothing_takes(self, project):
+        message = project.refused(f"{self.COMMAND} size=1 lrr=[0.1,0.2,0.3]")
+        assert "nothing takes the flag 'lrr'. Did you mean 'lr'?" in message
+        assert "Net takes size, lr; Data takes data_dir, size" in message
+        assert not [trial for trial in project.trials if trial.status != "terminated"]
+
+
+class TestAPrunedScript:
+    @pytest.fixture(scope="class")
+    def trials(self, shared):
+        shared.add("lit.py", "flags.py")
+        shared.guild(
+            "run lit.py x=[0,5] fail_at=3 -o raytune --minimize val/loss -Fo scheduler=asha "
+            "-Fo max-concurrent=1 -Fo retries=1"
+        )
+        return shared.by("x")
+
+    def test_it_stops_cleanly_and_keeps_its_checkpoints(self, trials):
+        pruned = trials[5]
+        assert (pruned.status, pruned.get("pruned")) == ("completed", True)
+        assert pruned.values("val/loss") == [6]
+        assert pruned.values("test/loss") == [5]
+        assert "the script ran to its end" in pruned.output
+        assert (pruned.dir / "raytune-checkpoints/latest/lightning.ckpt").exists()
+        assert len(list(pruned.dir.glob("lightning_logs/*/checkpoints/*.ckpt"))) == 1
+
+    def test_a_retry_goes_on_from_the_checkpoint_with_each_value_once(self, trials):
+        retried = trials[0]
+        assert "starts at epoch 0" in retried.output
+        assert "a passing fault" in retried.output
+        assert "starts at epoch 2" in retried.output
+        assert retried.values("val/loss") == pytest.approx([1, 1 / 2, 1 / 3, 1 / 4])
+        assert retried.values("rate") == pytest.approx([0.1, 0.05, 0.025, 0.0125])
+        assert len(list(retried.dir.glob("raytune-checkpoints/step-*"))) == 1
+
+    def test_a_later_operation_can_require_the_checkpoint(self, shared, trials):
+        wanted = {"operation": "lit.py", "name": "model", "select": "raytune-checkpoints/latest/.+"}
+        operation = {"use": {"exec": "wc -c lightning.ckpt", "requires": [wanted]}}
+        shared.write("guild.yml", yaml.safe_dump(operation))
+        size = (shared.best.dir / "raytune-checkpoints/latest/lightning.ckpt").stat().st_size
+        assert f"{size} lightning.ckpt" in shared.guild(f"run use model={shared.best.id}")
+
+
+def test_under_pbt_a_mutated_learning_rate_takes_effect(project):
+    project.add("lit.py", "flags.py")
+    project.guild(
+        "run lit.py x=uniform[0.0:1.0] lr=loguniform[1e-3:1e-1] epochs=8 logger=no -o raytune -m 4 "
+        "--minimize val/loss -Fo scheduler=pbt -Fo perturb-every=2 -Fo max-concurrent=1 "
+        "--random-seed 1"
+    )
+    copies = [trial for trial in project.trials if trial.get("flag_changes")]
+    assert copies
+    for trial in copies:
+        change = trial.get("flag_changes")[-1]
+        assert change["copied"] in [other.id for other in project.trials]
+        assert change["flags"]["lr"] == trial.flags["lr"]
+        assert [step for step, _ in trial.scalars["val/loss"]] == list(range(1, 9))
+        assert trial.values("rate")[-1] == pytest.approx(trial.flags["lr"] * 0.5**7)
+
+
+def test_the_other_package_with_no_logger(project):
+    project.add("lit.py", "flags.py")
+    project.guild(
+        "run lit.py package=lightning.pytorch logger=no -o raytune --minimize val/loss "
+        "-Fo max-steps=2"
+    )
+    (trial,) = project.trials
+    assert trial.scalars["val/loss"] == [(1, 1.0), (2, 0.5)]
+    assert (trial.status, trial.get("pruned")) == ("completed", False)
+
+
+@pytest.mark.skipif(not can_unshare("--net"), reason="DDP listens on every interface")
+class TestAScriptsOwnProcesses:
+    def search(self, project, flags):
+        project.add("lit.py", "flags.py")
+        command = f"run lit.py epochs=1 {flags} -o raytune --minimize val/loss"
+        project.guild(command, prefix=LOOPBACK_ONLY)
+
+    def check(self, run, x):
+        assert run.values("val/loss") == [x + 1]
+        assert f"rank 0 has x={x}" in run.output
+        assert f"rank 1 has x={x}" in run.output
+
+    def test_every_rank_has_the_flags(self, project):
+        self.search(project, "x=3 strategy=[ddp,ddp_spawn]")
+        for trial in project.trials:
+            self.check(trial, 3)
+        project.guild(f"run --proto {project.by('strategy')['ddp'].id}", prefix=LOOPBACK_ONLY)
+        self.check(project.runs[-1], 3)
+        project.assert_nothing_left()
+
+    def test_a_spawned_loader_has_the_flags(self, project):
+        self.search(project, "x=3 spawn_loader=yes")
+        assert project.trials[0].values("val/loss") == [4]
