@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -157,7 +158,7 @@ class Project:
     def refused(self, command, env=None):
         """The message of a command that must fail cleanly."""
         output = self.guild(command, env, fails=True)
-        assert "Traceback" not in output, output
+        assert not re.search("^Traceback", output, re.MULTILINE), output
         assert not {run.status for run in self.runs} & {"pending", "running"}
         return output
 

@@ -151,7 +151,9 @@ class Launch:
 
     @property
     def options(self) -> Flags:
-        return {n: value for n, value in self._batch._op_flag_vals.items() if value is not None}
+        """One that was given as `null` goes back to its default."""
+        flags, given = self._batch._op_flag_vals, self._batch._user_flag_vals
+        return {name: value for name, value in flags.items() if value is not None or name in given}
 
     @property
     def objective(self) -> str | None:

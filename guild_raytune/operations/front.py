@@ -73,7 +73,8 @@ class FrontEnd:
     def _prepare_search(self, launch: Launch) -> None:
         stored = Plan(**launch.stored_plan) if launch.stored_plan else None
         base = stored or self._plan_of_definition(launch)
-        options = base.given_options | launch.plain_options | launch.options
+        given = base.given_options | launch.plain_options | launch.options
+        options = {name: value for name, value in given.items() if value is not None}
         if options.get("publish"):
             options["publish"] = str(launch.cwd / os.path.expanduser(str(options["publish"])))
         plan = replace(

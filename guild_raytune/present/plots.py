@@ -1,9 +1,7 @@
 """The report's plots. Each returns a PNG, or None if the search gives it nothing to show."""
 
-import io
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,15 +9,12 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from guild_raytune.events import State
-from guild_raytune.present import words
+from guild_raytune.present import drawing
+from guild_raytune.present.drawing import BEST, FAILED, MUTED, PLAIN, literal
 from guild_raytune.present.findings import Axis, Findings
 from guild_raytune.record.trial import TrialRecord
-
-BEST, PLAIN, MUTED, FAILED = "#d55e00", "#0072b2", "#b3b9c0", "#7b2d8e"
 
 _MOST_FLAGS, _MOST_TICKS, _MOST_POINTS = 12, 12, 300
 
@@ -31,7 +26,7 @@ def curves(findings: Findings) -> bytes | None:
     drawn = [(trial, curve) for trial, curve in own if np.isfinite(curve[:, 1]).any()]
     if not drawn:
         return None
-    figure, (axes,) = _figure()
+    figure, (axes,) = drawing.panels()
     winners = findings.best.trials if findings.best else ()
     alpha = max(0.2, min(0.9, 6 / math.sqrt(len(drawn))))
     colours = set()
@@ -44,8 +39,8 @@ def curves(findings: Findings) -> bytes | None:
     axes.set_xlabel("step")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     _value_axis(axes, findings, np.concatenate([curve[:, 1] for _, curve in drawn]))
-    _legend(figure, colours)
-    return _png(figure)
+    drawing.legend(figure, colours)
+    return drawing.png(figure)
 
 
 def _curve(trial: TrialRecord) -> Any:
@@ -64,12 +59,12 @@ def scalars(trial: TrialRecord) -> bytes | None:
     for scalar in trial.history:
         if (scalar.name in series or len(series) < _MOST_FLAGS) and abs(scalar.value) < 1e300:
             series.setdefault(scalar.name, []).append((scalar.at or 0, scalar.value))
-    figure, panels = _figure(len(series), height=3)
+    figure, panels = drawing.panels(len(series), height=3)
     for (name, points), axes in zip(series.items(), panels, strict=True):
         axes.plot(*zip(*points, strict=True), "-o", color=PLAIN, markersize=4, markevery=[-1])
-        axes.set(title=_literal(name), xlabel="step")
+        axes.set(title=literal(name), xlabel="step")
         axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, min_n_ticks=1))
-    return _png(figure)
+    return drawing.png(figure)
 
 
 def best_over_time(findings: Findings) -> bytes | None:
@@ -81,21 +76,21 @@ def best_over_time(findings: Findings) -> bytes | None:
     for _, found in ends:
         leader = min(leader, found)
         leading.append(leader.value)
-    figure, (axes,) = _figure()
+    figure, (axes,) = drawing.panels()
     colours = [MUTED if found.pruned else PLAIN for _, found in ends]
     values = [found.value for _, found in ends]
     axes.scatter(times, values, c=colours, s=_dot(len(ends)), linewidths=0)
     axes.step(times, leading, where="post", color=BEST, linewidth=2)
     axes.set_xlabel(clock.label)
     _value_axis(axes, findings, values)
-    _legend(figure, {BEST, *colours})
-    return _png(figure)
+    drawing.legend(figure, {BEST, *colours})
+    return drawing.png(figure)
 
 
 def by_flag(findings: Findings) -> bytes | None:
     if not (shown := _most_important(findings)):
         return None
-    figure, panels = _figure(len(shown))
+    figure, panels = drawing.panels(len(shown))
     values = [found.value for found in findings.standings]
     colours = [BEST, *(MUTED if found.pruned else PLAIN for found in findings.standings[1:])]
     for index, (axis, axes) in enumerate(zip(shown, panels, strict=True)):
@@ -103,7 +98,7 @@ def by_flag(findings: Findings) -> bytes | None:
             axis.values[::-1], values[::-1], c=colours[::-1], s=_dot(len(values)), linewidths=0
         )
         axes.scatter(axis.values[:1], values[:1], c=BEST, s=140, marker="*")
-        axes.set_xlabel(_literal(axis.name))
+        axes.set_xlabel(literal(axis.name))
         if axis.labels:
             axes.set_xticks(*_ticks(axis), rotation=30, ha="right")
             axes.margins(x=0.15)
@@ -111,16 +106,17 @@ def by_flag(findings: Findings) -> bytes | None:
             axes.set_xscale("log")
             axes.xaxis.set_minor_formatter(ticker.NullFormatter())
         _value_axis(axes, findings, values, labelled=index % 3 == 0)
-    _legend(figure, set(colours))
-    return _png(figure)
+    drawing.legend(figure, set(colours))
+    return drawing.png(figure)
 
 
 def parallel(findings: Findings) -> bytes | None:
     if len(shown := _most_important(findings)[:8]) < 2:
         return None
     values = [found.value for found in findings.standings]
-    shown = [*shown, Axis(findings.objective.name, values, None, _wants_log(values))]
-    figure, (axes,) = _figure()
+    low, high, log = drawing.useful_range(values, values[0])
+    shown = [*shown, Axis(findings.objective.name, list(np.clip(values, low, high)), None, log)]
+    figure, (axes,) = drawing.panels()
     heights = np.array([_heights(axis, axis.values) for axis in shown]).T
     lines = [list(enumerate(row)) for row in heights[::-1]]
     alpha = max(0.15, min(0.8, 5 / math.sqrt(len(lines))))
@@ -134,23 +130,23 @@ def parallel(findings: Findings) -> bytes | None:
         marks, labels = _ticks(axis)
         for height, label in zip(_heights(axis, marks), labels, strict=True):
             axes.text(position + 0.02, height, label, va="center", fontsize=8, bbox=box)
-    axes.set_xticks(range(len(shown)), [_literal(axis.name, 16) for axis in shown])
+    axes.set_xticks(range(len(shown)), [literal(axis.name, 16) for axis in shown])
     axes.set(yticks=[], xlim=(-0.05, len(shown) - 0.7), ylim=(-0.05, 1.05), frame_on=False)
     axes.grid(False)
     figure.colorbar(bundle, ax=axes, label="rank", ticks=[1, len(lines)]).ax.invert_yaxis()
-    return _png(figure)
+    return drawing.png(figure)
 
 
 def importance(findings: Findings) -> bytes | None:
     if not (shares := list(findings.importance.items())[:_MOST_FLAGS][::-1]):
         return None
-    figure, (axes,) = _figure(height=0.9 + 0.35 * len(shares))
+    figure, (axes,) = drawing.panels(height=0.9 + 0.35 * len(shares))
     bars = axes.barh(range(len(shares)), [share for _, share in shares], color=PLAIN)
     axes.bar_label(bars, [f"{share:.0%}" for _, share in shares], padding=3)
-    axes.set_yticks(range(len(shares)), [_literal(name) for name, _ in shares])
+    axes.set_yticks(range(len(shares)), [literal(name) for name, _ in shares])
     axes.set(xlim=(0, 1.08), xlabel="share of the variation in rank")
     axes.grid(False, axis="y")
-    return _png(figure)
+    return drawing.png(figure)
 
 
 def timeline(findings: Findings) -> bytes | None:
@@ -171,17 +167,17 @@ def timeline(findings: Findings) -> bytes | None:
             colour = BEST if trial in winners else _colour(trial)
             bars.setdefault(lane, []).append((start, end - start, colour))
     lanes = sorted(bars)
-    figure, (axes,) = _figure(height=min(7, 1.3 + 0.3 * len(lanes)))
+    figure, (axes,) = drawing.panels(height=min(7, 1.3 + 0.3 * len(lanes)))
     for row, lane in enumerate(lanes):
         edge = 0.6 if len(bars[lane]) < 100 else 0
         axes.broken_barh([bar[:2] for bar in bars[lane]], (row - 0.4, 0.8), linewidth=edge,
                          facecolors=[bar[2] for bar in bars[lane]], edgecolor="white")  # fmt: skip
     firsts = [row for row, lane in enumerate(lanes) if lane[1] == 0]
-    axes.set_yticks(firsts, [_literal(lanes[row][0], 30) for row in firsts])
+    axes.set_yticks(firsts, [literal(lanes[row][0], 30) for row in firsts])
     axes.set(xlabel=clock.label, ylim=(len(lanes) - 0.4, -0.6))
     axes.grid(False)
-    _legend(figure, {bar[2] for lane in bars.values() for bar in lane})
-    return _png(figure)
+    drawing.legend(figure, {bar[2] for lane in bars.values() for bar in lane})
+    return drawing.png(figure)
 
 
 class _Clock:
@@ -226,60 +222,13 @@ def _heights(axis: Axis, values: Sequence[float]) -> Any:
 def _ticks(axis: Axis) -> tuple[list[float], list[str]]:
     if axis.labels:
         marks = range(0, len(axis.labels), 1 + len(axis.labels) // _MOST_TICKS)
-        return list(marks), [_literal(axis.labels[mark], 14) for mark in marks]
+        return list(marks), [literal(axis.labels[mark], 14) for mark in marks]
     distinct = sorted(set(axis.values))
     spread: Any = np.geomspace if axis.log else np.linspace
     points = distinct if len(distinct) <= 4 else list(spread(distinct[0], distinct[-1], 4))
     return points, [f"{point:.3g}" for point in points]
 
 
-def _wants_log(values: Any) -> bool:
-    finite = np.asarray(values)[np.isfinite(values)]
-    return bool(finite.min() > 0 and finite.max() > 30 * finite.min())
-
-
 def _value_axis(axes: Any, findings: Findings, values: Any, labelled: bool = True) -> None:
-    """A trial that diverged must not flatten the others, so the axis may leave it out."""
-    axes.set_ylabel(_literal(findings.objective.name, 40) if labelled else "")
-    finite, log = np.asarray(values)[np.isfinite(values)], _wants_log(values)
-    scaled = np.log10(finite) if log else finite
-    first, third = np.percentile(scaled, [25, 75], method="nearest")
-    near = scaled[np.abs(scaled - np.median(scaled)) <= max(6 * (third - first), 3 * log)]
-    best = findings.best.value if findings.best and findings.best.value in finite else finite[0]
-    near = np.append(near, np.log10(best) if log else best)
-    if log:
-        axes.set_yscale("log")
-    if near.max() > near.min() and np.ptp(near) < np.ptp(scaled) / 3:
-        limits = np.array([near.min(), near.max()]) + np.ptp(near) * np.array([-0.06, 0.06])
-        axes.set_ylim(10**limits if log else limits)
-
-
-def _figure(panels: int = 1, height: float = 4) -> tuple[Figure, list[Any]]:
-    columns, rows = min(panels, 3), math.ceil(panels / 3)
-    figure = Figure((9, height if rows == 1 else 3 * rows), layout="constrained")
-    made = [figure.add_subplot(rows, columns, index + 1) for index in range(panels)]
-    for axes in made:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="#eceef1")
-        axes.set_axisbelow(True)
-    return figure, made
-
-
-def _legend(figure: Figure, colours: set[str]) -> None:
-    names = {BEST: "best", PLAIN: "completed", MUTED: "pruned", FAILED: "failed or unfinished"}
-    keys = [Line2D([], [], color=c, linewidth=4, label=n) for c, n in names.items() if c in colours]
-    figure.legend(handles=keys, loc="outside upper right", ncols=4, frameon=False)
-
-
-def _literal(text: str, longest: int = 28) -> str:
-    """Matplotlib takes what stands between dollar signs for mathematics."""
-    short = text if len(text) <= longest else text[: longest - 1] + "…"
-    return words.printable(short).replace("$", r"\$")
-
-
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of glyphs that the font lacks
-        figure.savefig(buffer, format="png", dpi=110)
-    return buffer.getvalue()
+    best = findings.best.value if findings.best else None
+    drawing.value_axis(axes, findings.objective.name if labelled else "", values, best)

@@ -4,7 +4,15 @@ import pytest
 import yaml
 from harness import can_unshare
 
-LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "-"]
+LOOPBACK_ONLY = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "sh",
+    "-c",
+    'ip link set lo up; exec "$@"',
+    "-",
+]
 
 
 def test_the_bundled_search(project):

@@ -87,9 +87,10 @@ class TestAScript:
         assert "sibling.py" in shared.guild(f"ls --sourcecode {best.id}")
         assert "x: 2.0" in shared.guild(f"diff --flags -c diff {best.id} {other.id}", fails=None)
         shared.guild(f"publish -y -Ft search-{shared.search.short_id}")
-        assert "| loss | 2 | 1.05 |" in (
-            shared.dir / "published-runs" / best.id / "README.md"
-        ).read_text()
+        assert (
+            "| loss | 2 | 1.05 |"
+            in (shared.dir / "published-runs" / best.id / "README.md").read_text()
+        )
 
     def test_nothing_is_left(self, shared, console):
         shared.assert_nothing_left()

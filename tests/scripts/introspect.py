@@ -51,7 +51,9 @@ seen = {
         "unbuffered": sys.stdout.write_through,
         "handlers": [len(lightning.handlers), lightning.propagate, len(logging.root.handlers)],
         "warnings": [(f[0], f[2].__name__) for f in warnings.filters[:3]],
-        "signals": [str(signal.getsignal(s)) for s in (signal.SIGINT, signal.SIGCHLD)],
+        "signals": [
+            str(signal.getsignal(s)).split(" at ")[0] for s in (signal.SIGINT, signal.SIGCHLD)
+        ],
         "open_files": resource.getrlimit(resource.RLIMIT_NOFILE),
         "ray_imported": "ray" in sys.modules,
     },

@@ -9,7 +9,7 @@ from guild_raytune.guildapi.patterns import NUMBER, OutputPatterns
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # What a script prints can land on the row of a tqdm bar, right after it.
-_TQDM = re.compile(r".*?(?:\d%\||\d\w* )[^\[\]]*\[\d[\d:]+[<,](?:[^\[\]]|\[[^\[\]]*\])*\]?")
+_TQDM = re.compile(r".*?\[\d[\d:]+(?:<|, +[\d.?]+\w*/\w)(?:[^\[\]]|\[[^\[\]]*\])*\]?")
 _OTHER_BAR = re.compile(r"\d%\|| - ETA: |\d:\d\d:\d\d •")
 _KERAS = re.compile(r"\s*(\d+)/(\d+|Unknown) (?:\[[=>.]+\]|━)")
 _GUILD_DEFAULT = re.compile(rf"([^\s:]+):\s+({NUMBER})(?:\s+\((?:(?:step\s+)?(\d+)|.*)\))?\s*")

@@ -1,0 +1,45 @@
+# Every target sets up what it needs, in .venv.
+
+PYTHON ?= python3
+VENV ?= .venv
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+SOURCES := $(shell find guild_raytune -type f -not -name '*.pyc')
+
+.PHONY: demo test lint bench soak
+
+demo: $(VENV)/.installed
+	mkdir -p .demo/home
+	cd .demo && export GUILD_HOME=$$PWD/home \
+	  && guild run raytune:train -y -Fo publish=report \
+	  && guild compare --table --min val/loss --limit 5 -Fo raytune:train -Ft search-$$(guild select -Fo raytune:train+raytune | cut -c1-8)
+
+test: $(VENV)/.installed-dev
+	pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	ruff check
+	ruff format --check
+	mypy
+	lint-imports
+
+bench: $(VENV)/.installed-dev
+	python benchmarks/bench.py $(ARGS)
+
+soak: $(VENV)/.installed-dev
+	python tests/soak.py $(ARGS)
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# Not an editable install: Guild hides the modules of any folder on the path that has a guild.yml.
+$(VENV)/.installed: pyproject.toml constraints.txt $(SOURCES) | $(VENV)/bin/pip
+	rm -rf build
+	pip install --quiet --constraint constraints.txt .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt $(SOURCES) | $(VENV)/bin/pip
+	rm -rf build
+	pip install --quiet --constraint constraints.txt '.[dev]'
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,193 @@
+"""Measures speed, memory and search quality on two cores. docs/performance.md gives the method."""
+
+import argparse
+import contextlib
+import math
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+os.environ["NO_GUILD_MODEL_FINDER"] = "1"
+
+from harness import Project
+
+WORK = Path(__file__).parent / "work"
+LRS, HIDDENS = "[0.001,0.003,0.01,0.03]", "[16,32,64,128]"
+GUILD = ["guild", "run", "-y"]
+GRID = [*GUILD, "mlp.py", f"lr={LRS}", f"hidden={HIDDENS}"]
+CONTENDERS = {
+    "Guild's own batch": GRID,
+    "Ray Tune, defaults": [sys.executable, "rivals.py", "defaults", LRS, HIDDENS],
+    "Ray Tune with reuse_actors": [sys.executable, "rivals.py", "reuse", LRS, HIDDENS],
+    "guild-raytune": [*GRID, "-o", "raytune", "--minimize", "val/loss"],
+    "the limit": [sys.executable, "rivals.py", "limit", LRS, HIDDENS],
+}
+
+
+@contextlib.contextmanager
+def fresh_project():
+    with tempfile.TemporaryDirectory() as root, contextlib.closing(Project(Path(root))) as project:
+        shutil.copytree(WORK, project.dir, dirs_exist_ok=True)
+        del project.env["NO_PIP_FREEZE"]
+        yield project
+
+
+def timed(project, args, watched=()):
+    """The wall time, and the most MB that a process with each of those names held."""
+    peaks, began = dict.fromkeys(watched, 0), time.monotonic()
+    with (project.gates / "log").open("w+") as log:
+        process = project.spawn(args, stdout=log)
+        while watched and process.poll() is None:
+            for name in watched:
+                for each in project.processes_named(name):
+                    with contextlib.suppress(OSError, IndexError, psutil.Error):
+                        status = Path(f"/proc/{each.pid}/status").read_text()
+                        peaks[name] = max(
+                            peaks[name], int(status.split("VmHWM:")[1].split()[0]) / 1024
+                        )
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(process.pid).wait(1)
+        assert process.wait() == 0, (project.gates / "log").read_text()[-3000:]
+    return time.monotonic() - began, list(peaks.values())
+
+
+def race(repeats, names=CONTENDERS):
+    times = {name: [] for name in names}
+    for _ in range(repeats):
+        for name in names:
+            with fresh_project() as project:
+                if (
+                    "guild" in CONTENDERS[name]
+                ):  # Guild reads a script's flags once, and caches them
+                    project.guild("run mlp.py --help-op")
+                times[name].append(timed(project, CONTENDERS[name])[0])
+    ours = statistics.median(times["guild-raytune"])
+    for name, found in times.items():
+        median = statistics.median(found)
+        print(
+            f"{name:28}{median:6.1f} s  ({min(found):.1f} to {max(found):.1f})  ours is {ours / median:.2f} of it"
+        )
+
+
+def sprint(repeats):
+    """The race, with only the close contenders."""
+    race(repeats, list(CONTENDERS)[2:])
+
+
+def span(trials):
+    return (max(t.get("stopped") for t in trials) - min(t.get("started") for t in trials)) / 1e6
+
+
+def overhead(_repeats):
+    for count in (200, 2000):
+        with fresh_project() as project:
+            project.write("empty.py", "x = 0\nprint('loss:', x)")
+            args = [*GUILD, "empty.py", f"x=range[1:{count}]", "-o", "raytune"]
+            whole, (memory,) = timed(project, args, ["operations.search"])
+            each = 1000 * span(project.trials) / count
+            first, second = (timed(project, ["guild", "compare", "-t"])[0] for _ in range(2))
+            print(
+                f"{count} empty trials: {each:.0f} ms each, {1000 * whole / count:.0f} with start-up; "
+                f"the search holds {memory:.0f} MB; guild compare takes {first:.1f} s, then {second:.1f} s"
+            )
+
+
+FLOODS = {
+    "100,000 steps": "import guild_raytune\nfor n in range(100_000): guild_raytune.report({'loss': n})",
+    "1 GB of output": "import sys\nfor n in range(10_000): sys.stdout.write(('x' * 99 + '\\n') * 1000)",
+}
+
+
+def floods(_repeats):
+    for name, code in FLOODS.items():
+        with fresh_project() as project:
+            clock = "open('took', 'w').write(str(time.time() - began))"
+            project.write("flood.py", f"import time\nbegan = time.time()\n{code}\n{clock}")
+            project.write("guild.yml", "op: {exec: python flood.py}")
+            _, peaks = timed(
+                project, [*GUILD, "op", "-o", "raytune"], ["operations.search", "TrialActor"]
+            )
+            (trial,) = project.trials
+            took = float((trial.dir / "took").read_text())
+            print(
+                f"{name}: the script takes {took:.1f} s, and is recorded after {span([trial]):.1f} s; "
+                f"the search holds {peaks[0]:.0f} MB, and the actor {peaks[1]:.0f} MB"
+            )
+
+
+def throughput(_repeats):
+    """On a cluster the search has a core to itself, so its own CPU time is what counts."""
+
+    def cost(trials, steps):
+        with fresh_project() as project:
+            project.write(
+                "steps.py",
+                f"import time\nfor n in range({steps}): print('loss:', n); time.sleep(0.06)",
+            )
+            project.write("guild.yml", "op: {exec: python steps.py, flags: {x: 0}}")
+            args = ["op", f"x=range[1:{trials}]", "-o", "raytune", "-Fo", "cpus-per-trial=0.25"]
+            search, used = (
+                project.start(
+                    " ".join(["run", *args, "-Fo scheduler=asha -Fo grace-period=9999 --quiet"])
+                ),
+                0,
+            )
+            while search.poll() is None:
+                with contextlib.suppress(IndexError, psutil.Error):
+                    used = max(
+                        used, sum(project.processes_named("operations.search")[-1].cpu_times()[:2])
+                    )
+                time.sleep(0.2)
+            return used
+
+    base, many_trials, many_steps = cost(8, 1), cost(508, 1), cost(8, 501)
+    print(f"One search process records {500 / (many_trials - base):.0f} trials a second,")
+    print(f"or {4000 / (many_steps - base):.0f} results a second when each comes alone")
+
+
+SPACE = (
+    "lr=loguniform[1e-5:1] alpha=loguniform[1e-6:10] hidden=[16,32,64,128] batch=[32,64,128,256]"
+)
+METHODS = {
+    "random": "-m 15",
+    "asha": "-m 100 -Fo scheduler=asha",
+    "optuna with asha": "-m 100 -Fo scheduler=asha -Fo searcher=optuna",
+}
+BUDGETS = (100, 200, 400)
+
+
+def quality(repeats):
+    print(
+        f"Median best loss over {repeats + 2} seeds after {BUDGETS} epochs, and its range at the last"
+    )
+    for name, options in METHODS.items():
+        curves = []
+        for seed in range(repeats + 2):
+            with fresh_project() as project:
+                project.guild(f"run quality.py {SPACE} -o raytune --random-seed {seed} {options}")
+                losses = [value for trial in project.trials for value in trial.values()]
+                curves.append([min(filter(math.isfinite, losses[:n])) for n in BUDGETS])
+        columns = list(zip(*curves, strict=True))
+        medians = "  ".join(f"{statistics.median(column):.4f}" for column in columns)
+        print(f"{name:18}{medians}  ({min(columns[-1]):.4f} to {max(columns[-1]):.4f})")
+
+
+PARTS = {part.__name__: part for part in (race, overhead, floods, throughput, quality, sprint)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS)[:-1], help=", ".join(PARTS))
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    sys.stdout.reconfigure(line_buffering=True)
+    for part in arguments.parts:
+        print(f"\n== {part}")
+        PARTS[part](arguments.repeats)

@@ -1,0 +1,230 @@
+"""A real two-node Ray on loopback. Its worker node can see neither the project nor the Guild home."""
+
+import contextlib
+import shlex
+import socket
+import sys
+
+import psutil
+import pytest
+from harness import Project, can_unshare, wait_until
+
+pytestmark = pytest.mark.skipif(
+    not can_unshare("--mount"), reason="hiding folders from a node needs a mount namespace"
+)
+
+# `ray start`, less the dashboard process, which would ask the cloud metadata addresses.
+RAY_START = """
+import sys
+from guild_raytune.rayapi import local_ray
+local_ray.stay_on_loopback()
+local_ray.skip_dashboard()
+from ray.scripts.scripts import main
+sys.argv = ["ray", "start", "--block", "--disable-usage-stats", *sys.argv[1:]]
+main()
+"""
+TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "c1u5ter" * 8}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Cluster:
+    def __init__(self, root):
+        self.machine = Project(root / "cluster")
+        self.machine.env |= TOKEN | {"ON_NODE": "yes", "RAY_health_check_period_ms": "500"}
+        self.hidden = root / "hidden"
+        self.hidden.mkdir()
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.head = self._start(f"--head --port {self.port} --include-dashboard false --num-cpus 1")
+
+    def _start(self, arguments, prefix=()):
+        ports = "--dashboard-agent-listen-port 0 --min-worker-port 0 --max-worker-port 0"
+        shared = f"{ports} --object-store-memory 200000000 --resources '{{\"TPU\": 0}}'"
+        args = [*prefix, sys.executable, "-uc", RAY_START, *shlex.split(f"{shared} {arguments}")]
+        node = self.machine.spawn(args)
+        lines = []
+        while "--block" not in "".join(lines[-1:]):
+            lines.append(node.stdout.readline())
+            assert lines[-1], "".join(lines)
+        return node
+
+    def add_blind_node(self):
+        hide = f'mount -t tmpfs none {self.hidden} && exec "$@"'
+        prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "-"]
+        return self._start(f"--address {self.address} --num-cpus 2 --num-gpus 2", prefix)
+
+    def kill(self, node):
+        parent = psutil.Process(node.pid)
+        for process in [parent, *parent.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+    def assert_nothing_of_ours_runs(self):
+        def ours():
+            names = ("TrialActor", "RemoteNode", "guild_raytune.trial", "curve.py", "sleep 1000")
+            return [p for name in names for p in self.machine.processes_named(name)]
+
+        wait_until(lambda: not ours(), "our processes to leave the cluster", 60)
+        wait_until(lambda: not list(self.machine.temp.glob("rt*")), "scratch folders to go", 60)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    made = Cluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        made.blind = made.add_blind_node()
+        yield made
+    finally:
+        made.machine.close()
+
+
+@pytest.fixture
+def project(cluster, request):
+    made = Project(cluster.hidden / request.node.name)
+    made.env |= TOKEN | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    made.gates = cluster.machine.gates / request.node.name
+    made.gates.mkdir()
+    made.env["GATES"] = str(made.gates)
+    made.options = {"address": cluster.address, "pass-env": "GATES"}
+    yield made
+    made.close()
+
+
+def is_remote(trial):
+    return trial.get("env")["RUN_DIR"] != str(trial.dir)
+
+
+def test_trials_run_on_both_nodes(project, cluster):
+    project.write("small.txt", "it travelled")
+    project.define(
+        "holds.py",
+        {"x": [3, 1, 2], "together": 3},
+        raytune=project.options | {"pass-env": "GATES,HF_TOKEN"},
+        requires=[{"file": "small.txt"}],
+        env={"FROM_OP": "1", "HOME": "/nowhere"},
+        exec="sh -c 'cat small.txt && python holds.py'",
+    )
+    console = project.guild("run op", {"HF_TOKEN": "hf_0123456789", "NOT_PASSED": "1"})
+    assert "3 at a time on 3 CPUs and 2 GPUs" in console
+    assert sorted(map(is_remote, project.trials)) == [False, True, True]
+    assert len({trial.get("node") for trial in project.trials}) == 2
+    for trial in project.trials:
+        env = trial.json("seen.json")["env"]
+        assert (env["HF_TOKEN"], env["FROM_OP"], env["ON_NODE"]) == ("hf_0123456789", "1", "yes")
+        assert (env["HOME"], env["CUDA_VISIBLE_DEVICES"]) == (str(cluster.machine.user_home), "")
+        assert not [name for name in env if name.startswith("RAY_") or name == "NOT_PASSED"]
+        assert (trial.output, trial.values()) == ("it travelled\n", [trial.flags["x"]])
+    logs = [
+        path for path in cluster.machine.temp.glob("ray/session_latest/logs/**/*") if path.is_file()
+    ]
+    assert logs
+    assert not [path for path in logs if b"hf_0123456789" in path.read_bytes()]
+    cluster.assert_nothing_of_ours_runs()
+
+
+def test_gpus_are_spread_and_trials_fork(project):
+    project.define("holds.py", {"x": [1, 2], "together": 2}, raytune=project.options)
+    project.guild("run op -Fo gpus-per-trial=0.25")
+    assert sorted(trial.json("seen.json")["devices"] for trial in project.trials) == ["0", "1"]
+    project.guild("run op -Fo num-cpus=2 -Fo cpus-per-trial=2")
+    assert [(is_remote(t), t.data["attempts"][0]["forked"]) for t in project.trials] == [
+        (True, True)
+    ] * 2
+
+
+def test_what_cannot_work_is_refused(project):
+    project.define("curve.py", {"x": [1, 2]}, raytune=project.options)
+    assert "no Ray cluster answers" in project.refused(
+        f"run op -Fo address=127.0.0.1:{free_port()}"
+    )
+    assert "did not accept this machine" in project.refused("run op", {"RAY_AUTH_TOKEN": "wrong"})
+    assert "the most on one are 2 CPUs and 2 GPUs" in project.refused("run op -Fo cpus-per-trial=3")
+    assert "on a cluster Ray does that" in project.refused("run op -Fo pin-cpus=yes")
+
+    project.write("../libraries/only_here.py", "")
+    project.write("curve.py", "import only_here")
+    message = project.refused("run op", {"PYTHONPATH": str(project.dir.parent / "libraries")})
+    assert "lacks the Python module only_here" in message
+
+    with (project.dir / "large.bin").open("wb") as file:
+        file.truncate(101 << 20)
+    project.define(
+        "curve.py", {"x": [1, 2]}, raytune=project.options, requires=[{"file": "large.bin"}]
+    )
+    assert "large.bin is over 100 MB, too large to send, and is missing" in project.refused(
+        "run op"
+    )
+    assert project.trials == []
+
+
+def test_a_scripts_own_tuner(project, cluster):
+    project.write(
+        "tuner.py",
+        f"""
+        import ray
+        from ray import tune
+        ray.init("{cluster.address}")
+        def train(config):
+            print("mine is", config["x"])
+            return {{"loss": config["x"]}}
+        tune.run(train, config={{"x": tune.grid_search([1, 2, 3])}}, metric="loss", mode="min")
+        """,
+    )
+    project.write("guild.yml", "op: {exec: python tuner.py}")
+    project.guild("run op")
+    assert [trial.output for trial in project.trials if trial.flags["x"] == 2] == ["mine is 2\n"]
+    assert project.best.values() == [1]
+
+
+def start_gated(project, count):
+    flags = {"x": [1, 2, 3], "steps": 4, "gate_at": 3, "save_every": 1, "grandchild": 1}
+    project.define("curve.py", flags, raytune=project.options | {"retries": -1})
+    search = project.start("run op")
+    wait_until(lambda: sum("at the gate" in trial.output for trial in project.trials) == count)
+    return search
+
+
+def assert_whole(project):
+    assert len(project.trials) == 3
+    for x, trial in project.by("x").items():
+        assert trial.scalars["loss"] == [(step, x + 1 / step) for step in (1, 2, 3, 4)]
+        assert trial.output.count("starting after step 0") == 1
+
+
+def test_killing_the_search_leaves_the_cluster_clean(project, cluster):
+    search = start_gated(project, 3)
+    project.processes_named("operations.search")[-1].kill()
+    project.finish(search, fails=True)
+    cluster.assert_nothing_of_ours_runs()
+    project.open_gate()
+    project.guild(f"run --restart {project.search.id}")
+    assert_whole(project)
+
+
+def test_a_lost_node_and_then_a_lost_head(project, cluster):
+    """It comes last, since it leaves no cluster."""
+    search = start_gated(project, 3)
+    cluster.kill(cluster.blind)
+    wait_until(lambda: [trial.status for trial in project.trials].count("pending") == 2)
+    project.open_gate()
+    assert project.finish(search).count("lost its Ray worker; trying again") == 2
+    assert_whole(project)
+
+    (project.gates / "gate").unlink()
+    earlier = project.search
+    search = project.start("run op")
+    wait_until(
+        lambda: project.search != earlier and [t for t in project.trials if "gate" in t.output]
+    )
+    cluster.kill(cluster.head)
+    console = project.finish(search, fails=True)
+    assert "is gone" in console
+    assert "Resume with" in console
+    project.open_gate()
+    project.guild(f"run --restart {project.search.id} -Fo address=null -Fo pass-env=null")
+    assert_whole(project)

@@ -1,0 +1,75 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guild_raytune.errors import UsageError
+from guild_raytune.guildapi.operation import decode_flag, encode_flag
+from guild_raytune.operations import batch_files
+
+KNOWN = ["lr", "name"]
+
+
+def read(data, suffix=".csv"):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trials" + suffix)
+        path.write_bytes(data)
+        return batch_files.read(path, KNOWN, decode_flag)
+
+
+@given(
+    st.lists(st.tuples(st.floats(1e-6, 1e3), st.sampled_from(["a", "b c", "é"])), min_size=1),
+    st.sampled_from([",", ";", "\t", ", "]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\n \r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from([str.lower, str.upper, str.title]),
+    st.booleans(),
+)
+def test_any_dialect_gives_the_same_trials(rows, delimiter, newline, encoding, case, comma):
+    point = "," if comma and delimiter == ";" else "."
+    lines = [
+        map(case, KNOWN),
+        ["", ""],
+        *([repr(lr).replace(".", point), name] for lr, name in rows),
+    ]
+    text = newline.join(delimiter.join(line) for line in lines)
+    assert read(text.encode(encoding)) == [{"lr": lr, "name": name} for lr, name in rows]
+
+
+@given(
+    st.binary(max_size=60) | st.text(',;"\nlr1 [{', max_size=30).map(str.encode),
+    st.sampled_from([".csv", ".json", ".yml"]),
+)
+def test_anything_gives_trials_or_a_message(data, suffix):
+    try:
+        assert all(set(row) <= set(KNOWN) for row in read(data, suffix))
+    except UsageError as error:
+        assert str(error).startswith(f"batch file trials{suffix}: ")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "holds no trials"),
+        (b"lr\n", "holds no trials"),
+        (b"0.1,a\n0.2,b\n", "The first row must name flags"),
+        (b"lrr\n1\n", "Did you mean 'lr'"),
+        (b"lr,LR\n1,2\n", "appears twice"),
+        (b"lr,name\n0,1,a\n", "line 2 has a value under no heading"),
+        (b"lr,name\n1\n", "line 2 has 1 of 2 values"),
+        (b"PK\3\4\0\0", "it is not text"),
+    ],
+)
+def test_refusals(data, message):
+    with pytest.raises(UsageError, match=message):
+        read(data)
+
+
+def test_saved_text_is_no_formula_and_reads_back(tmp_path):
+    trials = [{"lr": -1, "name": name} for name in ("=1+2", "@cmd", "-x", "+it's", "a,b")]
+    batch_files.write(tmp_path / "saved.csv", trials, encode_flag)
+    cells = [line.partition(",")[2] for line in (tmp_path / "saved.csv").read_text().splitlines()]
+    assert not [cell for cell in cells if cell.startswith(tuple("=+-@"))]
+    assert read((tmp_path / "saved.csv").read_bytes()) == trials

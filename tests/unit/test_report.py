@@ -1,0 +1,131 @@
+import csv
+import html
+import math
+import random
+import re
+import shutil
+
+import pytest
+from browser import Browser
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from records import add_trial, new_search
+
+from guild_raytune.errors import UsageError
+from guild_raytune.events import STDOUT, Output, Scalar, Scalars, State
+from guild_raytune.present import document, report
+
+HOSTILE = "<script>document.title='run'</script> | $\\x$ [a](b) ``` *c*"
+GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def varied_search(count):
+    search, rng = new_search(), random.Random(0)
+    for index in range(count):
+        flags = {
+            "lr": 10 ** rng.uniform(-4, 0),
+            "noise": rng.random(),
+            "kind": rng.choice(["a", HOSTILE]),
+        }
+        floor = 0.05 + (math.log10(flags["lr"]) + 2) ** 2
+        state = [State.COMPLETED, State.PRUNED, State.PRUNED][index % 3]
+        values = [floor + 1 / step for step in range(1, 10 if state == State.COMPLETED else 3)]
+        add_trial(search, flags, values, state, began=1000 + 5 * index)
+    search.infer_space()
+    return search
+
+
+def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
+    search = varied_search(30)
+    add_trial(search, {"lr": 1.0, "noise": 0, "kind": "a"}, [1, math.nan])
+    failed = add_trial(search, {"lr": 1.0, "noise": 0, "kind": "a"}, [], State.FAILED)
+    failed.apply(Output(b"ValueError: no good\nbye\n", STDOUT, 0))
+    report.write(search, tmp_path / "out", 2)
+    page, winner = (tmp_path / "out/README.md").read_text(), search.best.trials[0]
+    assert f"[{winner.run.short_id}](trials/{winner.run.id}/README.md) reached loss" in page
+    assert f"| ValueError: no good | 1 | {failed.run.short_id} |" in page
+    assert "ended with loss = nan" in page
+    assert "Pruning saved about" in page
+    assert len(re.findall(r"!\[.*\]\(plots/", page)) == 6
+    for target in re.findall(r"\]\(((?:plots|trials)/[^)]+)\)", page):
+        assert (tmp_path / "out" / target).exists()
+    assert next(iter(report.Findings(search, []).importance)) == "lr"
+
+
+@pytest.mark.parametrize("values", [[1], [], [math.nan], [0, -1e308]])
+def test_a_search_of_one_trial(home, tmp_path, values):
+    search = new_search()
+    add_trial(search, {"x": 1}, values)
+    report.write(search, tmp_path / "out", 3)
+    assert ("none won" in (tmp_path / "out/README.md").read_text()) == (search.best is None)
+
+
+def test_publishing_again_replaces_only_our_own_files(home, tmp_path):
+    search, out = new_search(), tmp_path / "out"
+    first, second = add_trial(search, {}, [2]), add_trial(search, {}, [3])
+    report.write(search, out, 2)
+    for path in (out / "notes.md", out / "trials" / first.run.id / "mine.txt"):
+        path.write_text("mine")
+    third = add_trial(search, {}, [1])
+    report.write(search, out, 1)
+    assert [path.name for path in (out / "trials" / first.run.id).iterdir()] == ["mine.txt"]
+    assert not (out / "trials" / second.run.id).exists()
+    assert (out / "trials" / third.run.id / "scalars.csv").exists()
+    assert (out / "notes.md").read_text() == "mine"
+
+
+def test_someone_elses_readme_is_not_overwritten(home, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(UsageError, match="is not from an earlier report"):
+        report.write(new_search(), tmp_path, 3)
+
+
+def test_no_secret_and_no_formula_is_published(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "k3y-in-the-env")
+    search = new_search()
+    trial = add_trial(
+        search, {"api_key": "k3y-in-a-flag", "db": "s://me:k3y@host", "tokenizer": "bert-base"}, [1]
+    )
+    trial.apply(Output(b"k3y-in-the-env and https://host/?token=k3y-in-a-url\n", STDOUT, 0))
+    trial.apply(Scalars([Scalar("=cmd()", -1, 0)]))
+    (trial.run.dir / ".env").write_text("k3y")
+    trial.run.path("manifest").write_text("s .env - .env\n")
+    report.write(search, out := tmp_path / "out", 1)
+    texts = [path for path in out.rglob("*") if path.is_file() and path.suffix != ".png"]
+    assert not [p for p in texts if "k3y" in re.sub(r'src="data:[^"]*"', "", p.read_text())]
+    assert "bert-base" in (out / "README.md").read_text()
+    rows = list(csv.DictReader((out / "trials" / trial.run.id / "scalars.csv").open()))
+    assert [(row["tag"], row["last_val"]) for row in rows if "cmd" in row["tag"]] == [
+        ("'=cmd()", "-1.0")
+    ]
+
+
+@given(
+    st.text("ab1 _*`|<>&[]()#!\\~-+.:$=", min_size=1)
+    .map(lambda text: " ".join(text.split()))
+    .filter(bool)
+)
+def test_any_text_stays_text_in_markdown(text):
+    blocks = [document.Paragraph([text]), document.Table(["h"], [[text]]), document.Code(text)]
+    rendered = GITHUB.render(document.as_markdown(blocks))
+    shown = re.findall(r"<(?:p|td|code [^>]*)>(.*?)\n?</(?:p|td|code)>", rendered, re.DOTALL)
+    assert [html.unescape(part) for part in shown] == [text] * 3
+
+
+@pytest.mark.skipif(not Browser.program, reason="it needs Chromium")
+def test_the_html_page_in_a_browser(home, tmp_path):
+    search = varied_search(12)
+    page = shutil.copy(report.write(search, tmp_path / "out", 1), tmp_path / "alone.html")
+    with Browser() as tab:
+        tab.goto(f"file://{page}")
+        assert tab.title() == f"Search {search.run.short_id}: train"
+        assert (
+            tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+        )
+        assert tab.evaluate("document.scripts.length") == 0
+        assert tab.evaluate("document.body.scrollWidth <= window.innerWidth")
+        assert "<script>document.title" in tab.inner_text("body")
+        tab.goto(f"file://{tmp_path}/out/index.html")
+        tab.click(f"text={search.best.trials[0].run.short_id}")
+        assert tab.title().startswith("Trial ")

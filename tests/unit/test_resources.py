@@ -1,0 +1,136 @@
+import math
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guild_raytune.errors import UsageError
+from guild_raytune.events import Allocation
+from guild_raytune.options import Options
+from guild_raytune.resources import cpus, environment, gpus, nodes
+from guild_raytune.resources.capacity import Capacity
+from guild_raytune.resources.placement import Ledger
+
+MASK = tuple(range(32))
+# Two NUMA nodes of eight cores, with CPUs n and n + 16 as siblings.
+MACHINE = [cpus.Cpu(cpu % 16 // 8, cpu % 16, cpu) for cpu in MASK]
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "env", "count", "source"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, {}, 32, "the affinity mask"),
+        ("0::/a/b", {"a/cpu.max": "250000 100000"}, {}, 2, "the cgroup quota"),
+        ("0::/", {"cpu.max": "50000 100000"}, {}, 1, "the cgroup quota"),
+        ("0::/a", {"a/cpuset.cpus.effective": "0-2,8"}, {}, 4, "the cgroup cpuset"),
+        (
+            "4:cpu,cpuacct:/docker/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "600000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            {},
+            6,
+            "the cgroup quota",
+        ),
+        (
+            "4:cpu:/",
+            {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1"},
+            {},
+            32,
+            "the affinity mask",
+        ),
+        ("3:cpuset:/j", {"cpuset/j/cpuset.cpus": "4-6"}, {}, 3, "the cgroup cpuset"),
+        ("", {}, {"SLURM_CPUS_PER_TASK": "7", "SLURM_CPUS_ON_NODE": "28"}, 7, "SLURM"),
+    ],
+)
+def test_detecting_cpus(tmp_path, groups, files, env, count, source):
+    for name, text in {"../../../proc/self/cgroup": groups, **files}.items():
+        path = (tmp_path / "sys/fs/cgroup" / name).resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+    limits = cpus.detect(env, MASK, tmp_path)
+    assert (limits.count, limits.source) == (count, source)
+
+
+@given(st.sets(st.integers(0, 300)))
+def test_cpu_lists_read_back(members):
+    assert cpus.parse_cpu_list(cpus.format_cpu_list(tuple(members))) == tuple(sorted(members))
+
+
+def test_detecting_gpus(tmp_path):
+    assert gpus.detect({"CUDA_VISIBLE_DEVICES": "3, GPU-ab,-1,0"}) == ("3", "GPU-ab")
+    assert gpus.detect({"CUDA_VISIBLE_DEVICES": ""}) == ()
+    program = tmp_path / "nvidia-smi"
+    program.write_text("#!/bin/sh\necho 'GPU 0: A'; echo '  MIG 1g'; echo 'GPU 1: B'")
+    program.chmod(0o755)
+    assert gpus.detect({"PATH": str(tmp_path)}) == ("0", "1")
+
+
+def test_gpu_order():
+    assert gpus.arrange(("4", "5", "6"), None, ("6", "4")) == ("6", "4", "5")
+    assert gpus.arrange(("GPU-a", "GPU-b"), None, ("1",)) == ("GPU-b", "GPU-a")
+    with pytest.raises(UsageError, match="the GPUs are: 0,1"):
+        gpus.arrange(("0", "1"), None, ("7",))
+
+
+requests = st.builds(
+    Allocation,
+    cpus=st.sampled_from([0.5, 1, 2, 3, 7]),
+    gpus=st.sampled_from([0, 0.1, 0.25, 0.33, 0.5, 0.7, 1, 2]),
+    workers=st.sampled_from([1, 1, 2, 4]),
+)
+
+
+@given(st.lists(requests | st.integers(0, 50), max_size=80), st.booleans())
+def test_nothing_is_ever_booked_twice_over(actions, pack):
+    ledger, held = Ledger(32, "abcd", pack, MACHINE), {}
+    for holder, action in enumerate(actions):
+        if isinstance(action, Allocation):
+            if booked := ledger.book(holder, action):
+                held[holder] = booked
+                assert len(booked.devices) == math.ceil(action.gpus) * action.workers
+                assert len(booked.cores) == math.ceil(action.total_cpus)
+        elif held:
+            ledger.release(key := list(held)[action % len(held)])
+            del held[key]
+        loads = Counter()
+        for each in held.values():
+            loads.update(dict.fromkeys(each.devices, min(each.gpus, 1)))
+        cores = [core for each in held.values() for core in each.cores]
+        assert max(loads.values(), default=0) <= 1 + 1e-9
+        assert len(cores) == len(set(cores))
+
+
+@given(st.sampled_from([0.1, 0.25, 0.33, 0.5]), st.integers(1, 8))
+def test_spread_keeps_devices_level(share, count):
+    ledger = Ledger(32, "abcd", pack=False)
+    used = Counter(ledger.book(n, Allocation(1, share)).devices for n in range(count))
+    assert len(used) == min(count, 4)
+    assert max(used.values()) - min(used.values()) <= 1
+
+
+@pytest.mark.parametrize("size", [2, 4, 8, 16])
+def test_pinned_trials_keep_siblings_and_numa_nodes_together(size):
+    ledger = Ledger(32, (), False, MACHINE)
+    for holder in range(32 // size):
+        chosen = [MACHINE[core] for core in ledger.book(holder, Allocation(size)).cores]
+        assert len({cpu.node for cpu in chosen}) == 1
+        assert len({cpu.core for cpu in chosen}) == size // 2
+
+
+def test_four_workers_with_a_gpu_and_seven_cpus_each():
+    capacity = Capacity(32, tuple("0123"), cpus.CpuLimits(MASK), tuple("0123"))
+    request = Allocation(7, 1, workers=4)
+    assert capacity.slots(request, Options()) == 1
+    env = environment.for_trial({}, capacity.ledger(Options()).book(0, request), False)
+    assert (env["CUDA_VISIBLE_DEVICES"], env["OMP_NUM_THREADS"]) == ("0,1,2,3", "7")
+
+
+def test_slots_on_a_cluster():
+    cluster = [{"CPU": 3}, {"CPU": 8, "GPU": 2}]
+    assert nodes.slots(Allocation(2), cluster, [], Options()) == 5
+    assert nodes.slots(Allocation(2), cluster, [], Options(num_cpus=6)) == 3
+    assert nodes.slots(Allocation(1, 0.33), cluster, [], Options()) == 6
+    assert nodes.slots(Allocation(2), cluster, [{"CPU": 4}], Options()) == 7
+    assert nodes.gpu_bundles(Allocation(1, 0.33), cluster) == [{"GPU": 1, "CPU": 3}] * 2
+    with pytest.raises(UsageError, match="on one node"):
+        nodes.check_fit(Allocation(9), cluster, Options())

@@ -1,0 +1,96 @@
+"""Reading the files of an experiment, as current and older releases of Ray write them."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guild_raytune.errors import UsageError
+from guild_raytune.events import Objective, State
+from guild_raytune.native import importer, recorder, results, stored
+
+HEADER = "loss,done,training_iteration,timestamp,pid,config/opt/lr\n"
+
+
+def result(step, loss, **more):
+    return json.dumps({"loss": loss, "training_iteration": step, "timestamp": 1000 + step} | more)
+
+
+def read(folder, status=None, **files):
+    for name, text in files.items():
+        (folder / name.replace("_", ".")).write_text(text)
+    return stored.read(folder, status)
+
+
+@given(st.lists(st.floats(allow_nan=False), max_size=5), st.integers(0, 400))
+def test_a_result_file_cut_anywhere_gives_its_whole_lines(tmp_path_factory, losses, cut):
+    text = "".join(result(step, loss) + "\n" for step, loss in enumerate(losses, 1))[:cut]
+    trial = read(tmp_path_factory.mktemp("trial"), result_json=text)
+    assert [row["loss"] for row in trial.results] == losses[: text.count("}")]
+
+
+def test_progress_csv_serves_only_when_it_is_all_there_is(tmp_path):
+    trial = read(tmp_path, progress_csv=HEADER + "0.5,False,1,1001,7,0.1\n0.2,Fal")
+    assert (trial.config, [results.metrics(r) for r in trial.results]) == (
+        {"opt.lr": 0.1},
+        [{"loss": 0.5}],
+    )
+    assert read(tmp_path, result_json=result(1, 9)).results[0]["loss"] == 9
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0.5,False,1,1001,7,0.1\n", "has no header"),
+        (HEADER + "0.5,0.9,False,1,1001,7,0.1\n", "row 2 .* does not fit"),
+        (HEADER + "0.5,False,1,1001,7,0.1\nFalse,0.5,2,1002,7,0.1\n", "row 3 .* does not fit"),
+    ],
+)
+def test_a_progress_csv_that_does_not_fit_is_refused(tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, progress_csv=text)
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"trial_data": [[json.dumps({"relative_logdir": "t", "status": "ERROR"}), "{}"]]},
+        {"checkpoints": [json.dumps({"logdir": "/old/place/t", "status": "ERROR"})]},
+        {"checkpoints": [{"logdir": "/old/place/t", "status": "ERROR"}]},
+    ],
+)
+def test_snapshots_of_several_releases(tmp_path, state):
+    text = json.dumps(state | {"runner_data": {"_metric": "acc"}})
+    (tmp_path / "experiment_state-2021.json").write_text(text)
+    assert stored.snapshot(tmp_path) == ("acc", {"t": "ERROR"})
+
+
+@pytest.mark.parametrize(
+    ("files", "status", "state"),
+    [
+        ({"result_json": result(5, 1, done=True)}, None, State.COMPLETED),
+        ({"result_json": result(2, 1, done=True)}, "TERMINATED", State.PRUNED),
+        ({"result_json": result(2, 1), "error_txt": "Boom"}, None, State.FAILED),
+        ({"result_json": result(5, 1), "error_txt": "Boom"}, "TERMINATED", State.COMPLETED),
+        ({"result_json": result(2, 1)}, "RUNNING", State.INTERRUPTED),
+        ({"params_json": "{}"}, None, State.INTERRUPTED),
+    ],
+)
+def test_states(tmp_path, files, status, state):
+    assert importer.state_of(read(tmp_path, status, **files), longest=5) == state
+
+
+def test_repeated_steps_leave_one_value_each_also_when_imported_again(home, tmp_path):
+    native = recorder.NativeRecorder(recorder.new_search("old", "import"), Objective("loss"))
+    lines = [result(1, 9), result(2, 8), result(3, -1, stale=1), result(2, 7), result(3, 6)]
+    (folder := tmp_path / "trial").mkdir()
+    for count in (3, 5):
+        trial = read(folder, result_json="\n".join(lines[:count]))
+        record = importer.record(native, "origin", trial, State.COMPLETED)
+    assert [(s.name, s.at, s.value) for s in record.history] == [
+        ("loss", 1, 9),
+        ("loss", 2, 7),
+        ("loss", 3, 6),
+    ]
+    assert len(list(native.search.trials)) == 1
