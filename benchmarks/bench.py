@@ -71,9 +71,8 @@ def race(repeats, names=CONTENDERS):
     ours = statistics.median(times["guild-raytune"])
     for name, found in times.items():
         median = statistics.median(found)
-        print(
-            f"{name:28}{median:6.1f} s  ({min(found):.1f} to {max(found):.1f})  ours is {ours / median:.2f} of it"
-        )
+        spread = f"{min(found):.1f} to {max(found):.1f}"
+        print(f"{name:28}{median:6.1f} s  ({spread})  ours takes {ours / median:.2f} of that")
 
 
 def sprint(repeats):
@@ -93,15 +92,14 @@ def overhead(_repeats):
             whole, (memory,) = timed(project, args, ["operations.search"])
             each = 1000 * span(project.trials) / count
             first, second = (timed(project, ["guild", "compare", "-t"])[0] for _ in range(2))
-            print(
-                f"{count} empty trials: {each:.0f} ms each, {1000 * whole / count:.0f} with start-up; "
-                f"the search holds {memory:.0f} MB; guild compare takes {first:.1f} s, then {second:.1f} s"
-            )
+            print(f"{count} empty trials: {each:.0f} ms each, and {whole:.0f} s in all")
+            print(f"  the search holds {memory:.0f} MB")
+            print(f"  guild compare takes {first:.1f} s, and then {second:.1f} s")
 
 
 FLOODS = {
-    "100,000 steps": "import guild_raytune\nfor n in range(100_000): guild_raytune.report({'loss': n})",
-    "1 GB of output": "import sys\nfor n in range(10_000): sys.stdout.write(('x' * 99 + '\\n') * 1000)",
+    "100,000 steps": "for n in range(100_000): guild_raytune.report({'loss': n})",
+    "1 GB of output": "for n in range(10_000): sys.stdout.write(('x' * 99 + '\\n') * 1000)",
 }
 
 
@@ -109,17 +107,17 @@ def floods(_repeats):
     for name, code in FLOODS.items():
         with fresh_project() as project:
             clock = "open('took', 'w').write(str(time.time() - began))"
-            project.write("flood.py", f"import time\nbegan = time.time()\n{code}\n{clock}")
+            project.write(
+                "flood.py", f"import guild_raytune, sys, time\nbegan = time.time()\n{code}\n{clock}"
+            )
             project.write("guild.yml", "op: {exec: python flood.py}")
             _, peaks = timed(
                 project, [*GUILD, "op", "-o", "raytune"], ["operations.search", "TrialActor"]
             )
             (trial,) = project.trials
             took = float((trial.dir / "took").read_text())
-            print(
-                f"{name}: the script takes {took:.1f} s, and is recorded after {span([trial]):.1f} s; "
-                f"the search holds {peaks[0]:.0f} MB, and the actor {peaks[1]:.0f} MB"
-            )
+            print(f"{name}: the script takes {took:.1f} s, and its run {span([trial]):.1f} s")
+            print(f"  the search holds {peaks[0]:.0f} MB, and the actor {peaks[1]:.0f} MB")
 
 
 def throughput(_repeats):
@@ -152,9 +150,7 @@ def throughput(_repeats):
     print(f"or {4000 / (many_steps - base):.0f} results a second when each comes alone")
 
 
-SPACE = (
-    "lr=loguniform[1e-5:1] alpha=loguniform[1e-6:10] hidden=[16,32,64,128] batch=[32,64,128,256]"
-)
+SPACE = "lr=loguniform[1e-5:1] alpha=loguniform[1e-6:10] hidden=[16,32,64] batch=[32,64,128,256]"
 METHODS = {
     "random": "-m 15",
     "asha": "-m 100 -Fo scheduler=asha",
@@ -164,9 +160,7 @@ BUDGETS = (100, 200, 400)
 
 
 def quality(repeats):
-    print(
-        f"Median best loss over {repeats + 2} seeds after {BUDGETS} epochs, and its range at the last"
-    )
+    print(f"Median best loss of {repeats + 2} seeds after {BUDGETS} epochs, and the last range")
     for name, options in METHODS.items():
         curves = []
         for seed in range(repeats + 2):

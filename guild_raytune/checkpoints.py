@@ -51,10 +51,15 @@ def folder_of(checkpoint: str) -> Path:
 
 
 def link_latest(run_dir: Path, checkpoint: str) -> None:
-    link = run_dir / FOLDER / ".link"
-    link.unlink(missing_ok=True)
-    link.symlink_to(folder_of(checkpoint).name)
-    link.replace(link.with_name(LATEST))
+    """With hard links, since Guild's `select` follows no symbolic one."""
+    latest, new, old = (run_dir / FOLDER / name for name in (LATEST, ".new", ".old"))
+    for leftover in (new, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    shutil.copytree(run_dir / folder_of(checkpoint), new, copy_function=_link)
+    if latest.exists():
+        latest.rename(old)
+    new.rename(latest)
+    shutil.rmtree(old, ignore_errors=True)
 
 
 def discard(run_dir: Path, checkpoint: str) -> None:

@@ -22,7 +22,9 @@ from guild import tfevent
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).parent.parent
 SCRIPTS = Path(__file__).parent / "scripts"
-PATIENCE = 240  # seconds; it only bounds a test that would otherwise hang
+PATIENCE = int(
+    os.environ.get("TEST_PATIENCE", 240)
+)  # seconds; it only bounds a test that would otherwise hang
 
 
 def wait_until(condition, what="the condition", seconds=PATIENCE):
@@ -148,7 +150,10 @@ class Project:
         )
 
     def finish(self, process, fails=False):
-        output = process.communicate(timeout=PATIENCE)[0]
+        try:
+            output = process.communicate(timeout=PATIENCE)[0]
+        except subprocess.TimeoutExpired as hang:
+            raise AssertionError(f"it hangs after:\n{(hang.output or b'').decode()}") from None
         assert fails is None or bool(process.returncode) == fails, output
         return output
 

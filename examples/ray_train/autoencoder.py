@@ -4,7 +4,6 @@ import os
 
 import numpy as np
 import pandas as pd
-import pytorch_lightning as pl
 import ray.train
 import torch
 from ray import tune
@@ -14,6 +13,11 @@ from ray.tune.integration.ray_train import TuneReportCallback
 from ray.tune.schedulers import ASHAScheduler
 from torch import nn
 from torch.utils.data import DataLoader
+
+try:  # Ray Train uses this package if it is installed
+    import lightning.pytorch as pl
+except ImportError:
+    import pytorch_lightning as pl
 
 samples = 4
 epochs = 4

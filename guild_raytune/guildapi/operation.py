@@ -11,7 +11,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from guild import batch_util, flag_util, guildfile, op_cmd, op_dep, op_util, run_util, util
+from guild import (
+    batch_util,
+    flag_util,
+    guildfile,
+    op_cmd,
+    op_dep,
+    op_util,
+    run_manifest,
+    run_util,
+    util,
+)
 from guild import op as guild_op
 from guild import publish as guild_publish
 from guild.commands import run_impl
@@ -200,6 +210,16 @@ def publish(run: Run, folder: Path) -> Path:
 
 def source_files(run: Run) -> list[str]:
     return list(run_util.sourcecode_files(run.as_guild))
+
+
+def dependency_files(run: Run) -> dict[str, Path]:
+    """What dependencies put into a run, each with where it came from."""
+    sources = (source for resource in run.get("deps", {}).values() for source in resource.values())
+    paths = (os.path.normpath(run.dir / path) for source in sources for path in source["paths"])
+    origins = {os.path.basename(path): Path(path) for path in paths}
+    with run_manifest.manifest_for_run(str(run.dir)) as manifest:
+        names = [entry[1] for entry in manifest if entry[0] == "d"]
+    return {n: origins.get(os.path.basename(n)) or (run.dir / n).resolve() for n in names}
 
 
 def encode_flag(value: Any) -> str:

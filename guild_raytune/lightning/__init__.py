@@ -1,1 +1,3 @@
 """Reports from any Lightning Trainer, and the trainer behind `raytune:train`."""
+
+DEFAULT_EPOCHS = 10

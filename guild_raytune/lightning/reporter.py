@@ -84,9 +84,9 @@ class Reporter:
         fresh = {n: value for n, value in logged.items() if self._reported.get(n) is not value}
         self._reported, metrics = logged, as_scalars(fresh)
         checkpoint = self._save(trainer, metrics) if saves else None
-        if trainer.is_global_zero:
-            # Beside TensorBoard's logger, the same steps as it writes.
-            beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
+        # Beside TensorBoard's logger we use its steps, and in a lone run leave it all to that.
+        beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
+        if trainer.is_global_zero and (client.current().in_search or not beside):
             at = max(0, trainer.global_step - 1) if beside else None
             client.current().report(Source.LIGHTNING, metrics, at, checkpoint, final)
         if not final:

@@ -9,8 +9,7 @@ from typing import Any
 from guild_raytune import factories
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Flags
-from guild_raytune.lightning import routing, workers
-from guild_raytune.operations.definitions import BUNDLED_EPOCHS
+from guild_raytune.lightning import DEFAULT_EPOCHS, routing, workers
 from guild_raytune.trial import client
 
 _BUNDLED = {
@@ -23,7 +22,7 @@ def train(flags: Flags) -> None:
     flags = dict(flags)
     package, classes = _classes(flags.pop("model", None), flags.pop("data", None))
     count = flags.pop("train-workers", 1)
-    settings = {"max_epochs": flags.pop("epochs", BUNDLED_EPOCHS), "logger": False}
+    settings = {"max_epochs": flags.pop("epochs", DEFAULT_EPOCHS), "logger": False}
     if (seed := flags.get("seed")) is not None:
         package.seed_everything(seed, workers=True, verbose=False)
         if not any(routing.takes(kind, "seed") for kind in classes.values()):

@@ -14,7 +14,7 @@ from guild_raytune.events import STDERR, Allocation, Started, State
 from guild_raytune.native import importer, stored
 from guild_raytune.native.recorder import NativeRecorder, origin
 from guild_raytune.rayapi import workers
-from guild_raytune.rayapi.experiment import Experiment
+from guild_raytune.rayapi.experiment import Experiment, last_error
 from guild_raytune.record.trial import TrialRecord
 
 _QUIET_SECONDS = 1.2  # Ray's log monitor may take this long to pass on a worker's last lines
@@ -81,7 +81,7 @@ class LiveExperiment:
         if trial.trial_id not in self._records:  # its actor never came up
             self.start(trial)
         self._take_output()
-        error = privacy.mask(str(trial.get_error() or "Tune gave no reason"), self._secrets)
+        error = privacy.mask(last_error(trial), self._secrets)
         self._recorder.output(self._records[trial.trial_id], error, STDERR)
         self._end(trial, State.WAITING if is_retried else State.FAILED, importer.last_line(error))
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from guild_raytune.lightning import DEFAULT_EPOCHS
 from guild_raytune.options import PLAIN_FLAGS, TABLE
 
 PACKAGE = "guild_raytune.operations"
@@ -14,7 +15,6 @@ BUNDLED_FLAGS = {
     "batch_size": (64, "Samples in a batch"),
     "seed": (0, "Random seed"),
 }
-BUNDLED_EPOCHS = 10
 BUNDLED_OPTIONS = {"scheduler": "asha"}
 
 _SEARCH = """\
@@ -47,7 +47,7 @@ def trainer_flags() -> dict[str, Any]:
         "data": _flag("A LightningDataModule, as module:Name", "string"),
         "trainable": _flag("In place of those, a Tune trainable as module:name", "string"),
         "data-dir": _flag("A folder that every trial reads, passed on as 'data_dir'", "path"),
-        "epochs": _flag(f"The Trainer's max_epochs (default is {BUNDLED_EPOCHS})", "int"),
+        "epochs": _flag(f"The Trainer's max_epochs (default is {DEFAULT_EPOCHS})", "int"),
         "train-workers": _flag("DDP processes in each trial (default is 1)", "int"),
     }
 

@@ -16,6 +16,9 @@ def main() -> int:
     assert entry
     supervision = Supervision(run, finally_=lambda: host.hide_trial_scalars(run))
     guild_run = host.GuildRun(run, supervision.scratch)
+    # Or else Lightning in the script's workers would report to this run, as it does in a lone one.
+    plugins = os.environ.get("GUILD_PLUGINS", "").split(",")
+    os.environ["GUILD_PLUGINS"] = ",".join(name for name in plugins if name != "raytune")
     entry.prepare()
     code = fork.exit_code_of(entry)
     fork.shut_down()

@@ -21,7 +21,7 @@ def useful_range(values: Any, best: float | None) -> tuple[float, float, bool]:
     finite = np.asarray(values)[np.isfinite(values)]
     first, middle, third = np.percentile(finite, [25, 50, 75], method="nearest")
     near = finite[np.abs(finite - middle) <= 100 * max(third - first, abs(middle))]
-    near = np.append(near, best) if best in finite else near
+    near = np.append(near, best) if best is not None and best in finite else near
     low, high = float(near.min()), float(near.max())
     return low, high, 0 < 10 * low < high
 

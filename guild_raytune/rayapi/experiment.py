@@ -36,6 +36,12 @@ class Experiment:
         self._controller.request_stop_trial(trial)
 
 
+def last_error(trial: Any) -> str:
+    """`Trial.get_error` reads a copy that Tune makes only later."""
+    text = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+    return "".join(text.rpartition("Failure # ")[1:]) or "Tune gave no reason"
+
+
 def _first_text(*values: Any) -> str | None:
     """Of several objectives, the first ranks the trials."""
     named = next((value for value in values if value), None)

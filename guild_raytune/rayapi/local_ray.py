@@ -51,7 +51,7 @@ def start(cpus: int, gpus: int, scratch: Path) -> None:
                 object_store_memory=_OBJECT_STORE,
                 include_dashboard=False,
                 log_to_driver=False,
-                logging_level=logging.ERROR,
+                logging_level=logging.CRITICAL,
                 _temp_dir=str(scratch),
             )
     except Exception as error:
@@ -79,7 +79,7 @@ def _skip_agents() -> None:
         if all(agent in given for agent in _AGENTS):
             for port in _AGENT_PORTS:
                 name = getattr(_raylet, f"{port}_PORT_NAME")
-                _raylet.persist_port(given["--session_dir"], given["--node_id"], name, -1)
+                vars(_raylet)["persist_port"](given["--session_dir"], given["--node_id"], name, -1)
             # The raylet would die with an agent that ended.
             idle = [f"{agent}=sh -c 'exec sleep 2147483647'" for agent in _AGENTS]
             command = [part for part in command if not part.startswith(_AGENTS)] + idle

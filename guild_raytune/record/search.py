@@ -156,6 +156,10 @@ class SearchRecord:
         for run in map(Run.with_id, self._ids()):
             if not run.exists:
                 shutil.rmtree(run.dir, ignore_errors=True)
+        if deleted := [trial for trial in self.trials if not trial.run.exists]:
+            for trial in deleted:
+                self.remove(trial)
+            self.rank_anew()
         for trial in self.trials:
             with contextlib.suppress(OSError):  # a full disk must not keep the others running
                 trial.abandon()

@@ -89,8 +89,8 @@ class TrialRecord:
 
     @property
     def was_stopped(self) -> bool:
-        """Whether someone ran `guild stop` on it."""
-        return bool(self._stand_in and self._stand_in.was_stopped)
+        """Whether someone ran `guild stop` on it, or deleted it."""
+        return bool(self._stand_in and self._stand_in.was_stopped) or not self.run.exists
 
     def value(self, rank_by: str) -> float | None:
         """What it is ranked by. None if it cannot be, since its last value is not finite."""
@@ -99,6 +99,8 @@ class TrialRecord:
         return self.data.best if rank_by == "best" else self.data.last
 
     def apply(self, event: Event) -> None:
+        if not self.run.exists:  # someone has deleted it
+            return
         match event:
             case Started():
                 self.start(event)
@@ -223,20 +225,26 @@ class TrialRecord:
             data.attempts[-1]["ended"] = when or time.time()
         data.state, data.message = state.value, message
         try:
-            if state != State.WAITING:
-                self.history.settle(self._began, len(data.attempts) > 1)
-                self.run.set("trial_steps", data.steps)
-                self.run.set("pruned", state == State.PRUNED)
-            if state == State.PRUNED:
-                self.run.retag(["pruned"])
-            self.save()
+            if self.run.exists:
+                self._write_ending(exit_code, when)
         finally:
-            self.show_status(exit_code, when)
             if self._stand_in:
                 self._stand_in.dismiss()
                 self._stand_in = None
 
-    def show_status(self, exit_code: int = 0, when: float | None = None) -> None:
+    def _write_ending(self, exit_code: int, when: float | None) -> None:
+        try:
+            if self.state != State.WAITING:
+                self.history.settle(self._began, len(self.data.attempts) > 1)
+                self.run.set("trial_steps", self.data.steps)
+                self.run.set("pruned", self.state == State.PRUNED)
+            if self.state == State.PRUNED:
+                self.run.retag(["pruned"])
+            self.save()
+        finally:
+            self._show_status(exit_code, when)
+
+    def _show_status(self, exit_code: int = 0, when: float | None = None) -> None:
         """Tells Guild, to which a negative exit status means terminated."""
         if self.state == State.WAITING:
             self.run.mark_pending()
@@ -253,7 +261,7 @@ class TrialRecord:
             written = [path.stat().st_mtime for path in self.run.path().iterdir()]
             self.end(State.INTERRUPTED, when=max(written))
         elif self.state != State.STAGED and self.run.get("exit_status") is None:
-            self.show_status()
+            self._show_status()
 
     @property
     def _began(self) -> float:

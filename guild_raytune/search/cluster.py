@@ -25,6 +25,7 @@ from guild_raytune.trial.job import Job
 from guild_raytune.trial.remote_node import RemoteNode
 
 _LOST_HEAD_SECONDS = 10
+_RESERVING_SECONDS = 10
 
 
 class Cluster:
@@ -67,22 +68,27 @@ class Cluster:
         if 0 < request.gpus < 1 and options.gpu_placement == "spread" and request.workers == 1:
             for bundle in nodes.gpu_bundles(request, self._all)[: int(self.totals.gpus)]:
                 self._groups[ray.util.placement_group([bundle])] = set()
+            ready = [group.ready() for group in self._groups]
+            ray.wait(ready, num_returns=len(ready), timeout=_RESERVING_SECONDS)
 
     def describe(self) -> dict[str, Any]:
         totals = {"cpus": self.totals.cpus, "gpus": self.totals.gpus}
         return totals | {"address": self._head, "nodes": len(self._all)}
 
     def book(self, holder: Hashable, request: Allocation, group: int | None) -> Booking | None:
-        placed = (
-            g for g in self._groups if ray.util.placement_group_table(g)["state"] == "CREATED"
-        )
-        if not (reserved := list(placed)):
-            gpus = (
-                request.gpus if request.workers == 1 else math.ceil(request.gpus) * request.workers
+        if not self._groups:
+            whole = math.ceil(request.gpus) * request.workers
+            return Booking(
+                request, request.total_cpus, whole if request.workers > 1 else request.gpus
             )
-            return Booking(request, request.total_cpus, gpus)
+        # Others may hold a GPU, or its node be lost. With none, a trial waits for the first.
+        reserved = [
+            g for g in self._groups if ray.util.placement_group_table(g)["state"] == "CREATED"
+        ]
         roomy = [
-            g for g in reserved if len(self._groups[g]) < nodes.fits(request, g.bundle_specs[0])
+            group
+            for group in reserved or list(self._groups)[:1]
+            if len(self._groups[group]) < nodes.fits(request, group.bundle_specs[0])
         ]
         if not (emptiest := min(roomy, key=lambda g: len(self._groups[g]), default=None)):
             return None
@@ -96,9 +102,7 @@ class Cluster:
     def deliver(self, job: Job, node_id: str) -> Any:
         if node_id not in self._actors:
             self._actors[node_id] = self._settle_on(node_id)
-        parcel = (
-            None if self._sees_home.get(node_id) else parcels.parcel(job, self._commands.operation)
-        )
+        parcel = None if self._sees_home.get(node_id) else parcels.parcel(job)
         return self._actors[node_id].accept.remote(self._portable(job), parcel)
 
     def _settle_on(self, node_id: str) -> Any:
@@ -158,7 +162,7 @@ def _connect(address: str) -> str:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            ray.init(head, log_to_driver=False, logging_level=logging.ERROR)
+            ray.init(head, log_to_driver=False, logging_level=logging.CRITICAL)
     except Exception as error:
         raise RayError(
             f"the cluster at {head} did not accept this machine: {error}\nIt must be one of its "

@@ -136,6 +136,6 @@ class Commands:
         )
 
     def finish(self, trial: TrialRecord) -> None:
-        if trial.data.source == Source.OUTPUT.name.lower():
+        if trial.data.source == Source.OUTPUT.name.lower() and trial.run.exists:
             name = trial.objective.name
             add_output_scalars(trial.run, name, objective_pattern(name))

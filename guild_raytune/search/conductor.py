@@ -1,5 +1,6 @@
 """The main loop: events go to the recorder and the scheduler, and verdicts back to the trials."""
 
+import contextlib
 import signal
 import time
 from collections.abc import Callable
@@ -227,7 +228,8 @@ class Conductor:
             assert trial.record
             if trial.record.was_stopped and trial.halt != Halt.STOP:
                 trial.halt = Halt.STOP
-                trial.record.run.mark_ended(-signal.SIGTERM.value)
+                with contextlib.suppress(FileNotFoundError):  # it was deleted
+                    trial.record.run.mark_ended(-signal.SIGTERM.value)
             elif options.trial_timeout and trial.record.seconds > options.trial_timeout:
                 trial.halt = trial.halt or Halt.TIMEOUT
         if options.time_budget and now - self._began > options.time_budget:

@@ -1,11 +1,10 @@
 """Packs a trial for a node that cannot see the Guild home."""
 
-import os
 from pathlib import Path
 
 from guild_raytune import checkpoints
 from guild_raytune.errors import UsageError
-from guild_raytune.guildapi.operation import Operation, source_files
+from guild_raytune.guildapi.operation import Operation, dependency_files, source_files
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.trial import shipping
 from guild_raytune.trial.job import Job
@@ -27,18 +26,15 @@ def source(operation: Operation) -> bytes:
     return shipping.pack(operation.proto.dir, source_files(operation.proto))
 
 
-def parcel(job: Job, operation: Operation) -> Parcel:
+def parcel(job: Job) -> Parcel:
     """The trial's attributes, its dependencies, and the checkpoint that it goes on from."""
     run, links = Run(job.run_dir), {}
     names = [str(run.path("attrs", name).relative_to(run.dir)) for name in _ATTRIBUTES]
-    origins = {path.name: path for path in operation.required_files()}
-    for resource in run.get("deps", {}).values():
-        for name in (name for resolved in resource.values() for name in resolved["paths"]):
-            path = run.dir / name
-            if not is_large(path):
-                names.append(name)
-            else:
-                links[name] = str(origins.get(path.name) or os.path.realpath(path))
+    for name, origin in dependency_files(run).items():
+        if is_large(run.dir / name):
+            links[name] = str(origin)
+        else:
+            names.append(name)
     if job.briefing.checkpoint:
         names.append(str(checkpoints.folder_of(job.briefing.checkpoint)))
     return Parcel(shipping.pack(run.dir, names), links)

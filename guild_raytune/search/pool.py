@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import ray
 
 from guild_raytune.errors import RayError, RayTuneError
-from guild_raytune.events import Ended, Event, Fault, Halt
+from guild_raytune.events import STDERR, Ended, Event, Fault, Halt, Output
 from guild_raytune.search.site import Booking, Site
 from guild_raytune.trial.actor import Location, TrialActor
 from guild_raytune.trial.job import Job
@@ -102,10 +102,8 @@ class Pool(Generic[Key]):
         actor = self._calls.pop(call)
         try:
             answer = ray.get(call)
-        except RayTuneError as error:  # a node cannot run any trial
-            raise getattr(error, "cause", error) from None
         except ray.exceptions.RayError as error:
-            return self._lose(actor, error)
+            return self._lose(actor, _root_cause(error))
         if isinstance(answer, Location):
             actor.location, self._failed_starts = answer, 0
             return None
@@ -117,17 +115,24 @@ class Pool(Generic[Key]):
         return key, answer
 
     def _lose(self, actor: _Actor, error: Exception) -> tuple[Key, list[Event]] | None:
+        if isinstance(error, RayTuneError):  # a node can run no trial of this search
+            raise RayError(str(error))
         self._site.check()
         self._dismiss(actor)
         if actor.location:
             self._site.forget(actor.location.node_id)
         if actor in self._busy:
-            broken = isinstance(error, ray.exceptions.RayTaskError) and not isinstance(
-                error.cause, ray.exceptions.RayError
-            )
-            ended = Ended(1, message=str(error)) if broken else Ended(1, fault=Fault.LOST)
-            return self._busy.pop(actor), [ended]
+            if not isinstance(error, ray.exceptions.RayError):
+                return self._busy.pop(actor), [Ended(1, message=f"could not run it: {error!r}")]
+            details = Output(f"[raytune] {error}\n".encode(), STDERR, time.time())
+            return self._busy.pop(actor), [details, Ended(1, fault=Fault.LOST)]
         self._failed_starts += 1
         if self._failed_starts >= _FAILED_STARTS:
             raise RayError(f"Ray cannot start a worker for the trials: {error}")
         return None
+
+
+def _root_cause(error: Exception) -> Exception:
+    while isinstance(error, ray.exceptions.RayTaskError):
+        error = error.cause
+    return error

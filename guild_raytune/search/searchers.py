@@ -15,7 +15,7 @@ from guild_raytune.events import Flags
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.space import Choice, Dimension, Normal, Range
 
-_REDRAWS = 50  # before a point that was tried is run again, as it must be in a small space
+_REDRAWS = 1000  # before a point that was tried is run again, as it must be in a small space
 
 
 class Proposer(Protocol):

@@ -1,7 +1,7 @@
-"""A real two-node Ray on loopback. Its worker node can see neither the project nor the Guild home."""
+"""A real two-node Ray on loopback. Its worker node cannot see the project or the Guild home."""
 
 import contextlib
-import shlex
+import json
 import socket
 import sys
 
@@ -13,15 +13,20 @@ pytestmark = pytest.mark.skipif(
     not can_unshare("--mount"), reason="hiding folders from a node needs a mount namespace"
 )
 
-# `ray start`, less the dashboard process, which would ask the cloud metadata addresses.
-RAY_START = """
-import sys
+# `ray start` joins no second node on loopback, so this starts one as Ray's own test clusters do.
+NODE = """
+import json, signal, sys
 from guild_raytune.rayapi import local_ray
 local_ray.stay_on_loopback()
 local_ray.skip_dashboard()
-from ray.scripts.scripts import main
-sys.argv = ["ray", "start", "--block", "--disable-usage-stats", *sys.argv[1:]]
-main()
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+settings = json.loads(sys.argv[1])
+shared = {"object_store_memory": 200 << 20, "resources": {"TPU": 0}, "include_dashboard": False}
+ports = {"dashboard_agent_listen_port": 0, "min_worker_port": 0, "max_worker_port": 0}
+node = Node(RayParams(**shared, **ports, **settings), head="gcs_address" not in settings)
+print("the node is up")
+signal.pause()
 """
 TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "c1u5ter" * 8}
 
@@ -40,15 +45,12 @@ class Cluster:
         self.hidden.mkdir()
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.head = self._start(f"--head --port {self.port} --include-dashboard false --num-cpus 1")
+        self.head = self._start(gcs_server_port=self.port, num_cpus=1, num_gpus=0)
 
-    def _start(self, arguments, prefix=()):
-        ports = "--dashboard-agent-listen-port 0 --min-worker-port 0 --max-worker-port 0"
-        shared = f"{ports} --object-store-memory 200000000 --resources '{{\"TPU\": 0}}'"
-        args = [*prefix, sys.executable, "-uc", RAY_START, *shlex.split(f"{shared} {arguments}")]
-        node = self.machine.spawn(args)
+    def _start(self, prefix=(), **settings):
+        node = self.machine.spawn([*prefix, sys.executable, "-uc", NODE, json.dumps(settings)])
         lines = []
-        while "--block" not in "".join(lines[-1:]):
+        while "the node is up" not in "".join(lines[-1:]):
             lines.append(node.stdout.readline())
             assert lines[-1], "".join(lines)
         return node
@@ -56,7 +58,7 @@ class Cluster:
     def add_blind_node(self):
         hide = f'mount -t tmpfs none {self.hidden} && exec "$@"'
         prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "-"]
-        return self._start(f"--address {self.address} --num-cpus 2 --num-gpus 2", prefix)
+        return self._start(prefix, gcs_address=self.address, num_cpus=2, num_gpus=2)
 
     def kill(self, node):
         parent = psutil.Process(node.pid)

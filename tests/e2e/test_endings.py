@@ -156,6 +156,17 @@ def test_extending_after_deleting_and_moving(project, tmp_path, searcher):
     assert all(t.get("pruned") for x, t in project.by("x").items() if x not in earlier and x < 7)
 
 
+def test_deleting_trials_while_the_search_runs(project):
+    search = start_gated(project)
+    for x in (1, 0):
+        shutil.rmtree(project.by("x")[x].dir)
+    wait_until(lambda: statuses(project).get(3) == "running")
+    project.open_gate()
+    project.finish(search)
+    assert statuses(project) == {2: "completed", 3: "completed"}
+    assert project.best.flags["x"] == 2
+
+
 def test_prev_trials(project):
     project.define("curve.py", {"x": [1, 2], "steps": 1}, raytune={})
     project.guild("run op")
@@ -190,7 +201,7 @@ def test_secrets_reach_trials_and_are_stored_nowhere(tmp_path):
         import hashlib, os
         names = ["WANDB_API_KEY", "DB_PASSWORD", "DATABASE", "LICENCE", "HF_TOKEN"]
         print(*(os.environ[name] for name in names))
-        print("digest", hashlib.md5(" ".join(os.environ[name] for name in names).encode()).hexdigest())
+        print(hashlib.md5(" ".join(os.environ[name] for name in names).encode()).hexdigest())
         print("loss: 1")
         """,
     )

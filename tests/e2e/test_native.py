@@ -1,6 +1,7 @@
 """Ray Tune code that people already have."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -42,7 +43,7 @@ class TestAScriptsOwnTuner:
             "opt.kind": "Adam",
             "frame": "DataFrame(3x2)",
             "rate": 0.5,
-            "thing": "JSONDecoder",
+            "thing": "Mine",
         }
 
     def test_a_retry_leaves_one_value_a_step_and_the_mask_is_kept(self, shared, console):
@@ -243,7 +244,9 @@ def test_trainables_as_commands(project):
 @pytest.mark.skipif(len(MASK) < 2, reason="it needs two CPUs")
 def test_the_ray_train_example(project):
     project.dir = REPOSITORY
-    command = "run ray-train:tune samples=2 epochs=2"
+    (command,) = re.findall(
+        "guild (run .*)", (REPOSITORY / "examples/ray_train/README.md").read_text()
+    )
     project.guild(
         command,
         {"OMP_PROC_BIND": "true"},

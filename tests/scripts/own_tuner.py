@@ -1,6 +1,5 @@
 """Two experiments, written as for Ray Tune alone."""
 
-import json
 import os
 import subprocess
 import tempfile
@@ -55,7 +54,7 @@ space = {
     "opt": {"x": tune.grid_search([1, 2, 3]), "kind": torch.optim.Adam},
     "frame": pd.DataFrame(np.zeros((3, 2))),
     "rate": np.float64(0.5),
-    "thing": json.JSONDecoder(),
+    "thing": Mine(),
 }
 tune.Tuner(
     function,

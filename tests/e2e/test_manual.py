@@ -1,0 +1,77 @@
+"""The commands of the README and of each example, as they are written there."""
+
+import re
+import shutil
+import socket
+import urllib.request
+
+import pytest
+from browser import Browser
+from harness import REPOSITORY, wait_until
+
+
+def commands(readme):
+    blocks = re.findall(r"```sh\n(.*?)```", readme.read_text(), re.DOTALL)
+    return [block for block in blocks if "guild " in block and "pip install" not in block]
+
+
+def run_as_written(project, readme):
+    shutil.copytree(REPOSITORY / "examples", project.dir / "examples")
+    shutil.copy(REPOSITORY / "guild.yml", project.dir)
+    output = project.finish(project.spawn(["bash", "-ec", "\n".join(commands(readme))]))
+    assert "WARNING" not in output
+    assert {run.status for run in project.runs} == {"completed"}
+    return output
+
+
+# The Ray Train example needs a network of its own, and runs in test_native.py.
+@pytest.mark.parametrize(
+    "name", sorted({path.name for path in (REPOSITORY / "examples").iterdir()} - {"ray_train"})
+)
+def test_an_example(project, name):
+    run_as_written(project, REPOSITORY / "examples" / name / "README.md")
+    objective = project.best.data["objective"].lstrip("-")
+    assert len({trial.values(objective)[0] for trial in project.trials}) > (name != "xgboost")
+
+
+class TestTheReadme:
+    @pytest.fixture(scope="class")
+    def project(self, shared):
+        run_as_written(shared, REPOSITORY / "README.md")
+        return shared
+
+    def test_its_commands_give_a_report(self, project):
+        assert "## Leaderboard" in (project.dir / "report/README.md").read_text()
+
+    def serve(self, project, command):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        project.start(f"{command} -Ft search-{project.search.short_id} -h 127.0.0.1 -p {port} -n")
+
+        def is_up():
+            try:
+                opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                return opener.open(f"http://127.0.0.1:{port}").url
+            except OSError:
+                return None
+
+        return wait_until(is_up, f"guild {command}")
+
+    @pytest.mark.skipif(not Browser.program, reason="it needs Chromium")
+    def test_tensorboard_shows_the_trials(self, project):
+        address, best = self.serve(project, "tensorboard"), project.best
+        with Browser() as tab:
+            tab.goto(f"{address}/#hparams")
+            table = tab.locator("tf-hparams-table-view")
+            table.get_by_text(best.short_id).wait_for()
+            assert table.get_by_text("val_loss").count()
+            assert table.get_by_text(f"{best.values('val_loss')[-1]:.5g}").count()
+
+    @pytest.mark.skipif(not Browser.program, reason="it needs Chromium")
+    def test_view_shows_the_trials(self, project):
+        address = self.serve(project, "view")
+        with Browser() as tab:
+            tab.goto(address)
+            tab.get_by_text(project.trials[-1].id).first.wait_for()
+            assert tab.get_by_text("val_loss").count()
