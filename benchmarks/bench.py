@@ -58,9 +58,10 @@ def timed(project, args, watched=()):
     return time.monotonic() - began, list(peaks.values())
 
 
-def race(repeats, names=CONTENDERS):
-    times = {name: [] for name in names}
-    for _ in range(repeats):
+def race(repeats):
+    """The first two take minutes and are far behind, so they run once."""
+    times = {name: [] for name in CONTENDERS}
+    for names in [list(CONTENDERS)] + [list(CONTENDERS)[2:]] * (repeats - 1):
         for name in names:
             with fresh_project() as project:
                 if (
@@ -73,11 +74,6 @@ def race(repeats, names=CONTENDERS):
         median = statistics.median(found)
         spread = f"{min(found):.1f} to {max(found):.1f}"
         print(f"{name:28}{median:6.1f} s  ({spread})  ours takes {ours / median:.2f} of that")
-
-
-def sprint(repeats):
-    """The race, with only the close contenders."""
-    race(repeats, list(CONTENDERS)[2:])
 
 
 def span(trials):
@@ -160,10 +156,10 @@ BUDGETS = (100, 200, 400)
 
 
 def quality(repeats):
-    print(f"Median best loss of {repeats + 2} seeds after {BUDGETS} epochs, and the last range")
+    print(f"Median best loss of {repeats} seeds after {BUDGETS} epochs, and the last range")
     for name, options in METHODS.items():
         curves = []
-        for seed in range(repeats + 2):
+        for seed in range(repeats):
             with fresh_project() as project:
                 project.guild(f"run quality.py {SPACE} -o raytune --random-seed {seed} {options}")
                 losses = [value for trial in project.trials for value in trial.values()]
@@ -173,12 +169,12 @@ def quality(repeats):
         print(f"{name:18}{medians}  ({min(columns[-1]):.4f} to {max(columns[-1]):.4f})")
 
 
-PARTS = {part.__name__: part for part in (race, overhead, floods, throughput, quality, sprint)}
+PARTS = {part.__name__: part for part in (race, overhead, floods, throughput, quality)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS)[:-1], help=", ".join(PARTS))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     sys.stdout.reconfigure(line_buffering=True)

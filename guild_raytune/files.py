@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+BRIEFING = "attempt.json"  # in a run's own folder, while a search runs an attempt of it
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts so
 
 
@@ -20,3 +21,9 @@ def write_whole(path: Path, text: str, aside: Path | None = None) -> None:
 def own_folder(run_dir: Path) -> Path:
     """Where a Guild run keeps the plugin's data."""
     return run_dir / ".guild" / "raytune"
+
+
+def can_write_in(folder: Path) -> bool:
+    """Or can make it."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -25,10 +25,10 @@ class RayTunePlugin(plugin.Plugin):
 
     def patch_env(self) -> None:
         """Runs in the process of a trial, or of a lone run of an operation that we tune."""
-        from guild_raytune.guildapi import op_main
+        from guild_raytune.guildapi import op_main, secrets
 
         op_main.use_real_main()
-        op_main.restore_secrets()
+        secrets.tend_lone_run()
 
 
 class RayTuneModel(model.Model):

@@ -128,7 +128,7 @@ def _keep(worker: int, order: int, clean_up: Callable[[int], None], seconds: flo
         os.kill(worker, signum)
         never, _ = os.pipe()
         code = wait_for(worker, never, seconds)
-        code = -signum if code is None else code
+        code = -signum if code is None or code > 0 else code
     try:
         kill_descendants()
         clean_up(code)

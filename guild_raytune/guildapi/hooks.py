@@ -15,6 +15,7 @@ from guild.commands import run_impl
 from guild_raytune.errors import RayTuneError
 from guild_raytune.events import Flags
 from guild_raytune.guildapi.launch import NAMES, Definition, Launch, is_search_operation
+from guild_raytune.guildapi.runs import refuse_unwritable_home
 from guild_raytune.options import option_name
 from guild_raytune.privacy import CREDENTIAL_FILES
 
@@ -33,6 +34,8 @@ class FrontEnd(Protocol):
 
 
 def install(front: FrontEnd) -> None:
+    if _is_our_optimizer_named():  # Guild is about to cache the script's flags there
+        _politely(refuse_unwritable_home)
     hooks = _Hooks(front)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
     _wrap(run_impl, "_op_init_op_flags", hooks.apply_flags)
@@ -46,12 +49,21 @@ def _wrap(module: Any, name: str, hook: Callable[..., Any]) -> None:
 
     @functools.wraps(guilds_own)
     def wrapper(*args: Any) -> Any:
-        try:
-            return hook(guilds_own, *args)
-        except RayTuneError as error:
-            cli.error(str(error))
+        return _politely(hook, guilds_own, *args)
 
     setattr(module, name, wrapper)
+
+
+def _politely(function: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return function(*args)
+    except RayTuneError as error:
+        cli.error(str(error))
+
+
+def _is_our_optimizer_named() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.params.get("optimizer") in NAMES)
 
 
 class _Hooks:
@@ -61,11 +73,9 @@ class _Hooks:
     def _is_ours(self, op: Any) -> bool:
         if not op._opdef:
             return False
-        context = click.get_current_context(silent=True)
-        optimizer = context and context.params.get("optimizer")
         definition = Definition(op._opdef)
         return (
-            optimizer in NAMES
+            _is_our_optimizer_named()
             or definition.block not in (None, False)
             or self._front.is_trainer(definition)
             or bool(op._run and NAMES[0] in op._run.get("plugins", []))

@@ -11,8 +11,9 @@ from guild.commands import run_impl
 
 from guild_raytune import privacy
 from guild_raytune.events import Flags
-from guild_raytune.guildapi.operation import PLAN, SECRETS
+from guild_raytune.guildapi.operation import PLAN
 from guild_raytune.guildapi.runs import Run
+from guild_raytune.guildapi.secrets import SECRETS
 
 NAMES = ("raytune", "ray-tune")
 

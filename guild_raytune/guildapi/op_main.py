@@ -79,13 +79,3 @@ def run_again(namespace: dict[str, Any]) -> None:
     use_real_main(namespace)
     script, *rest = args[args.index(MODULE) + 1 :]
     op_main._try_module(script, rest)
-
-
-def restore_secrets() -> None:
-    """A trial stores its operation without the secrets of `env:`, which a lone re-run needs."""
-    stored = Path(os.environ.get("RUN_DIR", ""), ".guild", "attrs", "op")
-    if stored.exists() and b"raytune-secrets" in stored.read_bytes():  # spares most runs the import
-        from guild_raytune.guildapi.operation import withheld_secrets
-        from guild_raytune.guildapi.runs import Run
-
-        os.environ.update(withheld_secrets(Run.current()))

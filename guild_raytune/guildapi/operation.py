@@ -3,7 +3,6 @@
 import copy
 import logging
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +13,6 @@ from typing import Any
 from guild import (
     batch_util,
     flag_util,
-    guildfile,
     op_cmd,
     op_dep,
     op_util,
@@ -26,15 +24,12 @@ from guild import op as guild_op
 from guild import publish as guild_publish
 from guild.commands import run_impl
 
-from guild_raytune import privacy
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Flags
-from guild_raytune.files import write_whole
+from guild_raytune.guildapi import secrets
 from guild_raytune.guildapi.runs import Run
 
-# Keys in the `flags-extra` of a stored operation, which --restart and --proto keep.
-PLAN = "raytune"
-SECRETS = "raytune-secrets"  # the names that were left out of `env:`
+PLAN = "raytune"  # in the `flags-extra` of a stored operation, which --restart and --proto keep
 
 _NOT_FOR_TRIALS = ("id", "initialized", "trials", "flags", "user_flags", "label", "cmd", "op")
 
@@ -44,7 +39,7 @@ class Operation:
         self.proto = proto
         self._config: dict[str, Any] = proto.get("op")
         self._command = op_cmd.for_data(self._config["op-cmd"])
-        self._command.cmd_env = self._command.cmd_env | withheld_secrets(proto)
+        self._command.cmd_env = self._command.cmd_env | secrets.withheld(proto)
         self._params = run_impl._op_cmd_resolve_params({}, self._config.get("python-requires"))
         self._user_flags = proto.get("user_flags", {})
         self._opspec = proto.as_guild.opref.to_opspec()
@@ -130,36 +125,6 @@ class Operation:
             for source in dependency.resdef.sources
             if source.parsed_uri.scheme == "file"
         ]
-
-    def mask_source(self) -> None:
-        """The copy of guild.yml would give away the secrets in `env:`."""
-        copied = self.source_dir / guildfile.NAME
-        if (secrets := withheld_secrets(self.proto)) and copied.exists():
-            text = copied.read_text(encoding="utf-8")
-            for name, value in secrets.items():
-                entry = rf"""({re.escape(name)}["']?:\s*)(["']?){re.escape(value)}\2"""
-                text = re.sub(entry, rf"\1'{privacy.MASK}'", text)
-            write_whole(copied, privacy.mask(text, privacy.secret_values(secrets)))
-
-
-def withheld_secrets(run: Run) -> dict[str, str]:
-    """The secrets of the operation's `env:`, read anew from its guild.yml or the environment."""
-    config = run.get("op", {})
-    if not (names := (config.get("flags-extra") or {}).get(SECRETS)):
-        return {}
-    opref = run.as_guild.opref
-    try:
-        models = guildfile.for_file(opref.pkg_name).models
-        defined = models[opref.model_name].get_operation(opref.op_name).env
-    except (OSError, KeyError, AttributeError, guildfile.GuildfileError, guildfile.NoModels):
-        defined = {}
-    known = os.environ | defined
-    if missing := [name for name in names if name not in known]:
-        raise UsageError(
-            f"the secret {missing[0]} is not stored with runs, and {opref.pkg_name} no longer "
-            "defines it. Set it in the environment."
-        )
-    return {name: str(known[name]) for name in names}
 
 
 def add_output_scalars(run: Run, name: str, pattern: str) -> None:

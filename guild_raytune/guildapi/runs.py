@@ -14,7 +14,7 @@ from guild import run as guild_run
 
 from guild_raytune import privacy
 from guild_raytune.errors import UsageError
-from guild_raytune.files import own_folder, write_whole
+from guild_raytune.files import can_write_in, own_folder, write_whole
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -161,6 +161,11 @@ class Run:
         if env := self.get("env"):
             self.set("env", privacy.public(env, list(declared)))
         self._remove("ENV")
+
+
+def refuse_unwritable_home() -> None:
+    if not can_write_in(folder := Path(var.runs_dir())):
+        raise UsageError(f"cannot write runs into {folder}. Make it writable, or set GUILD_HOME.")
 
 
 def foreign_opref(name: str) -> str:

@@ -2,14 +2,19 @@
 
 import contextlib
 import errno
+import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from guild_raytune.errors import RayTuneError
+from guild_raytune.errors import RayTuneError, UsageError
 from guild_raytune.processes import exit_with
 
+BAD_INPUT, FAULT = 1, os.EX_TEMPFAIL
+
+_exiting = threading.Lock()
 _REMEDIES = {
     errno.ENOSPC: "the disk is full. Free some space",
     errno.EDQUOT: "the disk quota is used up. Free some space",
@@ -20,20 +25,23 @@ _REMEDIES = {
 
 
 def run(main: Callable[[], int]) -> NoReturn:
-    code = 1
     try:
-        code = main()
-    except RayTuneError as error:
+        exit_with(main())
+    except Exception as error:
+        fail(error)
+
+
+def fail(error: Exception) -> NoReturn:
+    """Exits with `BAD_INPUT` if the user must change something, and otherwise with `FAULT`."""
+    _exiting.acquire()  # of two threads that see the same fault, one speaks
+    if isinstance(error, RayTuneError):
         complain(str(error))
-    except OSError as error:
-        if error.errno not in _REMEDIES:
-            traceback.print_exc()
-        else:
-            what = error.filename or "to the Guild home"
-            complain(f"cannot write {what}: {_REMEDIES[error.errno]}.")
-    except Exception:
-        traceback.print_exc()
-    exit_with(code)
+    elif isinstance(error, OSError) and error.errno in _REMEDIES:
+        complain(f"cannot write {error.filename or 'to the Guild home'}: {_REMEDIES[error.errno]}.")
+    else:
+        with contextlib.suppress(OSError):
+            traceback.print_exception(error)
+    exit_with(BAD_INPUT if isinstance(error, UsageError) else FAULT)
 
 
 def complain(message: str) -> None:

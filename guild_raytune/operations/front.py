@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import sys
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +13,7 @@ from guild_raytune.errors import UsageError
 from guild_raytune.events import Flags
 from guild_raytune.guildapi.launch import Definition, Launch
 from guild_raytune.guildapi.operation import decode_flag
+from guild_raytune.guildapi.runs import refuse_unwritable_home
 from guild_raytune.operations import batch_files, definitions
 from guild_raytune.options import FACTORY, PLAIN_FLAGS, option_name
 from guild_raytune.present import destination
@@ -71,6 +73,9 @@ class FrontEnd:
             _notice_tuner(launch, definition)
 
     def _prepare_search(self, launch: Launch) -> None:
+        if sys.platform != "linux":
+            raise UsageError(f"a search needs Linux, and this is {sys.platform}")
+        refuse_unwritable_home()
         stored = Plan(**launch.stored_plan) if launch.stored_plan else None
         base = stored or self._plan_of_definition(launch)
         given = base.given_options | launch.plain_options | launch.options
@@ -196,7 +201,7 @@ def _validation_loss(definition: Definition, model: Any) -> str:
 def _notice_tuner(launch: Launch, definition: Definition) -> None:
     """Has a script that builds its own Tuner started by `operations.tuner`, which records it."""
     entry = Entry.parse(launch.command)
-    if not entry or definition.block is False:
+    if not entry or definition.block is not None:
         return
     if definition.names_the_plugin or _imports_tune(entry.source(definition.project_dir)):
         python, *rest = launch.command

@@ -1,12 +1,15 @@
 """The program behind `-o raytune`. It imports Ray late, and torch never."""
 
 import signal
+import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from guild_raytune import processes
-from guild_raytune.errors import UsageError
+from guild_raytune.errors import RayError, UsageError
+from guild_raytune.guildapi import secrets
 from guild_raytune.guildapi.operation import make_importable, stored_plan, user_environment
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.operations import edge, preview
@@ -35,7 +38,7 @@ def main() -> int:
     plan = _settle(plan, run, Plan(**search.data.plan) if search.data.plan else None)
     console = Console(search, supervision.guild_pid)
     commands = Commands(plan, search, env)
-    commands.operation.mask_source()
+    secrets.mask_guildfile(run.proto, commands.operation.source_dir)
     commands.check()
     _record(plan, search)
     if run.get("stage_trials"):
@@ -102,6 +105,7 @@ def _conduct(
     _introduce(plan, search, commands, site, console)
     conductor.recall()
     site.connect()
+    threading.Thread(target=_watch, args=[site], daemon=True).start()
     search.run.set("resources", site.describe())
     signals = _pass_signals_to(conductor)
     try:
@@ -122,6 +126,16 @@ def _conduct(
     if not (search.best if plan.needs_objective else search.has_completed_trial):
         raise UsageError("no trial gave a result")
     return 0
+
+
+def _watch(site: Site) -> None:
+    """A call to a Ray that has died may never return, so another thread ends the search."""
+    try:
+        while True:
+            site.check()
+            time.sleep(0.5)
+    except RayError as error:
+        edge.fail(error)
 
 
 def _pass_signals_to(conductor: "Conductor") -> list[int]:

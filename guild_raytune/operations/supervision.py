@@ -12,6 +12,7 @@ import psutil
 from guild_raytune import processes
 from guild_raytune.errors import RayTuneError
 from guild_raytune.guildapi.runs import Run
+from guild_raytune.operations import edge
 from guild_raytune.record import lock
 from guild_raytune.record.search import SearchRecord
 
@@ -50,7 +51,7 @@ class Supervision:
         with contextlib.suppress(OSError, RayTuneError):
             if (code or not self._can_resume) and (search := SearchRecord.open(self._run)):
                 search.abandon()
-                if self._can_resume and (code < 0 or search.is_unfinished):
+                if self._can_resume and code != edge.BAD_INPUT:
                     print(f"Resume with: guild run --restart {self._run.short_id}", flush=True)
         with contextlib.suppress(OSError):
             self._finally()

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from guild_raytune.errors import UsageError
-from guild_raytune.guildapi.operation import make_importable, withheld_secrets
+from guild_raytune.guildapi import secrets
+from guild_raytune.guildapi.operation import make_importable
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.operations import edge
 from guild_raytune.trial import client
@@ -16,8 +17,7 @@ def main() -> None:
     flags = {name: value for name, value in run.get("flags", {}).items() if value is not None}
     make_importable(Path(run.dir, os.environ.get("GUILD_SOURCECODE", ".")))
     try:
-        if not client.current().in_search:
-            os.environ.update(withheld_secrets(run))
+        secrets.tend_lone_run()
         if "trainable" in flags:
             from guild_raytune.native.trainable import train
         else:

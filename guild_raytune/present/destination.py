@@ -8,16 +8,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from guild_raytune.errors import UsageError
-from guild_raytune.files import write_whole
+from guild_raytune.files import can_write_in, write_whole
 
 _MANIFEST = ".raytune-report.json"
 
 
 def check(folder: Path, names: Iterable[str] = ("README.md", "index.html")) -> None:
     """Raises if writing these files would overwrite another's."""
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise UsageError(f"cannot write the report into {nearest}. Name a writable folder.")
+    if not can_write_in(folder):
+        raise UsageError(f"cannot write the report into {folder}. Name a writable folder.")
     ours = _listed(folder)
     for name in names:
         if os.path.lexists(folder / name) and name not in ours:

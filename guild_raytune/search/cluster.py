@@ -35,24 +35,15 @@ class Cluster:
         self._plan, self._commands, options = plan, commands, plan.options
         self._passed = environment.passed(env, options.pass_env)
         self._head = _connect(options.address or "")
-        self._reached_at = time.monotonic()
         self._launchable = clusters.launchable_nodes()
         self.notices: list[str] = []
-        self._measure()
+        self.refresh()
         nodes.check_fit(plan.request, self._all + self._launchable, options)
         self._needs = self._list_needs()
         self._sees_home = preflight.inspect(self._nodes, self._needs)
         self._source = ray.put(parcels.source(commands.operation))
         self._actors: dict[str, Any] = {}
         self._groups: dict[Any, set[Hashable]] = {}
-
-    def _measure(self) -> None:
-        request, options = self._plan.request, self._plan.options
-        alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-        self._nodes = {name: has for name, has in alive.items() if nodes.fits(request, has)}
-        self._all = list(alive.values())
-        self.totals = nodes.totals(self._all, options)
-        self.slots = nodes.slots(request, self._all, self._launchable, options)
 
     def _list_needs(self) -> preflight.Needs:
         operation, survey = self._commands.operation, self._commands.survey
@@ -133,14 +124,20 @@ class Cluster:
             except ray.exceptions.RayError:
                 return
 
+    def refresh(self) -> None:
+        request, options = self._plan.request, self._plan.options
+        alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        self._nodes = {name: has for name, has in alive.items() if nodes.fits(request, has)}
+        self._all = list(alive.values())
+        self.totals = nodes.totals(self._all, options)
+        self.slots = nodes.slots(request, self._all, self._launchable, options)
+
     def check(self) -> None:
-        """Ray itself would wait a minute for a lost head, and then end this process."""
+        deadline = time.monotonic() + _LOST_HEAD_SECONDS
         while not _is_reachable(self._head):
-            if time.monotonic() - self._reached_at > _LOST_HEAD_SECONDS:
+            if time.monotonic() > deadline:
                 raise RayError(f"the cluster's head at {self._head} is gone. Start it again.")
             time.sleep(0.5)
-        self._reached_at = time.monotonic()
-        self._measure()
 
     def close(self) -> None:
         """Ray ends a driver's actors and frees its reservations when the driver is gone."""

@@ -117,6 +117,7 @@ class Conductor:
                 case Scalars(scalars):
                     for step, scalar in enumerate((s for s in scalars if s.step), steps + 1):
                         configuration.note(trial, step, scalar.value)
+                        trial.is_finishing = False  # a script may fit again
                 case Sourced(source):
                     self._commands.source = source
                     self._console.say_once(f"Reading {record.objective.name} from {source.value}")
@@ -236,8 +237,8 @@ class Conductor:
             self.is_out_of_time = True
             self.interrupt()
         if is_new_second:
-            self._is_room_possible |= bool(options.address)  # nodes come and go
-            self._site.check()
+            self._site.refresh()
+            self._is_room_possible |= bool(options.address)
             self._check_progress(now)
             every_second()
 

@@ -63,6 +63,9 @@ class ThisMachine:
     def forget(self, node_id: str) -> None:
         """The warm process restarts by itself."""
 
+    def refresh(self) -> None:
+        """This machine stays as it is."""
+
     def check(self) -> None:
         if not local_ray.is_alive():
             raise RayError(

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -113,7 +114,7 @@ class Plan:
 
         old, new = essence(earlier), essence(self)
         for name in old | new:
-            if repr(old.get(name)) != repr(new.get(name)):
+            if _canonical(old.get(name)) != _canonical(new.get(name)):
                 raise UsageError(
                     f"cannot resume with a changed search: {name} was {old.get(name)}, and is now "
                     f"{new.get(name)}. Start a new search; with -Fo prev-trials=operation its "
@@ -216,3 +217,8 @@ class Plan:
             o.resize_workers and o.resize_by,
             "resize-workers adds workers of cpus-per-trial and gpus-per-trial. Drop resize-by.",
         )
+
+
+def _canonical(value: Any) -> str:
+    """The same for a value that was stored as JSON and read back."""
+    return json.dumps(json.loads(json.dumps(value, default=str)), sort_keys=True)

@@ -39,7 +39,10 @@ class Site(Protocol):
     def forget(self, node_id: str) -> None:
         """Is told that an actor on that node was lost."""
 
+    def refresh(self) -> None:
+        """Counts the resources again, since nodes come and go."""
+
     def check(self) -> None:
-        """Raises if Ray is gone."""
+        """Raises if Ray is gone. It makes no call to Ray, and so cannot hang."""
 
     def close(self) -> None: ...

@@ -31,9 +31,8 @@ from guild_raytune.events import (
     Source,
     Started,
 )
-from guild_raytune.files import own_folder, write_whole
+from guild_raytune.files import BRIEFING, own_folder, write_whole
 from guild_raytune.trial import faults
-from guild_raytune.trial.client import BRIEFING
 from guild_raytune.trial.halting import Halting
 from guild_raytune.trial.job import Job
 from guild_raytune.trial.launcher import Child
@@ -226,8 +225,8 @@ class Attempt:
         metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
         scalars = [Scalar(name, value, when, message["at"]) for name, value in metrics]
         events = self._readings.add(Source[message["source"]], scalars)
-        if message["final"]:
-            self._is_finishing = True
+        self._is_finishing = message["final"]
+        if self._is_finishing:
             events.append(Finishing())
         if checkpoint and not self._readings.overran:
             if self._shipper:

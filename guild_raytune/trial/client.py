@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.events import Allocation, Scalar, Source
-from guild_raytune.files import own_folder
+from guild_raytune.files import BRIEFING, own_folder
 
 GO, STOP = b"g", b"s"
-BRIEFING = "attempt.json"
 MAX_STEPS = "GUILD_RAYTUNE_MAX_STEPS"  # in the lone re-run of a trainable
 
 

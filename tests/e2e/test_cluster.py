@@ -58,7 +58,10 @@ class Cluster:
     def add_blind_node(self):
         hide = f'mount -t tmpfs none {self.hidden} && exec "$@"'
         prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "-"]
-        return self._start(prefix, gcs_address=self.address, num_cpus=2, num_gpus=2)
+        # The nodes share a folder of logs, which the head's monitor reads already.
+        return self._start(
+            prefix, gcs_address=self.address, num_cpus=2, num_gpus=2, include_log_monitor=False
+        )
 
     def kill(self, node):
         parent = psutil.Process(node.pid)

@@ -258,6 +258,14 @@ def test_a_full_disk(project):
     project.assert_nothing_left()
 
 
+@pytest.mark.skipif(not can_unshare("--mount"), reason="it needs a read-only file system")
+def test_an_unwritable_guild_home(project):
+    project.write("train.py", "x = 1")
+    script = 'mount -t tmpfs -o ro none "$GUILD_HOME"; guild run -y train.py x=[1,2] -o raytune'
+    process = project.spawn(["unshare", "--map-root-user", "--mount", "sh", "-c", script])
+    assert project.finish(process, fails=True).startswith("guild: cannot write runs into")
+
+
 def test_a_ray_that_does_not_start(project):
     project.define("curve.py", {"x": [1, 2]}, raytune={})
     message = project.refused("run op", {"RAY_OVERRIDE_RESOURCES": "not json"})

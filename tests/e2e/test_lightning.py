@@ -154,25 +154,16 @@ def test_the_other_package_with_no_logger(project):
 
 
 @pytest.mark.skipif(not can_unshare("--net"), reason="DDP listens on every interface")
-class TestAScriptsOwnProcesses:
-    def search(self, project, flags):
-        project.add("lit.py", "flags.py")
-        command = f"run lit.py epochs=1 {flags} -o raytune --minimize val/loss"
-        project.guild(command, prefix=LOOPBACK_ONLY)
-
-    def check(self, run, x):
-        assert run.values("val/loss") == [x + 1]
-        assert f"rank 0 has x={x}" in run.output
-        assert f"rank 1 has x={x}" in run.output
-
-    def test_every_rank_has_the_flags(self, project):
-        self.search(project, "x=3 strategy=[ddp,ddp_spawn]")
-        for trial in project.trials:
-            self.check(trial, 3)
-        project.guild(f"run --proto {project.by('strategy')['ddp'].id}", prefix=LOOPBACK_ONLY)
-        self.check(project.runs[-1], 3)
-        project.assert_nothing_left()
-
-    def test_a_spawned_loader_has_the_flags(self, project):
-        self.search(project, "x=3 spawn_loader=yes")
-        assert project.trials[0].values("val/loss") == [4]
+def test_the_processes_that_a_script_starts_have_its_flags(project):
+    project.add("lit.py", "flags.py")
+    project.write("rows.csv", "strategy,spawn_loader\nddp,no\nddp_spawn,no\nauto,yes")
+    command = "run lit.py @rows.csv epochs=1 x=3 -o raytune --minimize val/loss"
+    project.guild(command, prefix=LOOPBACK_ONLY)
+    trials = project.by("strategy")
+    project.guild(f"run --proto {trials['ddp'].id}", prefix=LOOPBACK_ONLY)
+    alone = project.runs[-1]
+    assert [run.values("val/loss") for run in (*trials.values(), alone)] == [[4]] * 4
+    for run in (trials["ddp"], trials["ddp_spawn"], alone):
+        assert "rank 0 has x=3" in run.output
+        assert "rank 1 has x=3" in run.output
+    project.assert_nothing_left()
