@@ -13,25 +13,40 @@ import yaml
 from guild_raytune.errors import UsageError, did_you_mean
 from guild_raytune.events import Flags
 from guild_raytune.files import FORMULA_STARTS
+from guild_raytune.search.space import parse_dimension
 
 
 def read(
-    path: Path, known: Collection[str], decode: Callable[[str], Any], closed: bool = True
+    path: Path, known: Flags, decode: Callable[[str], Any], closed: bool = True
 ) -> list[Flags]:
-    """The rows, with the spelling of the `known` flags. If `closed`, other names are refused."""
+    """The rows, with the spelling of the `known` flags, which come with their defaults.
+
+    If `closed`, other names are refused.
+    """
     try:
         text = _text(path.read_bytes())
         if path.suffix.lower() in (".json", ".yml", ".yaml"):
             rows = _mappings(text, path.suffix.lower())
         elif path.suffix.lower() in ("", ".csv", ".tsv", ".txt"):
-            rows = _table(text, decode)
+            rows = _table(text, decode, lambda name: _flag(name, known, closed))
         else:
             raise ValueError(f"{path.suffix} files cannot be read. Save it as CSV, JSON or YAML")
         if not rows:
             raise ValueError("it holds no trials. Put flag names in one row and values below")
-        return [{_flag(name, known, closed): v for name, v in row.items()} for row in rows]
+        rows = [{_flag(name, known, closed): value for name, value in row.items()} for row in rows]
+        for number, row in enumerate(rows, 1):
+            for name, value in row.items():
+                if type(known.get(name)) in (int, float) and not _is_numeric(value):
+                    raise ValueError(f"{name} takes a number, but in trial {number} is '{value}'")
+        return rows
     except (OSError, ValueError, csv.Error, yaml.YAMLError) as problem:
         raise UsageError(f"batch file {path.name}: {str(problem).rstrip('.')}.") from None
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(part is not None and _is_numeric(part) for part in value)
+    return not isinstance(value, str) or parse_dimension("a cell", value) is not None
 
 
 def _text(data: bytes) -> str:
@@ -53,7 +68,7 @@ def _mappings(text: str, suffix: str) -> list[Flags]:
     return [{str(name): value for name, value in row.items()} for row in rows]
 
 
-def _table(text: str, decode: Callable[[str], Any]) -> list[Flags]:
+def _table(text: str, decode: Callable[[str], Any], spell: Callable[[str], str]) -> list[Flags]:
     lines = list(io.StringIO(text, newline=""))
     heading = next((line.strip("\r\n") for line in lines if line.strip(" ,;\t\r\n")), "")
     delimiter = max(",;\t", key=heading.count)
@@ -62,7 +77,7 @@ def _table(text: str, decode: Callable[[str], Any]) -> list[Flags]:
         lines = [line for line in lines if line.strip("\r\n") != heading]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     filled = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
-    names = next(filled, [])
+    names = [name and spell(name) for name in next(filled, [])]
     folded = [name.lower() for name in names if name]
     if twice := [name for name in names if name and folded.count(name.lower()) > 1]:
         raise ValueError(f"the column '{twice[0]}' appears twice. Remove one")
@@ -79,7 +94,9 @@ def _table(text: str, decode: Callable[[str], Any]) -> list[Flags]:
                 f"line {reader.line_num} has {len(cells)} of {len(names)} values. Add the rest; "
                 "an empty one means the flag's default"
             )
-        rows.append({n: decode(_with_point(c, delimiter)) for n, c in named.items() if c})
+        # To YAML, a spreadsheet's #N/A is a comment.
+        values = ((name, _with_point(cell, delimiter)) for name, cell in named.items() if cell)
+        rows.append({name: cell if cell[0] == "#" else decode(cell) for name, cell in values})
     return rows
 
 

@@ -203,17 +203,25 @@ class TrialRecord:
         self.data.checkpoints = [theirs | {"path": path, "inherited": self.history.count}]
         self.recount()
 
-    def change(self, flags: Flags, copied: Run | None = None) -> None:
+    @property
+    def trained_flags(self) -> Flags:
+        """Those that led to its checkpoint. A copy has not yet trained with its own."""
+        last = self.data.changes[-1] if self.data.changes else {}
+        is_fresh_copy = last.get("copied") and last["step"] == self.checkpoint_step
+        return last["inherited"] if is_fresh_copy else self.data.flags
+
+    def change(self, flags: Flags, copied: "TrialRecord | None" = None) -> None:
         """Records that a scheduler gave it other flags."""
         changed = {name: v for name, v in flags.items() if self.data.flags.get(name) != v}
-        change = {"step": self.data.steps, "flags": changed, "copied": copied and copied.id}
         before = {name: self.data.flags.get(name) for name in changed}
-        self.data.changes.append(change | {"before": before})
+        change = {"step": self.data.steps, "flags": changed, "before": before}
+        source = {"copied": copied.run.id, "inherited": copied.trained_flags} if copied else {}
+        self.data.changes.append(change | source)
         self.data.flags = flags
         self.save()
         self.run.set("flag_changes", self.data.changes)
         what = " ".join(f"{name}={value}" for name, value in changed.items()) or "the same flags"
-        whom = f" from a copy of {copied.short_id}" if copied else ""
+        whom = f" from a copy of {copied.run.short_id}" if copied else ""
         self.note(f"goes on at step {self.data.steps}{whom} with {what}")
 
     def end(

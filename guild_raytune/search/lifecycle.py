@@ -65,6 +65,8 @@ class Lifecycle:
         retries = self._plan.options.retries
         result = outcome.decide(ended, record.data.failures, retries, trial.was_alone)
         record.data.failures += result.is_failure
+        if result.state == State.COMPLETED and record.data.steps == record.checkpoint_step:
+            self._disown_untried_flags(record)
         self._commands.finish(record)
         record.end(result.state, ended.exit_code, result.message)
         if result.is_failure and result.state == State.WAITING:
@@ -75,13 +77,19 @@ class Lifecycle:
             record.note(result.message)
             self._console.say(f"{record.run.short_id} {result.message}; trying again{when}")
 
+    def _disown_untried_flags(self, record: TrialRecord) -> None:
+        """A copy of a trial at its last step has that one's result, and so must have its flags."""
+        if (flags := record.trained_flags) != record.data.flags:
+            record.change(flags)
+            self._commands.operation.set_flags(record.run, flags)
+
     def exploit(self, trial: Trial, source: Configuration | None, flags: Flags) -> None:
         """PBT's copy. A source that has done its last step leaves nothing to go on with."""
         record, configuration = trial.record, trial.configuration
         assert record
         if source and not source.trials[0].is_finishing and source.records[0].checkpoint:
             record.copy(source.records[0])
-            record.change(flags, source.records[0].run)
+            record.change(flags, source.records[0])
             self._commands.operation.set_flags(record.run, flags)
             configuration.flags, configuration.step, trial.unjudged = flags, record.data.steps, {}
             self._console.say(

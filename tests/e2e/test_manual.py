@@ -31,7 +31,8 @@ def run_as_written(project, readme):
 def test_an_example(project, name):
     run_as_written(project, REPOSITORY / "examples" / name / "README.md")
     objective = project.best.data["objective"].lstrip("-")
-    assert len({trial.values(objective)[0] for trial in project.trials}) > (name != "xgboost")
+    assert len(project.trials) > 1
+    assert project.best.values(objective)[-1] == project.best.data["last"]
 
 
 class TestTheReadme:
@@ -73,5 +74,6 @@ class TestTheReadme:
         address = self.serve(project, "view")
         with Browser() as tab:
             tab.goto(address)
-            tab.get_by_text(project.trials[-1].id).first.wait_for()
-            assert tab.get_by_text("val_loss").count()
+            tab.get_by_text("val_loss").first.wait_for(state="attached")
+            shown = tab.inner_text("body")
+            assert all(trial.get("label") in shown for trial in project.trials)

@@ -66,6 +66,16 @@ def test_hyperband_pauses_trials_within_their_runs(project):
         )
 
 
+def test_under_pbt_a_trial_ends_with_the_flags_that_gave_its_result(project):
+    flags = {"x": "uniform[0.0:9.0]", "steps": 4, "save_every": 1}
+    options = {"scheduler": "pbt", "perturb-every": 2, "max-concurrent": 1}
+    project.define("curve.py", flags, raytune=options)
+    assert " copies " in project.guild("run op -m 6 --random-seed 3")
+    for trial in project.trials:
+        assert [step for step, _ in trial.scalars["loss"]] == [1, 2, 3, 4]
+        assert trial.values("x_seen")[-1] == trial.flags["x"]
+
+
 def test_pbt_needs_checkpoints(project):
     project.define("curve.py", {"x": "uniform[0.0:1.0]", "steps": 9}, raytune={"scheduler": "pbt"})
     assert "so they must save checkpoints" in project.refused("run op -m 6")

@@ -9,7 +9,7 @@ from guild_raytune.errors import UsageError
 from guild_raytune.guildapi.operation import decode_flag, encode_flag
 from guild_raytune.operations import batch_files
 
-KNOWN = ["lr", "name"]
+KNOWN = {"lr": 0.1, "name": "plain"}
 
 
 def read(data, suffix=".csv"):
@@ -56,6 +56,8 @@ def test_anything_gives_trials_or_a_message(data, suffix):
         (b"lr\n", "holds no trials"),
         (b"0.1,a\n0.2,b\n", "The first row must name flags"),
         (b"lrr\n1\n", "Did you mean 'lr'"),
+        (b"My trials\nlr,name\n1,a\n", "The first row must name flags"),
+        (b"lr\n1\n#DIV/0!\n", "lr takes a number, but in trial 2 is '#DIV/0!'"),
         (b"lr,LR\n1,2\n", "appears twice"),
         (b"lr,name\n0,1,a\n", "line 2 has a value under no heading"),
         (b"lr,name\n1\n", "line 2 has 1 of 2 values"),
