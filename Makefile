@@ -12,8 +12,9 @@ SOURCES := $(shell find guild_raytune -type f -not -name '*.pyc')
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
 	cd .demo && export GUILD_HOME=$$PWD/home \
-	  && guild run raytune:train -y -Fo publish=report \
-	  && guild compare --table --min val/loss --limit 5 -Fo raytune:train -Ft search-$$(guild select -Fo raytune:train+raytune | cut -c1-8)
+	  && guild run raytune:train -y -m 8 --random-seed 1 -Fo publish=report \
+	  && search=$$(guild select -Fo raytune:train+raytune | cut -c1-8) \
+	  && guild compare --table --min val/loss -Ft search-$$search
 
 test: $(VENV)/.installed-dev
 	pytest $(ARGS)

@@ -5,7 +5,7 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from guild_raytune import processes
 from guild_raytune.errors import RayError, UsageError
@@ -14,14 +14,14 @@ from guild_raytune.guildapi.operation import make_importable, stored_plan, user_
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.operations import edge, preview
 from guild_raytune.operations.supervision import Supervision
-from guild_raytune.present import report, words
+from guild_raytune.present import report
 from guild_raytune.present.console import Console
 from guild_raytune.record.search import SearchData, SearchRecord
-from guild_raytune.resources.capacity import amount
 from guild_raytune.search import local
 from guild_raytune.search.commands import Commands
+from guild_raytune.search.introduction import introduce
 from guild_raytune.search.plan import Plan
-from guild_raytune.search.site import Site
+from guild_raytune.search.site import Booking, Site
 
 if TYPE_CHECKING:
     from guild_raytune.search.conductor import Conductor
@@ -36,7 +36,8 @@ def main() -> int:
     supervision = Supervision(run, plan.secrets, can_resume=True)
     search = SearchRecord.open(run) or SearchRecord(run, SearchData("command"))
     plan = _settle(plan, run, Plan(**search.data.plan) if search.data.plan else None)
-    console = Console(search, supervision.guild_pid)
+    is_quiet = run.get("run_params", {}).get("quiet")
+    console = Console(search, None if is_quiet else supervision.guild_pid)
     commands = Commands(plan, search, env)
     secrets.mask_guildfile(run.proto, commands.operation.source_dir)
     commands.check()
@@ -97,16 +98,11 @@ def _conduct(
     console: Console,
     supervision: Supervision,
 ) -> int:
-    from guild_raytune.search.conductor import Conductor
-
-    if ":" in plan.options.searcher + plan.options.scheduler:
-        make_importable(commands.operation.source_dir)
-    conductor = Conductor(plan, search, commands, site, console)
-    _introduce(plan, search, commands, site, console)
-    conductor.recall()
+    introduce(plan, search, commands, site, console)
     site.connect()
     threading.Thread(target=_watch, args=[site], daemon=True).start()
     search.run.set("resources", site.describe())
+    conductor = _conductor(plan, search, commands, site, console)
     signals = _pass_signals_to(conductor)
     try:
         conductor.run(lambda: supervision.reclaim(console.transcript))
@@ -126,6 +122,24 @@ def _conduct(
     if not (search.best if plan.needs_objective else search.has_completed_trial):
         raise UsageError("no trial gave a result")
     return 0
+
+
+def _conductor(
+    plan: Plan, search: SearchRecord, commands: Commands, site: Site, console: Console
+) -> "Conductor":
+    from guild_raytune.search.pool import Pool
+
+    pool: Pool[Any] = Pool(site)
+    if not plan.options.address:  # the actors start while Tune is imported
+        count = min(site.slots, console.total - console.done)
+        pool.hire_ahead(Booking(plan.request, plan.request.total_cpus), count)
+    from guild_raytune.search.conductor import Conductor
+
+    if ":" in plan.options.searcher + plan.options.scheduler:
+        make_importable(commands.operation.source_dir)
+    conductor = Conductor(plan, search, commands, pool, console)
+    conductor.recall()
+    return conductor
 
 
 def _watch(site: Site) -> None:
@@ -149,32 +163,6 @@ def _pass_signals_to(conductor: "Conductor") -> list[int]:
         signal.signal(signum, handle)
     return received
 
-
-def _introduce(
-    plan: Plan, search: SearchRecord, commands: Commands, site: Site, console: Console
-) -> None:
-    options, earlier = plan.options, list(search.trials)
-    configurations = max(plan.configurations, len({trial.data.position for trial in earlier}))
-    total = configurations * len(plan.members)
-    console.count_from(sum(trial.state.final for trial in earlier), total)
-    line = (
-        f"Search {search.run.short_id}: {amount(total, 'trial')}, {min(site.slots, total)} at a "
-        f"time on {amount(site.totals.cpus, 'CPU')} and {amount(site.totals.gpus, 'GPU')}"
-    )
-    methods = [name for name in (options.searcher, options.scheduler) if name not in _PLAIN]
-    line += f"; {words.goal(plan.objective)}" if plan.needs_objective else ""
-    console.say(line + (f" with {' and '.join(methods)}" if methods else ""))
-    for name, dimension in search.data.space.items():
-        console.say(f"  {name}: {words.printable(dimension['text'])}")
-    if earlier:
-        console.say(f"Resuming: {console.done} of them are done")
-    for notice in site.notices:
-        console.say(notice)
-    if commands.cold_because and commands.survey.preload and options.preload == "auto":
-        console.say(f"Each trial starts a new interpreter, since {commands.cold_because}")
-
-
-_PLAIN = ("random", "fifo")
 
 if __name__ == "__main__":
     edge.run(main)

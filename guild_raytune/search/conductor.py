@@ -27,7 +27,6 @@ from guild_raytune.search.lifecycle import Lifecycle
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.pool import Pool
 from guild_raytune.search.roster import Configuration, Trial
-from guild_raytune.search.site import Site
 
 _WIND_DOWN_SECONDS = 3.2
 _NEEDS_CHECKPOINTS = (
@@ -39,15 +38,20 @@ _NEEDS_CHECKPOINTS = (
 
 class Conductor:
     def __init__(
-        self, plan: Plan, search: SearchRecord, commands: Commands, site: Site, console: Console
+        self,
+        plan: Plan,
+        search: SearchRecord,
+        commands: Commands,
+        pool: Pool[Trial],
+        console: Console,
     ) -> None:
+        self._pool, site = pool, pool.site
         self._plan, self._search, self._site, self._console = plan, search, site, console
         self._commands, commands.holds = commands, schedulers.holds(plan)
         self._referee = schedulers.referee(plan, site.totals)
         self._proposer = searchers.proposer(plan, resume.earlier_flags(search))
         self._admission = Admission(plan, site, self._proposer, self._referee)
         self._lifecycle = Lifecycle(plan, search, commands, console)
-        self._pool = Pool[Trial](site)
         self._is_room_possible = True
         self._began = self._checked = self._moved = time.monotonic()
         self._give_up_at: float | None = None

@@ -29,7 +29,7 @@ class _Actor:
 
 class Pool(Generic[Key]):
     def __init__(self, site: Site) -> None:
-        self._site = site
+        self.site = site
         self._class: Any = ray.remote(TrialActor)
         self._queue: dict[Key, tuple[Booking, Job]] = {}
         self._free: list[_Actor] = []  # those that are starting too
@@ -40,6 +40,10 @@ class Pool(Generic[Key]):
     @property
     def is_stalled(self) -> bool:
         return bool(self._queue) and not self._busy
+
+    def hire_ahead(self, booking: Booking, count: int) -> None:
+        for _ in range(count):
+            self._hire(booking)
 
     def submit(self, key: Key, booking: Booking, job: Job) -> None:
         self._queue[key] = booking, job
@@ -66,15 +70,14 @@ class Pool(Generic[Key]):
     def _assign(self, seconds: float) -> None:
         spare = sorted(self._free, key=lambda actor: actor.location is None)
         for key, (booking, job) in list(self._queue.items()):
-            shape = booking.cpus, booking.gpus, booking.placement_group
-            if not (actor := next((a for a in spare if a.shape == shape), None)):
-                self._hire(booking, shape)
+            if not (actor := next((a for a in spare if a.shape == booking.shape), None)):
+                self._hire(booking)
                 continue
             spare.remove(actor)
             if actor.location:
                 devices = actor.location.devices or job.allocation.devices
                 placed = replace(job, allocation=replace(job.allocation, devices=devices))
-                delivered = self._site.deliver(placed, actor.location.node_id)
+                delivered = self.site.deliver(placed, actor.location.node_id)
                 self._calls[actor.handle.start.remote(delivered, seconds)] = actor
                 self._free.remove(actor)
                 self._busy[actor] = key
@@ -83,13 +86,14 @@ class Pool(Generic[Key]):
             if self._queue or time.monotonic() - actor.idle_since > _IDLE_SECONDS:
                 self._dismiss(actor)
 
-    def _hire(self, booking: Booking, shape: tuple[Any, ...]) -> None:
+    def _hire(self, booking: Booking) -> None:
         wishes: dict[str, Any] = {"num_cpus": booking.cpus, "num_gpus": booking.gpus}
         if booking.placement_group:
             strategies = ray.util.scheduling_strategies
             strategy = strategies.PlacementGroupSchedulingStrategy(booking.placement_group)
             wishes["scheduling_strategy"] = strategy
-        actor = _Actor(self._class.options(**wishes).remote(), shape, idle_since=time.monotonic())
+        handle = self._class.options(**wishes).remote()
+        actor = _Actor(handle, booking.shape, idle_since=time.monotonic())
         self._free.append(actor)
         self._calls[actor.handle.locate.remote()] = actor
 
@@ -117,10 +121,10 @@ class Pool(Generic[Key]):
     def _lose(self, actor: _Actor, error: Exception) -> tuple[Key, list[Event]] | None:
         if isinstance(error, RayTuneError):  # a node can run no trial of this search
             raise RayError(str(error))
-        self._site.check()
+        self.site.check()
         self._dismiss(actor)
         if actor.location:
-            self._site.forget(actor.location.node_id)
+            self.site.forget(actor.location.node_id)
         if actor in self._busy:
             if not isinstance(error, ray.exceptions.RayError):
                 return self._busy.pop(actor), [Ended(1, message=f"could not run it: {error!r}")]

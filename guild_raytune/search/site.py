@@ -11,10 +11,14 @@ from guild_raytune.trial.job import Job
 @dataclass(frozen=True)
 class Booking:
     allocation: Allocation
-    # What Ray is asked for. An actor is reused for any later booking with the same.
     cpus: float
     gpus: float = 0
     placement_group: Any = None
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """What Ray is asked for. An actor is reused for any later booking with the same."""
+        return self.cpus, self.gpus, self.placement_group
 
 
 class Site(Protocol):
