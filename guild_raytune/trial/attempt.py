@@ -45,6 +45,7 @@ from guild_raytune.trial.sources.printed import Printed
 from guild_raytune.trial.sources.tensorboard import TensorBoardFiles
 
 _SETTLE_SECONDS = 0.1
+_GATHER_SECONDS = 0.001  # waking for each write would cost a fast reporter more than the write
 
 
 class Attempt:
@@ -119,6 +120,7 @@ class Attempt:
             for key, _ in self._selector.select(_SETTLE_SECONDS):
                 key.data()
             self._attend()
+            time.sleep(_GATHER_SECONDS)
         self._channel.drain()
         for stream, screen in self._screens.items():
             while self._read(stream):

@@ -20,12 +20,14 @@ class Outbox:
     def put(self, *events: Event) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._size < _CAPACITY)
+            was_empty = not self._events
             for event in events:
                 self._events.append(event)
                 self._size += _size(event)
                 self._urgent |= isinstance(event, Ended) or self._size > _CAPACITY / 4
             self.count += len(events)
-            self._changed.notify_all()
+            if was_empty or self._urgent:
+                self._changed.notify_all()
 
     def hurry(self) -> None:
         with self._changed:

@@ -158,6 +158,7 @@ def test_a_request_that_can_never_fit(project):
     project.assert_nothing_left()
 
 
+@pytest.mark.slow
 def test_rays_own_pbt_example(project):
     example = Path(find_spec("ray").origin).parent / "tune/examples/pbt_example.py"
     project.write("guild.yml", f"op: {{exec: python {example} --smoke-test}}")
@@ -242,6 +243,7 @@ def test_trainables_as_commands(project):
 
 @pytest.mark.skipif(not can_unshare("--net"), reason="DDP listens on every interface")
 @pytest.mark.skipif(len(MASK) < 2, reason="it needs two CPUs")
+@pytest.mark.slow
 def test_the_ray_train_example(project):
     project.dir = REPOSITORY
     (command,) = re.findall(
