@@ -12,7 +12,7 @@ SOURCES := $(shell find guild_raytune -type f -not -name '*.pyc')
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
 	cd .demo && export GUILD_HOME=$$PWD/home \
-	  && guild run raytune:train -y -m 8 --random-seed 1 -Fo publish=report \
+	  && guild run raytune:train -y -m 8 -Fo publish=report \
 	  && search=$$(guild select -Fo raytune:train+raytune | cut -c1-8) \
 	  && guild compare --table --min val/loss -Ft search-$$search
 
