@@ -8,6 +8,7 @@ from typing import Any
 from guild_raytune.events import Flags
 
 _LONGEST_TEXT = 200
+_REPR = re.compile(r"<(?:class '(\S+)'|function (\S+) at 0x\w+|(\S+) object at 0x\w+)>")
 
 
 def as_scalars(metrics: Mapping[Any, Any]) -> dict[str, float]:
@@ -48,6 +49,8 @@ def _as_flag(value: Any) -> Any:
 
 
 def _describe(value: Any) -> str:
+    if isinstance(value, str) and (found := _REPR.fullmatch(value)):  # as Tune's files have it
+        return (found[1] or found[2] or found[3]).rpartition(".")[2]
     if isinstance(value, list | tuple):
         return "(" + ", ".join(str(_as_flag(item)) for item in value[:_LONGEST_TEXT]) + ")"
     if isinstance(getattr(value, "__name__", None), str):

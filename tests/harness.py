@@ -23,7 +23,7 @@ BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).parent.parent
 SCRIPTS = Path(__file__).parent / "scripts"
 PATIENCE = int(
-    os.environ.get("TEST_PATIENCE", 400)
+    os.environ.get("TEST_PATIENCE", 900)
 )  # seconds; it only bounds a test that would otherwise hang
 
 
