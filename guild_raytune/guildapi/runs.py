@@ -118,9 +118,6 @@ class Run:
         write_whole(self.path("LOCK"), str(pid))
         self._remove("attrs/exit_status", "attrs/stopped", "PENDING", "STAGED")
 
-    def is_marked_running(self, pid: int) -> bool:
-        return self.as_guild.pid == pid and self.status == "running"
-
     def mark_pending(self) -> None:
         self.path("PENDING").touch()
         self._remove("LOCK")
