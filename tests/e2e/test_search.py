@@ -216,5 +216,5 @@ def test_loading_the_plugin_imports_neither_ray_nor_torch():
 def test_other_operations_behave_as_before(project):
     project.write("guild.yml", "op: {exec: 'echo loss: ${x}', flags: {x: 1}}")
     project.guild("run op x=[1,2]")
-    assert [(run.values(), run.tags) for run in project.runs] == [([1], []), ([2], [])]
+    assert sorted((run.values(), run.tags) for run in project.runs) == [([1], []), ([2], [])]
     assert "unsupported flag 'y'" in project.refused("run op y=1")
