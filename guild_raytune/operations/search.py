@@ -127,14 +127,13 @@ def _conduct(
 def _conductor(
     plan: Plan, search: SearchRecord, commands: Commands, site: Site, console: Console
 ) -> "Conductor":
+    from guild_raytune.search.conductor import Conductor
     from guild_raytune.search.pool import Pool
 
     pool: Pool[Any] = Pool(site)
-    if not plan.options.address:  # the actors start while Tune is imported
+    if not plan.options.address:  # the actors start while the conductor imports Tune
         count = min(site.slots, console.total - console.done)
         pool.hire_ahead(Booking(plan.request, plan.request.total_cpus), count)
-    from guild_raytune.search.conductor import Conductor
-
     if ":" in plan.options.searcher + plan.options.scheduler:
         make_importable(commands.operation.source_dir)
     conductor = Conductor(plan, search, commands, pool, console)

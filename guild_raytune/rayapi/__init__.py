@@ -1,1 +1,1 @@
-"""Every use of Ray's private API. `tests/test_rayapi.py` fails clearly when Ray changes one."""
+"""Every use of Ray's private API. `tests/unit/test_rayapi.py` names one that Ray has changed."""

@@ -37,6 +37,9 @@ def make_private() -> None:
 def start(cpus: int, gpus: int, scratch: Path) -> None:
     import ray
 
+    from guild_raytune.rayapi import lean
+
+    os.environ["RAY_preload_python_modules"] = lean.__name__  # noqa: SIM112
     skip_dashboard()
     # A search needs no autoscaler, and its trials' output does not pass through Ray.
     _skip("start_monitor")

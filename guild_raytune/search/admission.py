@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from guild_raytune.rayapi.referee import Referee
 from guild_raytune.search.plan import Plan
+from guild_raytune.search.proposers import Proposer
 from guild_raytune.search.roster import Configuration, Trial
-from guild_raytune.search.searchers import Proposer
 from guild_raytune.search.site import Booking, Site
 
 _LOOKAHEAD = 5_000  # configurations that may queue for one `gpu-by` device while another is idle

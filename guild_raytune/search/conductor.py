@@ -20,7 +20,7 @@ from guild_raytune.present import words
 from guild_raytune.present.console import Console
 from guild_raytune.rayapi.referee import Verdict
 from guild_raytune.record.search import SearchRecord
-from guild_raytune.search import resume, schedulers, searchers
+from guild_raytune.search import judging, proposers, resume
 from guild_raytune.search.admission import Admission
 from guild_raytune.search.commands import Commands
 from guild_raytune.search.lifecycle import Lifecycle
@@ -47,9 +47,9 @@ class Conductor:
     ) -> None:
         self._pool, site = pool, pool.site
         self._plan, self._search, self._site, self._console = plan, search, site, console
-        self._commands, commands.holds = commands, schedulers.holds(plan)
-        self._referee = schedulers.referee(plan, site.totals)
-        self._proposer = searchers.proposer(plan, resume.earlier_flags(search))
+        self._commands, commands.holds = commands, judging.holds(plan)
+        self._referee = judging.referee(plan, site.totals)
+        self._proposer = proposers.proposer(plan, resume.earlier_flags(search))
         self._admission = Admission(plan, site, self._proposer, self._referee)
         self._lifecycle = Lifecycle(plan, search, commands, console)
         self._is_room_possible = True

@@ -16,6 +16,7 @@ from guild_raytune.search.space import Space, parse_dimension, sampled_positions
 DEFAULT_TRIALS = 20
 MAX_TRIALS = 100_000
 MAX_POPULATION = 1_000
+NO_CAP = 10**9  # steps, for the schedulers that want a limit
 PAUSING = ("pbt", "hyperband")
 
 

@@ -11,8 +11,8 @@ from guild_raytune.guildapi.runs import Run
 from guild_raytune.rayapi.referee import Referee
 from guild_raytune.record.search import SearchRecord
 from guild_raytune.search.plan import Plan
+from guild_raytune.search.proposers import Proposer
 from guild_raytune.search.roster import Configuration
-from guild_raytune.search.searchers import Proposer
 
 
 def earlier_flags(search: SearchRecord) -> dict[int, Flags]:
@@ -74,6 +74,6 @@ def previous_results(plan: Plan, search: SearchRecord) -> Iterator[tuple[Flags, 
             curve = scalars.values(run, plan.objective.name)
             if curve and math.isfinite(curve[-1]):
                 best = min(filter(math.isfinite, curve), key=plan.objective.loss)
-                points[repr(point)] = point
-                values[repr(point)].append(best if plan.options.rank_by == "best" else curve[-1])
+                points[key := plan.space.key(point)] = point
+                values[key].append(best if plan.options.rank_by == "best" else curve[-1])
     return ((points[key], statistics.mean(found)) for key, found in values.items())

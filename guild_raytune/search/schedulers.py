@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import math
 import random
 from collections.abc import Callable
 from typing import Any
@@ -12,35 +11,22 @@ from ray.tune.schedulers import resource_changing_scheduler as resizing
 
 from guild_raytune import factories
 from guild_raytune.events import Allocation, Flags
-from guild_raytune.rayapi.referee import AT_CHECKPOINT, LOSS, STEP, Referee
-from guild_raytune.search.plan import Plan
+from guild_raytune.rayapi.tune_referee import AT_CHECKPOINT, LOSS, STEP, TuneReferee
+from guild_raytune.search.plan import NO_CAP, Plan
 from guild_raytune.search.space import Choice
-from guild_raytune.trial.client import Holds
 
-_NO_CAP = 10**9  # ASHA ends every trial at its `max_t`
 _DEFAULT_HORIZON = 81
-_HOLD_SECONDS = 0.02  # steps that come faster than this are judged while the trial goes on
 
 
-def referee(plan: Plan, totals: Allocation) -> Referee:
+def referee(plan: Plan, totals: Allocation) -> TuneReferee:
     logging.getLogger("ray.tune").setLevel(logging.ERROR)
     scheduler = _base(plan)
     if plan.options.resize != "no":
         scheduler = resizing.ResourceChangingScheduler(scheduler, _distribution(plan))
-    return Referee(scheduler, plan.objective, plan.request, totals, plan.options.resize_workers)
+    return TuneReferee(scheduler, plan.objective, plan.request, totals, plan.options.resize_workers)
 
 
-def holds(plan: Plan) -> Holds:
-    options = plan.options
-    steps = [options.max_steps] if options.max_steps else []
-    if options.scheduler == "asha":
-        rungs = math.log(_NO_CAP / options.grace_period, options.reduction_factor)
-        factors = (options.reduction_factor**k for k in range(int(rungs) + 1))
-        steps += [math.ceil(options.grace_period * factor) for factor in factors]
-    return Holds(steps, None if options.scheduler in ("fifo", "asha") else _HOLD_SECONDS)
-
-
-def horizon(plan: Plan) -> int:
+def _horizon(plan: Plan) -> int:
     """The most steps that HyperBand plans for. It ends no trial there."""
     epochs = [plan.flags.get(name) for name in ("epochs", "max_epochs", "trainer.max_epochs")]
     return plan.options.max_steps or next((n for n in epochs if type(n) is int), _DEFAULT_HORIZON)
@@ -54,19 +40,19 @@ def _base(plan: Plan) -> Any:
         case "asha":
             return schedulers.ASHAScheduler(
                 **clock,
-                max_t=_NO_CAP,
+                max_t=NO_CAP,
                 grace_period=options.grace_period,
                 reduction_factor=options.reduction_factor,
             )
         case "median":
             # With a finite time slice it pauses trials, and so would need checkpoints.
             return schedulers.MedianStoppingRule(
-                **clock, grace_period=options.grace_period, min_time_slice=_NO_CAP
+                **clock, grace_period=options.grace_period, min_time_slice=NO_CAP
             )
         case "hyperband":
             return schedulers.HyperBandScheduler(
                 **clock,
-                max_t=max(1, horizon(plan)),
+                max_t=max(1, _horizon(plan)),
                 reduction_factor=options.reduction_factor,
                 stop_last_trials=False,
             )

@@ -1,10 +1,10 @@
-"""Where configurations come from: the grid, random draws, or one of Tune's searchers."""
+"""Asks one of Tune's searchers for configurations."""
 
 import itertools
 import logging
 import warnings
-from collections.abc import Collection, Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator
+from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
@@ -18,39 +18,7 @@ from guild_raytune.search.space import Choice, Dimension, Normal, Range
 _REDRAWS = 1000  # before a point that was tried is run again, as it must be in a small space
 
 
-class Proposer(Protocol):
-    is_exhausted: bool
-
-    def propose(self) -> tuple[int, Flags] | None:
-        """The next configuration and its position; None if there is none, or none yet."""
-
-    def learn(self, position: int | None, flags: Flags, value: float | None) -> None:
-        """Takes a result. It may be that of a configuration which was not proposed here."""
-
-
-def proposer(plan: Plan, earlier: dict[int, Flags]) -> Proposer:
-    """`earlier` holds the configurations that the search has already."""
-    if plan.options.searcher == "random":
-        return _Listed(plan, earlier)
-    return _Adaptive(plan, earlier)
-
-
-class _Listed:
-    def __init__(self, plan: Plan, taken: Collection[int]) -> None:
-        fresh = (point for point in plan.points() if point[0] not in taken)
-        self._points = itertools.islice(fresh, max(0, plan.configurations - len(taken)))
-        self.is_exhausted = False
-
-    def propose(self) -> tuple[int, Flags] | None:
-        point = next(self._points, None)
-        self.is_exhausted = point is None
-        return point
-
-    def learn(self, position: int | None, flags: Flags, value: float | None) -> None:
-        return
-
-
-class _Adaptive:
+class Adaptive:
     def __init__(self, plan: Plan, earlier: dict[int, Flags]) -> None:
         self._plan, self._space = plan, plan.space
         # A searcher splits names at dots and slashes, so it knows flags by their position.
@@ -64,16 +32,12 @@ class _Adaptive:
         free = (position for position in itertools.count() if position not in earlier)
         self._positions = list(itertools.islice(free, max(0, plan.configurations - len(earlier))))
         self._positions.reverse()
-        self._tried = {self._point(flags) for flags in earlier.values()}
+        self._tried = {self._space.key(flags) for flags in earlier.values()}
         self._open: dict[int, str] = {}
         self._names: Iterator[str] = map(str, itertools.count())
-        self.is_exhausted = not self._positions
-
-    def _point(self, flags: Flags) -> str:
-        return repr([flags.get(name) for name in self._keys])
 
     def propose(self) -> tuple[int, Flags] | None:
-        if self.is_exhausted:
+        if not self._positions:
             return None
         position = self._positions[-1]
         if position == 0 and self._space.firsts:
@@ -82,25 +46,26 @@ class _Adaptive:
             flags = self._suggest(position)
         if flags is None:
             return None
-        self._tried.add(self._point(flags))
+        self._tried.add(self._space.key(flags))
         self._positions.pop()
-        self.is_exhausted = not self._positions
         return position, self._space.constants | flags
 
     def _suggest(self, position: int) -> Flags | None:
         name = next(self._names)
         config = self._searcher.suggest(name)
-        if config is None or config == Searcher.FINISHED:
-            self.is_exhausted = config is not None
+        if config == Searcher.FINISHED:
+            self._positions.clear()
+            return None
+        if config is None:
             return None
         drawn = self._space.sample(self._plan.seed, position)
         if self._has_own_space:
             self._open[position] = name
             return drawn | config
         flags = {n: _decode(d, config[self._keys[n]]) for n, d in self._space.dimensions.items()}
-        if self._point(flags) in self._tried:
+        if self._space.key(flags) in self._tried:
             draws = (self._space.sample(self._plan.seed + n, position) for n in range(_REDRAWS))
-            if untried := next((d for d in draws if self._point(d) not in self._tried), None):
+            if untried := next((d for d in draws if self._space.key(d) not in self._tried), None):
                 self._searcher.on_trial_complete(name, error=True)
                 return untried
         self._open[position] = name
@@ -111,7 +76,7 @@ class _Adaptive:
             result = None if value is None else {self._plan.objective.name: value}
             self._searcher.on_trial_complete(self._open.pop(position), result, error=value is None)
         elif value is not None and (point := self._space.point_of(flags)):
-            self._tried.add(self._point(flags))
+            self._tried.add(self._space.key(flags))
             dimensions = self._space.dimensions
             encoded = {self._keys[n]: _encode(dimensions[n], v) for n, v in point.items()}
             try:

@@ -245,6 +245,10 @@ class Space:
         point = {name: dimension.sample(rng) for name, dimension in self.dimensions.items()}
         return point | self.firsts if position == 0 else point
 
+    def key(self, flags: Flags) -> str:
+        """The same for two configurations that are at the same point."""
+        return repr([flags.get(name) for name in self.dimensions])
+
     def point_of(self, flags: Flags) -> Flags | None:
         """A run's values for the dimensions, or None if it lies outside this space."""
         inside = all(name in flags and flags[name] in dim for name, dim in self.dimensions.items())

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
@@ -17,11 +18,19 @@ from guild_raytune.processes import exit_with
 from guild_raytune.trial.entry import Entry
 
 _OWN_VARIABLES = ("RUN_DIR", "RUN_ID", "FLAG_", "MASTER_PORT")
+_FILE = io.IOBase.__mro__[1]  # not abstract, and so far quicker to test for
 
 
 def shared_part(env: Mapping[str, str]) -> dict[str, str]:
     """The variables that a library might have read when the warm process imported it."""
     return {name: value for name, value in env.items() if not name.startswith(_OWN_VARIABLES)}
+
+
+def freeze() -> None:
+    """For the warm process. What it holds now, no fork need collect or finalize."""
+    gc.freeze()
+    for finalizer in list(vars(weakref.finalize)["_registry"]):
+        finalizer.atexit = False
 
 
 def is_shadowed(entry: Entry, run_dir: Path) -> bool:
@@ -83,7 +92,7 @@ def shut_down() -> None:
     vars(threading)["_shutdown"]()
     atexit._run_exitfuncs()
     # The libraries' own objects are frozen, so these are the script's.
-    files = [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
+    files = [item for item in gc.get_objects() if issubclass(type(item), _FILE)]
     vars(sys.modules["__main__"]).clear()
     gc.collect()
     wrappers_first = sorted(files, key=_depth)

@@ -72,4 +72,4 @@ class Readings:
             self.overran = True
             return []
         self.steps += 1
-        return [scalar._replace(step=True)]
+        return [Scalar(*scalar[:-1], step=True)]

@@ -6,7 +6,8 @@ import re
 MAX_LINE = 1 << 20  # characters; a longer line is broken
 
 _HELD_ROWS = 24  # nested progress bars reach no further up
-_CONTROL = re.compile(r"(\n|\r|\x08+|\x1b\[\??[\d;]*[A-HJKfhlsu])")
+_ESCAPE = re.compile(r"\x1b\[\??[\d;]*[A-HJKfhlsu]")  # colours are none of these
+_CONTROL = re.compile(rf"(\n|\r|\x08+|{_ESCAPE.pattern})")
 
 
 class Screen:
@@ -22,19 +23,30 @@ class Screen:
 
     def write(self, data: bytes) -> str:
         """The lines that are now final, each with its newline."""
-        text = (self._unfinished + self._decoder.decode(data)).replace("\r\n", "\n")
+        text = self._unfinished + self._decoder.decode(data)
+        text = text.replace("\r\n", "\n") if "\r" in text else text
         cut = re.search(r"\x1b(\[\??[\d;]*)?\Z", text[-16:])
         self._unfinished = cut[0] if cut else ""
         text = text.removesuffix(self._unfinished)
-        done = []
-        if self._redrawn or any(control in text for control in "\r\x08\x1b"):
-            done = [self._apply(part) for part in _CONTROL.split(text) if part]
-        else:
-            lines, newline, self._rows[0] = (self._rows[0] + text).rpartition("\n")
-            done = [lines, newline]
+        moves = "\r" in text or "\x08" in text or ("\x1b" in text and _ESCAPE.search(text))
+        done = self._draw(text) if moves else self._append(text)
         if len(self._rows[self._cursor]) > MAX_LINE:
             done.append(self._apply("\n") + self.settle())
         return "".join(done)
+
+    def _draw(self, text: str) -> list[str]:
+        return [self._apply(part) for part in _CONTROL.split(text) if part]
+
+    def _append(self, text: str) -> list[str]:
+        """For text that only goes forward. Enough lines of it leave any bar behind."""
+        done = []
+        if self._redrawn:
+            *_, rest = lines = text.split("\n", _HELD_ROWS + 1)
+            if len(lines) <= _HELD_ROWS + 1:
+                return self._draw(text)
+            done, text = [*self._draw(text.removesuffix(rest)), self.settle()], rest
+        whole, newline, self._rows[0] = (self._rows[0] + text).rpartition("\n")
+        return [*done, whole, newline]
 
     def _apply(self, part: str) -> str:
         row = self._rows[self._cursor]

@@ -14,10 +14,12 @@ PRELOADED = frozenset(
     tensorboardX torch torchmetrics torchvision tqdm xgboost""".split()
 )
 # What a library imports only once it is used, and so again in every fork.
+_FOR_TORCH = ("torch._dynamo", "torch.profiler._cupti_monitor", "torch.utils.serialization.config")
+_FOR_LIGHTNING = (*_FOR_TORCH, "torch.utils.tensorboard", "guild_raytune.lightning.attach")
 _COMPANIONS = {
-    "torch": ("torch._dynamo",),
-    "pytorch_lightning": ("torch._dynamo", "torch.utils.tensorboard"),
-    "lightning": ("torch._dynamo", "torch.utils.tensorboard"),
+    "torch": _FOR_TORCH,
+    "pytorch_lightning": _FOR_LIGHTNING,
+    "lightning": _FOR_LIGHTNING,
 }
 _ENVIRON_WRITERS = ("environ.update", "environ.setdefault", "environ.pop", "putenv", "load_dotenv")
 _HARMLESS_CALLS = ("sys.path.", "matplotlib.use", "mpl.use")

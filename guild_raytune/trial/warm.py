@@ -52,7 +52,7 @@ def _warm_up(command: list[str], preload: list[str]) -> bool:
     except Exception:
         traceback.print_exc()
         return False  # a new interpreter will show the error where it belongs
-    gc.freeze()
+    fork.freeze()
     gc.enable()
     return True
 

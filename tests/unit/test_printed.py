@@ -113,6 +113,20 @@ def test_where_reads_are_cut_loses_no_line(data, cut):
     assert shown(data).encode().count(b"\r") == 0
 
 
+@given(st.integers(0, 60))
+def test_plain_lines_after_a_bar_are_all_kept(count):
+    lines = b"".join(b"line %d\n" % n for n in range(count))
+    assert shown(b"\r1%", b"\r2%", b"\n" + lines + b"la", b"st") == f"2%\n{lines.decode()}last\n"
+
+
+@given(st.lists(st.sampled_from(["loss", "acc", ":", " ", "\t", "=", "1", "nan", "(2)", "\n"])))
+def test_a_block_of_lines_gives_what_each_line_gives(words):
+    text, reader = "".join(words), Printed("loss", None, [])
+    each = [pair for line in text.split("\n") for pair in reader._match(line).items()]
+    found = [(scalar.name, scalar.value) for scalar in reader.read(text, 0)]
+    assert repr(found) == repr([pair for pair in each if pair[0] != "step"])
+
+
 def test_an_endless_line_is_broken():
     screen = Screen()
     assert sum(len(screen.write(b"x" * 65536)) for _ in range(40)) >= 2 * MAX_LINE

@@ -11,7 +11,7 @@ import pytest
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation
 from guild_raytune.rayapi.referee import Verdict
-from guild_raytune.search import schedulers, searchers
+from guild_raytune.search import proposers, schedulers
 from guild_raytune.search.plan import Plan
 
 CONTROLLER = "ray.tune.execution.tune_controller:TuneController"
@@ -26,6 +26,7 @@ CONTROLLER = "ray.tune.execution.tune_controller:TuneController"
         ("ray._private.node:Node.__init__", "all_processes"),
         ("ray._private.services:start_raylet", "start_ray_process( --dashboard_agent_command"),
         ("ray._private.services:canonicalize_bootstrap_address", ""),
+        ("ray._private.serialization:SerializationContext", "serialization_addons.apply("),
         ("ray._private.ray_constants:ENABLE_RAY_CLUSTER", ""),
         ("ray._private.state:state.get_cluster_config", ""),
         ("ray._private.log_monitor:LogMonitor", "LOG_PREFIX_TASK_NAME task_name is_err"),
@@ -56,7 +57,7 @@ def test_it_is_still_there(name, mentions):
 def test_hyperopt_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "guild_raytune.rayapi.hyperopt", None)
     with pytest.raises(UsageError, match="pip install hyperopt"):
-        searchers.proposer(Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}), {})
+        proposers.proposer(Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}), {})
 
 
 def referee(count, **options):

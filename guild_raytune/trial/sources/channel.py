@@ -52,7 +52,7 @@ class Channel:
             connection.close()
             return False
         *lines, self._partial[connection] = (self._partial[connection] + data).split(b"\n")
-        messages = [json.loads(line) for line in lines]
+        messages = json.loads(b"[%b]" % b",".join(lines))
         self._receive(messages)
         self._waiting += [connection for message in messages if message.get("waits")]
         return True

@@ -13,6 +13,7 @@ _TQDM = re.compile(r".*?\[\d[\d:]+(?:<|, +[\d.?]+\w*/\w)(?:[^\[\]]|\[[^\[\]]*\])
 _OTHER_BAR = re.compile(r"\d%\|| - ETA: |\d:\d\d:\d\d •")
 _KERAS = re.compile(r"\s*(\d+)/(\d+|Unknown) (?:\[[=>.]+\]|━)")
 _GUILD_DEFAULT = re.compile(rf"([^\s:]+):\s+({NUMBER})(?:\s+\((?:(?:step\s+)?(\d+)|.*)\))?\s*")
+_COLON_AND_NUMBER = re.compile(rf":[^\S\n]+{NUMBER}.*")
 # These make another name of the one that follows. `Average loss` is still `loss`.
 _QUALIFIERS = """train training trn val valid validation test testing dev eval evaluation
 best min max batch running""".split()
@@ -35,17 +36,25 @@ class Printed:
         self._objective, self._flags = objective, flags
         self._own = None if patterns is None else OutputPatterns(patterns)
         self._loose = re.compile(objective_pattern(objective))
+        # Each takes the rest of its line, so that a long one is found once.
+        self._hints = (_COLON_AND_NUMBER, re.compile(f"{re.escape(objective)}.*"))
         self._step: int | None = None
 
     def read(self, text: str, now: float) -> Iterator[Scalar]:
-        if self._own is None and ": " not in text and self._objective not in text:
-            return
-        for line in _COLOUR.sub("", text).split("\n"):
+        plain = _COLOUR.sub("", text) if "\x1b" in text else text
+        for line in plain.split("\n") if self._own else self._likely_lines(plain):
             values = self._own.match(line) if self._own else self._match(line[:_LONGEST])
             step = values.pop("step", None) if self._objective != "step" else None
             if step is not None and 0 <= step < 2**62:
                 self._step = int(step)
             yield from (Scalar(name, value, now, self._step) for name, value in values.items())
+
+    def _likely_lines(self, text: str) -> Iterator[str]:
+        """A look at each line would hold up a trial that prints a lot."""
+        hints = (found.start() for hint in self._hints for found in hint.finditer(text))
+        for start in sorted({text.rfind("\n", 0, position) + 1 for position in hints}):
+            end = text.find("\n", start)
+            yield text[start:end] if end >= 0 else text[start:]
 
     def _match(self, line: str) -> dict[str, float]:
         values = {}
