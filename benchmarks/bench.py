@@ -64,10 +64,8 @@ def race(repeats):
     for names in [list(CONTENDERS)] + [list(CONTENDERS)[2:]] * (repeats - 1):
         for name in names:
             with fresh_project() as project:
-                if (
-                    "guild" in CONTENDERS[name]
-                ):  # Guild reads a script's flags once, and caches them
-                    project.guild("run mlp.py --help-op")
+                if "guild" in CONTENDERS[name]:
+                    project.guild("run mlp.py --help-op")  # Guild caches a script's flags
                 times[name].append(timed(project, CONTENDERS[name])[0])
     ours = statistics.median(times["guild-raytune"])
     for name, found in times.items():
@@ -93,27 +91,22 @@ def overhead(_repeats):
             print(f"  guild compare takes {first:.1f} s, and then {second:.1f} s")
 
 
-FLOODS = {
-    "100,000 steps": "for n in range(100_000): guild_raytune.report({'loss': n})",
-    "1 GB of output": "for n in range(10_000): sys.stdout.write(('x' * 99 + '\\n') * 1000)",
-}
-
-
 def floods(_repeats):
-    for name, code in FLOODS.items():
+    """The yardstick is the same script as a lone run, which Guild records by itself."""
+
+    def run_script(project, *arguments):
+        watched = ["operations.search", "TrialActor"] if arguments else ()
+        _, peaks = timed(project, [*GUILD, "op", *arguments], watched)
+        run = project.runs[-1]
+        return run, float((run.dir / "took").read_text()), peaks
+
+    for kind, name in (("steps", "100,000 steps"), ("output", "1 GB of output")):
         with fresh_project() as project:
-            clock = "open('took', 'w').write(str(time.time() - began))"
-            project.write(
-                "flood.py", f"import guild_raytune, sys, time\nbegan = time.time()\n{code}\n{clock}"
-            )
-            project.write("guild.yml", "op: {exec: python flood.py}")
-            _, peaks = timed(
-                project, [*GUILD, "op", "-o", "raytune"], ["operations.search", "TrialActor"]
-            )
-            (trial,) = project.trials
-            took = float((trial.dir / "took").read_text())
+            project.write("guild.yml", f"op: {{exec: python flood.py {kind}}}")
+            trial, took, (search, actor) = run_script(project, "-o", "raytune")
             print(f"{name}: the script takes {took:.1f} s, and its run {span([trial]):.1f} s")
-            print(f"  the search holds {peaks[0]:.0f} MB, and the actor {peaks[1]:.0f} MB")
+            print(f"  the search holds {search:.0f} MB, and the actor {actor:.0f} MB")
+            print(f"  as a lone run the script takes {run_script(project)[1]:.1f} s")
 
 
 def throughput(_repeats):
@@ -121,23 +114,15 @@ def throughput(_repeats):
 
     def cost(trials, steps):
         with fresh_project() as project:
-            project.write(
-                "steps.py",
-                f"import time\nfor n in range({steps}): print('loss:', n); time.sleep(0.06)",
-            )
+            loop = f"for n in range({steps}): print('loss:', n); time.sleep(0.06)"
+            project.write("steps.py", f"import time\n{loop}")
             project.write("guild.yml", "op: {exec: python steps.py, flags: {x: 0}}")
-            args = ["op", f"x=range[1:{trials}]", "-o", "raytune", "-Fo", "cpus-per-trial=0.25"]
-            search, used = (
-                project.start(
-                    " ".join(["run", *args, "-Fo scheduler=asha -Fo grace-period=9999 --quiet"])
-                ),
-                0,
-            )
+            options = "-Fo cpus-per-trial=0.25 -Fo scheduler=asha -Fo grace-period=9999"
+            search, used = project.start(f"run op x=range[1:{trials}] -o raytune -q {options}"), 0
             while search.poll() is None:
                 with contextlib.suppress(IndexError, psutil.Error):
-                    used = max(
-                        used, sum(project.processes_named("operations.search")[-1].cpu_times()[:2])
-                    )
+                    driver = project.processes_named("operations.search")[-1]
+                    used = max(used, sum(driver.cpu_times()[:2]))
                 time.sleep(0.2)
             return used
 
@@ -146,11 +131,14 @@ def throughput(_repeats):
     print(f"or {4000 / (many_steps - base):.0f} results a second when each comes alone")
 
 
-SPACE = "lr=loguniform[1e-5:1] alpha=loguniform[1e-6:10] hidden=[16,32,64] batch=[32,64,128,256]"
+SPACE = (
+    "lr=loguniform[1e-5:1] momentum=uniform[0.0:0.99] alpha=loguniform[1e-6:100] "
+    "hidden=[8,16,32,64] batch=[64,128,256,512] activation=[identity,logistic,tanh,relu]"
+)
 METHODS = {
     "random": "-m 15",
-    "asha": "-m 100 -Fo scheduler=asha",
-    "optuna with asha": "-m 100 -Fo scheduler=asha -Fo searcher=optuna",
+    "asha": "-m 120 -Fo scheduler=asha",
+    "optuna with asha": "-m 120 -Fo scheduler=asha -Fo searcher=optuna",
 }
 BUDGETS = (100, 200, 400)
 
@@ -163,6 +151,7 @@ def quality(repeats):
             with fresh_project() as project:
                 project.guild(f"run quality.py {SPACE} -o raytune --random-seed {seed} {options}")
                 losses = [value for trial in project.trials for value in trial.values()]
+                assert len(losses) >= BUDGETS[-1]
                 curves.append([min(filter(math.isfinite, losses[:n])) for n in BUDGETS])
         columns = list(zip(*curves, strict=True))
         medians = "  ".join(f"{statistics.median(column):.4f}" for column in columns)

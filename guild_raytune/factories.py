@@ -4,7 +4,8 @@ import functools
 import importlib
 from typing import Any
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
+from guild_raytune.phrases import did_you_mean
 
 
 def load(what: str, target: str) -> Any:

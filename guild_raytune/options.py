@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
+from guild_raytune.phrases import did_you_mean
 
 # A parser raises ValueError with the rule that the value broke.
 Parser = Callable[[Any], Any]

@@ -127,8 +127,8 @@ def _keep(worker: int, order: int, clean_up: Callable[[int], None], seconds: flo
         signum = next(iter(os.read(order, 1)), signal.SIGTERM)
         os.kill(worker, signum)
         never, _ = os.pipe()
-        code = wait_for(worker, never, seconds)
-        code = -signum if code is None or code > 0 else code
+        wait_for(worker, never, seconds)
+        code = -signum  # a script may well exit with 0 once Tune has caught the signal
     try:
         kill_descendants()
         clean_up(code)

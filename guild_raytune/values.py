@@ -9,6 +9,7 @@ from guild_raytune.events import Flags
 
 _LONGEST_TEXT = 200
 _REPR = re.compile(r"<(?:class '(\S+)'|function (\S+) at 0x\w+|(\S+) object at 0x\w+)>")
+_LARGE_FRAME = re.compile(r"\n\[(\d+) rows x (\d+) columns\]\Z")
 
 
 def as_scalars(metrics: Mapping[Any, Any]) -> dict[str, float]:
@@ -44,13 +45,15 @@ def _as_flag(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float):
         return value
     # Guild takes a list for a batch, so that becomes text too.
-    text = re.sub(r" at 0x[0-9a-fA-F]+", "", _describe(value))
+    text = re.sub(r"\s*\n\s*", " ", re.sub(r" at 0x[0-9a-fA-F]+", "", _describe(value)))
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."
 
 
 def _describe(value: Any) -> str:
     if isinstance(value, str) and (found := _REPR.fullmatch(value)):  # as Tune's files have it
         return (found[1] or found[2] or found[3]).rpartition(".")[2]
+    if isinstance(value, str) and (found := _LARGE_FRAME.search(value)):
+        return f"DataFrame({found[1]}x{found[2]})"
     if isinstance(value, list | tuple):
         return "(" + ", ".join(str(_as_flag(item)) for item in value[:_LONGEST_TEXT]) + ")"
     if isinstance(getattr(value, "__name__", None), str):

@@ -1,4 +1,4 @@
-"""A scikit-learn MLP on the digits data, with four flags to get right."""
+"""A scikit-learn MLP on the digits data, with six flags to get right."""
 
 import warnings
 
@@ -10,15 +10,24 @@ from sklearn.neural_network import MLPClassifier
 import guild_raytune
 
 lr = 0.01
+momentum = 0.9
 alpha = 0.001
 hidden = 64
 batch = 64
+activation = "relu"
 
 warnings.simplefilter("ignore")
 images, labels = load_digits(return_X_y=True)
 x, val_x, y, val_y = train_test_split(images / 16, labels, random_state=0)
 model = MLPClassifier(
-    [hidden], learning_rate_init=lr, alpha=alpha, batch_size=batch, random_state=0
+    [hidden],
+    activation,
+    solver="sgd",
+    learning_rate_init=lr,
+    momentum=momentum,
+    alpha=alpha,
+    batch_size=batch,
+    random_state=0,
 )
 for _ in range(27):
     model.partial_fit(x, y, classes=range(10))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from guild_raytune.diagnosis.hops import Hop
+from guild_raytune.phrases import amount
 from guild_raytune.resources import environment
-from guild_raytune.resources.capacity import amount
 from guild_raytune.resources.cpus import CpuLimits, format_cpu_list
 from guild_raytune.resources.gpus import VISIBLE
 

@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Mapping
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
 from guild_raytune.events import Flags
+from guild_raytune.phrases import did_you_mean
 
 
 def route(flags: Flags, targets: Mapping[str, type]) -> dict[str, Flags]:

@@ -10,7 +10,6 @@ from typing import Any, Protocol
 
 from ray import tune
 
-from guild_raytune.events import Objective
 from guild_raytune.native import recorder
 from guild_raytune.native.live import LiveExperiment
 from guild_raytune.present.console import Console
@@ -62,11 +61,10 @@ class GuildCallback(tune.Callback):
     def setup(self, *_: Any, **__: Any) -> None:
         with self._guarded():
             experiment = Experiment()
-            name = self._metric or experiment.metric or "loss"
-            objective = Objective(name, (self._mode or experiment.mode) == "max")
             search = self.host.search() if self.host else _own_search(experiment.name)
             self._console = Console(search)
-            self._live = LiveExperiment(experiment, recorder.NativeRecorder(search, objective))
+            metric, mode = self._metric or experiment.metric, self._mode or experiment.mode
+            self._live = LiveExperiment(experiment, search, metric, mode)
 
     def _pass_on(self, method: str, *args: Any) -> None:
         with self._guarded():
@@ -121,6 +119,4 @@ def _end(search: SearchRecord) -> None:
     with contextlib.suppress(OSError):
         if search.run.status == "running":
             search.abandon()
-            search.run.mark_ended(
-                -15 if search.is_unfinished else int(not search.has_completed_trial)
-            )
+            search.run.mark_ended(recorder.exit_status(search))

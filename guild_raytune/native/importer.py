@@ -1,29 +1,12 @@
 """Records the trials of an experiment from its files."""
 
-import re
-from collections.abc import Iterable
 from typing import Any
 
-from guild_raytune.events import STDERR, STDOUT, Allocation, Objective, Started, State
-from guild_raytune.native import results
+from guild_raytune.events import STDERR, STDOUT, Allocation, Started, State
 from guild_raytune.native.recorder import NativeRecorder
 from guild_raytune.native.stored import StoredTrial
+from guild_raytune.rayapi import STEP
 from guild_raytune.record.trial import TrialRecord
-
-_HIGHER_IS_BETTER = re.compile(r"acc|auc|f1|score|reward|return|precision|recall|iou|bleu", re.I)
-_LOWER_IS_BETTER = re.compile(r"loss|err|mse|mae|perplexity|ppl", re.I)
-
-
-def guess_objective(metric: str | None, trials: Iterable[StoredTrial]) -> Objective | None:
-    """Tune stores an experiment's metric, but not whether it was minimized."""
-    names = {
-        name for trial in trials for row in trial.results[-1:] for name in results.metrics(row)
-    }
-    usual = (name for name in ("val/loss", "val_loss", "loss", "mean_loss") if name in names)
-    name = metric or next(usual, None) or (min(names) if len(names) == 1 else "")
-    if _LOWER_IS_BETTER.search(name):
-        return Objective(name)
-    return Objective(name, maximize=True) if _HIGHER_IS_BETTER.search(name) else None
 
 
 def state_of(trial: StoredTrial, longest: int) -> State:
@@ -38,7 +21,7 @@ def state_of(trial: StoredTrial, longest: int) -> State:
 
 
 def length(trial: StoredTrial) -> int:
-    return int(_number(trial.results[-1], results.STEP, len(trial.results))) if trial.results else 0
+    return int(_number(trial.results[-1], STEP, len(trial.results))) if trial.results else 0
 
 
 def add_results(recorder: NativeRecorder, record: TrialRecord, trial: StoredTrial) -> float:

@@ -11,19 +11,23 @@ from typing import Any
 from guild_raytune import privacy
 from guild_raytune.errors import UsageError
 from guild_raytune.events import STDERR, Allocation, Started, State
-from guild_raytune.native import importer, stored
+from guild_raytune.native import importer, results, stored
 from guild_raytune.native.recorder import NativeRecorder, origin
-from guild_raytune.rayapi import workers
+from guild_raytune.rayapi import STEP, workers
 from guild_raytune.rayapi.experiment import Experiment, last_error
+from guild_raytune.record.search import SearchRecord
 from guild_raytune.record.trial import TrialRecord
 
 _QUIET_SECONDS = 1.2  # Ray's log monitor may take this long to pass on a worker's last lines
 
 
 class LiveExperiment:
-    def __init__(self, experiment: Experiment, recorder: NativeRecorder) -> None:
-        self.search = recorder.search
-        self._experiment, self._recorder = experiment, recorder
+    def __init__(
+        self, experiment: Experiment, search: SearchRecord, metric: str | None, mode: str | None
+    ) -> None:
+        self.search, self._experiment = search, experiment
+        self._named, self._objective = (metric, mode), results.objective(metric, mode, [])
+        self._recorder = NativeRecorder(search, self._objective)
         self._records: dict[str, TrialRecord] = {}
         self._running: dict[str, Any] = {}
         self._stopped: set[str] = set()
@@ -63,6 +67,9 @@ class LiveExperiment:
         if (node := result.get("hostname", attempt["node"])) != attempt["node"]:
             attempt["node"] = node
             record.run.set("node", node)
+        if not self._objective and (found := results.objective(*self._named, [result])):
+            self._objective = found
+            self._recorder.rank_by(found)
         self._recorder.result(record, result, time.time())
 
     def checkpoint(self, trial: Any, checkpoint: Any) -> None:
@@ -127,6 +134,6 @@ class LiveExperiment:
         earlier = self._stored(trial)
         if earlier and (earlier.results or earlier.error):
             earlier.config = trial.config
-            longest = max(t.run_metadata.last_result.get("training_iteration", 0) for t in trials)
+            longest = max(t.last_result.get(STEP, 0) for t in trials)
             state = importer.state_of(earlier, longest)
             importer.record(self._recorder, self._origin(trial), earlier, state)

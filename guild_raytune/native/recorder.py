@@ -1,6 +1,7 @@
 """Turns what Tune says of its trials into events, live or from an experiment's files."""
 
 import hashlib
+import signal
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from guild_raytune.events import Checkpointed, Objective, Output, Scalar, Scalar
 from guild_raytune.guildapi.operation import describe_native, set_native_flags
 from guild_raytune.guildapi.runs import Run, foreign_opref
 from guild_raytune.native import results
+from guild_raytune.rayapi import STEP
 from guild_raytune.record.search import SearchData, SearchRecord
 from guild_raytune.record.trial import TrialData, TrialRecord
 from guild_raytune.trial.screen import Screen
@@ -29,6 +31,14 @@ def new_search(name: str, kind: str, started: float | None = None) -> SearchReco
     return search
 
 
+def exit_status(search: SearchRecord) -> int:
+    """For the search of a driver that has ended without an error."""
+    if search.has_completed_trial or not search.configurations:
+        return 0
+    is_unfinished = any(trial.state == State.INTERRUPTED for trial in search.trials)
+    return -signal.SIGTERM.value if is_unfinished else 1
+
+
 def origin(experiment: str, trial_folder: str) -> str:
     """What tells a Tune trial from all others, live and on disk."""
     return hashlib.sha256(f"{experiment}/{trial_folder}".encode(errors="replace")).hexdigest()[:32]
@@ -37,12 +47,20 @@ def origin(experiment: str, trial_folder: str) -> str:
 class NativeRecorder:
     """The trials of one experiment."""
 
-    def __init__(self, search: SearchRecord, objective: Objective) -> None:
-        self.search, self._objective = search, objective
+    def __init__(self, search: SearchRecord, objective: Objective | None) -> None:
+        self.search = search
         self.by_origin = {trial.data.origin: trial for trial in search.trials}
         self._iterations: dict[TrialRecord, int] = {}
-        search.data.objective = str(objective)
-        search.save()
+        self._records: set[TrialRecord] = set()
+        self.rank_by(objective)
+
+    def rank_by(self, objective: Objective | None) -> None:
+        """With None, no trial wins. It holds for the results that come from now on."""
+        self._objective = objective or Objective("")
+        self.search.data.objective = str(self._objective)
+        self.search.save()
+        for record in self._records:
+            record.data.objective = str(self._objective)
 
     def trial(self, origin: str, config: Mapping[str, Any]) -> TrialRecord:
         """Its record, which is made if there is none. New flags are recorded as a change."""
@@ -60,14 +78,15 @@ class NativeRecorder:
         elif repr(flags) != repr(record.data.flags):
             record.change(flags)
             set_native_flags(record.run, flags)
-        record.objective, record.data.objective = self._objective, str(self._objective)
+        self._records.add(record)
+        record.data.objective = str(self._objective)
         record.keep_checkpoints = 1  # Tune's storage holds as many as the script asked for
         return record
 
     def result(self, record: TrialRecord, result: Mapping[str, Any], when: float) -> None:
         """A step that comes again replaces the earlier one, and those after it."""
         last = self._iterations.get(record)
-        at = int(result.get(results.STEP) or (last or 0) + 1)
+        at = int(result.get(STEP) or (last or 0) + 1)
         may_repeat = len(record.data.attempts) > 1 if last is None else at <= last
         if may_repeat:
             record.repeat_from(at)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.errors import UsageError
-from guild_raytune.native.results import STEP
+from guild_raytune.rayapi import STEP
 
 _TRIAL_FILES = ("result.json", "params.json", "progress.csv")
 

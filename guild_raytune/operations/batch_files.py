@@ -10,9 +10,10 @@ from typing import Any
 
 import yaml
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
 from guild_raytune.events import Flags
 from guild_raytune.files import FORMULA_STARTS
+from guild_raytune.phrases import did_you_mean
 from guild_raytune.search.space import parse_dimension
 
 

@@ -11,7 +11,8 @@ from guild_raytune.guildapi.runs import Run
 from guild_raytune.operations import edge
 from guild_raytune.operations.supervision import Supervision
 from guild_raytune.options import Options
-from guild_raytune.resources.capacity import Capacity, amount
+from guild_raytune.phrases import amount
+from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.cpus import format_cpu_list
 
 _PACKAGES = ("guild-raytune", "guildai", "ray", "torch", "pytorch-lightning")

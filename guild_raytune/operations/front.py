@@ -203,14 +203,17 @@ def _notice_tuner(launch: Launch, definition: Definition) -> None:
     entry = Entry.parse(launch.command)
     if not entry or definition.block is not None:
         return
-    if definition.names_the_plugin or _imports_tune(entry.source(definition.project_dir)):
+    main = entry.source(definition.project_dir) or (
+        entry.module and definition.source_of(entry.main)
+    )
+    if definition.names_the_plugin or (main and _imports_tune(main)):
         python, *rest = launch.command
         launch.replace_command([python, "-um", definitions.TUNER, *rest])
 
 
-def _imports_tune(path: Path | None) -> bool:
+def _imports_tune(path: Path) -> bool:
     try:
-        text = path.read_bytes() if path else b""
+        text = path.read_bytes()
         names = imported_names(ast.parse(text)) if b"tune" in text else set()
     except (OSError, SyntaxError, ValueError):
         return False

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
 from guild_raytune.events import Objective
 from guild_raytune.guildapi.runs import Run
 from guild_raytune.native import importer, recorder, results, stored
 from guild_raytune.operations import edge
+from guild_raytune.phrases import did_you_mean
 from guild_raytune.present import words
 from guild_raytune.present.console import Console
 from guild_raytune.record.search import SearchRecord
@@ -63,9 +64,10 @@ def _import(
         print(f"{words.printable(name)}: was recorded as it ran, as search {search.run.short_id}")
         return
     earlier = search and search.data.objective and Objective.parse(search.data.objective)
-    objective = asked or earlier or importer.guess_objective(metric, trials.values())
+    lasts = (row for trial in trials.values() for row in trial.results[-1:])
+    objective = asked or earlier or results.objective(metric, None, lasts)  # Tune stores no mode
     search = search or recorder.new_search(name, "import")
-    native = recorder.NativeRecorder(search, objective or Objective(""))
+    native = recorder.NativeRecorder(search, objective)
     longest, new, updated = max(map(importer.length, trials.values())), 0, 0
     for origin, trial in trials.items():
         state, known = importer.state_of(trial, longest), native.by_origin.get(origin)

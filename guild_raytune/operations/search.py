@@ -32,7 +32,8 @@ def main() -> int:
     plan, env = Plan(**stored_plan(run)), user_environment(run)
     if preview.is_asked_for():
         return preview.show(_settle(plan, run, None), run)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # an early Ctrl-C needs no stack trace
     supervision = Supervision(run, plan.secrets, can_resume=True)
     search = SearchRecord.open(run) or SearchRecord(run, SearchData("command"))
     plan = _settle(plan, run, Plan(**search.data.plan) if search.data.plan else None)

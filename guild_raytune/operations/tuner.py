@@ -4,7 +4,7 @@ import os
 import sys
 
 from guild_raytune.guildapi.runs import Run
-from guild_raytune.native import host
+from guild_raytune.native import host, recorder
 from guild_raytune.operations import edge
 from guild_raytune.operations.supervision import Supervision
 from guild_raytune.trial import fork
@@ -20,12 +20,7 @@ def main() -> int:
     plugins = os.environ.get("GUILD_PLUGINS", "").split(",")
     os.environ["GUILD_PLUGINS"] = ",".join(name for name in plugins if name != "raytune")
     entry.prepare()
-    code = fork.exit_code_of(entry)
-    fork.shut_down()
-    search = guild_run.search()
-    if code == 0 and search.configurations and not search.has_completed_trial:
-        return -2 if search.is_unfinished else 1
-    return code
+    return fork.run_to_exit(entry) or recorder.exit_status(guild_run.search())
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from guild_raytune.events import State
+from guild_raytune.phrases import amount
 from guild_raytune.present import plots, words
 from guild_raytune.present.document import Block, Code, Figure, Heading, Link, Paragraph, Table
 from guild_raytune.present.findings import Findings
 from guild_raytune.record.trial import TrialRecord
-from guild_raytune.resources.capacity import amount
 
 TRIALS = "trials"
 

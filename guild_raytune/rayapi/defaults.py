@@ -47,11 +47,9 @@ def add_callback(make: Callable[[], Any]) -> None:
             from ray.tune.logger import TBXLoggerCallback
 
             users, ours = list(given or []), make()
-            kept = [
-                callback
-                for callback in tunes_own(list(users), **settings)
-                if callback in users or not isinstance(callback, TBXLoggerCallback)
-            ]
+            # Tune adds none if it has one. A real one would import torch.
+            stand_in = object.__new__(TBXLoggerCallback)
+            kept = [c for c in tunes_own([*users, stand_in], **settings) if c is not stand_in]
             return kept if any(isinstance(each, type(ours)) for each in users) else [*kept, ours]
 
         module._create_default_callbacks = create

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ray.tune.execution.tune_controller import TuneController
+from ray.tune.result import DEFAULT_METRIC
 from ray.tune.schedulers import TrialScheduler
 
 
@@ -23,7 +24,11 @@ class Experiment:
         run = next(scope for scope in scopes if "search_alg" in scope and "mode" in scope)
         scheduler = self._controller._scheduler_alg
         searcher = getattr(self._controller._search_alg, "searcher", None)
-        holders = (getattr(scheduler, "_base_scheduler", scheduler), searcher)
+        # Either may be wrapped, as by a ConcurrencyLimiter or a ResourceChangingScheduler.
+        holders = [
+            getattr(scheduler, "_base_scheduler", scheduler),
+            getattr(searcher, "searcher", searcher),
+        ]
         self.metric = _first_text(run["metric"], *(getattr(h, "_metric", None) for h in holders))
         self.mode = _first_text(run["mode"], *(getattr(h, "_mode", None) for h in holders))
         storage = self._controller._storage
@@ -44,7 +49,7 @@ def last_error(trial: Any) -> str:
 
 def _first_text(*values: Any) -> str | None:
     """Of several objectives, the first ranks the trials."""
-    named = next((value for value in values if value), None)
+    named = next((value for value in values if value and value != DEFAULT_METRIC), None)
     return named[0] if isinstance(named, list) else named
 
 

@@ -10,7 +10,7 @@ from ray.train._internal import session
 from ray.train._internal.checkpoint_manager import _TrainingResult
 
 from guild_raytune.events import Allocation
-from guild_raytune.rayapi import local_ray
+from guild_raytune.rayapi import STEP, local_ray
 
 
 def open_for_function(
@@ -47,7 +47,7 @@ def instantiate(
     trainable = InRun(config)
     if checkpoint:
         saved = tune.Checkpoint.from_directory(checkpoint)
-        trainable.restore(_TrainingResult(saved, {"training_iteration": step}))
+        trainable.restore(_TrainingResult(saved, {STEP: step}))
     return trainable
 
 

@@ -14,9 +14,9 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import HyperBandScheduler, PopulationBasedTraining, TrialScheduler
 
 from guild_raytune.events import Allocation, Flags, Objective
+from guild_raytune.rayapi import STEP
 from guild_raytune.rayapi.referee import Exploit, Referee, Verdict
 
-STEP = "training_iteration"
 LOSS = "raytune_loss"  # the objective, with lower always better
 AT_CHECKPOINT = "raytune_at_checkpoint"
 

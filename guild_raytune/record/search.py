@@ -90,10 +90,6 @@ class SearchRecord:
     def has_completed_trial(self) -> bool:
         return any(trial.state in (State.COMPLETED, State.PRUNED) for trial in self.trials)
 
-    @property
-    def is_unfinished(self) -> bool:
-        return any(trial.state == State.INTERRUPTED for trial in self.trials)
-
     def add(
         self, run: Run, data: TrialData, opref: str, searched: list[str], fill: Callable[[], None]
     ) -> TrialRecord:
@@ -148,8 +144,8 @@ class SearchRecord:
         varied = {n: found for n, found in sorted(values.items()) if len(set(map(repr, found))) > 1}
         self.data.space = {name: _describe(found) for name, found in varied.items()}
         self.save()
-        for trial in self.trials if varied else ():
-            trial.run.set("compare", _columns(list(varied), trial.data.objective, 1))
+        for trial in self.trials:
+            trial.run.set("compare", _columns(list(varied or values), trial.data.objective, 1))
 
     def abandon(self) -> None:
         """Gives the trials of a search that died their true status."""

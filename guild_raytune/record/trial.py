@@ -4,6 +4,7 @@ import math
 import shutil
 import signal
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,6 @@ class TrialData:
 class TrialRecord:
     def __init__(self, run: Run, data: TrialData, keep_checkpoints: int | None = None) -> None:
         self.run, self.data = run, data
-        self.objective = Objective.parse(data.objective)
         self.history = History(run)
         self.keep_checkpoints = keep_checkpoints
         self._stand_in: StandIn | None = None
@@ -69,6 +69,10 @@ class TrialRecord:
 
     def save(self) -> None:
         formats.save(self.run.ours / FILE, vars(self.data))
+
+    @property
+    def objective(self) -> Objective:
+        return Objective.parse(self.data.objective)
 
     @property
     def state(self) -> State:
@@ -106,8 +110,7 @@ class TrialRecord:
                 self.start(event)
             case Scalars(scalars):
                 self.history.append(scalars)
-                for scalar in scalars:
-                    self._count(scalar)
+                self._count(scalar for scalar in scalars if scalar.step)
             case Sourced(source):
                 self.data.source = source.name.lower()
             case Output(data, stream, when):
@@ -135,9 +138,9 @@ class TrialRecord:
             self._stand_in = self._stand_in or StandIn()
             self.run.mark_running(self._stand_in.pid)
 
-    def _count(self, scalar: Scalar) -> None:
-        if scalar.step:
-            data, loss = self.data, self.objective.loss
+    def _count(self, steps: Iterable[Scalar]) -> None:
+        data, loss = self.data, self.objective.loss
+        for scalar in steps:
             data.steps, data.last = data.steps + 1, scalar.value
             is_better = data.best is None or loss(scalar.value) < loss(data.best)
             if math.isfinite(scalar.value) and is_better:
@@ -187,8 +190,7 @@ class TrialRecord:
 
     def recount(self) -> None:
         self.data.steps, self.data.last, self.data.best = 0, None, None
-        for scalar in self.history.objective():
-            self._count(scalar)
+        self._count(self.history.objective())
 
     def copy(self, source: "TrialRecord") -> None:
         """Takes on another trial's last checkpoint, and the history that led to it."""

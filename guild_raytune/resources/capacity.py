@@ -8,6 +8,7 @@ from typing import Any
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation
 from guild_raytune.options import Options
+from guild_raytune.phrases import amount
 from guild_raytune.resources import cpus, environment, gpus
 from guild_raytune.resources.cpus import CpuLimits
 from guild_raytune.resources.placement import Ledger
@@ -90,7 +91,3 @@ class Capacity:
                 "(openmp-binding=keep prevents this)"
             )
         return found
-
-
-def amount(count: float, noun: str) -> str:
-    return f"{count:g} {noun}{'' if count == 1 else 's'}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation
 from guild_raytune.options import Options
-from guild_raytune.resources.capacity import amount
+from guild_raytune.phrases import amount
 
 Resources = Mapping[str, float]
 

@@ -1,9 +1,9 @@
 """The lines with which a search opens."""
 
+from guild_raytune.phrases import amount
 from guild_raytune.present import words
 from guild_raytune.present.console import Console
 from guild_raytune.record.search import SearchRecord
-from guild_raytune.resources.capacity import amount
 from guild_raytune.search.commands import Commands
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.site import Site

@@ -1,12 +1,12 @@
 """What happens to a trial's run when an attempt begins, and when one ends."""
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation, Ended, Fault, Flags, State
+from guild_raytune.phrases import amount, did_you_mean
 from guild_raytune.present import words
 from guild_raytune.present.console import Console
 from guild_raytune.record.search import SearchRecord
 from guild_raytune.record.trial import TrialRecord
-from guild_raytune.resources.capacity import amount
 from guild_raytune.search import outcome
 from guild_raytune.search.commands import Commands
 from guild_raytune.search.plan import Plan

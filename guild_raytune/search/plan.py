@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation, Flags, Objective
 from guild_raytune.options import Options
+from guild_raytune.phrases import did_you_mean
 from guild_raytune.search.space import Space, parse_dimension, sampled_positions
 
 DEFAULT_TRIALS = 20

@@ -11,7 +11,8 @@ from ray.tune.schedulers import resource_changing_scheduler as resizing
 
 from guild_raytune import factories
 from guild_raytune.events import Allocation, Flags
-from guild_raytune.rayapi.tune_referee import AT_CHECKPOINT, LOSS, STEP, TuneReferee
+from guild_raytune.rayapi import STEP
+from guild_raytune.rayapi.tune_referee import AT_CHECKPOINT, LOSS, TuneReferee
 from guild_raytune.search.plan import NO_CAP, Plan
 from guild_raytune.search.space import Choice
 

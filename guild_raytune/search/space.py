@@ -10,8 +10,9 @@ from typing import Any
 
 import yaml
 
-from guild_raytune.errors import UsageError, did_you_mean
+from guild_raytune.errors import UsageError
 from guild_raytune.events import Flags
+from guild_raytune.phrases import did_you_mean
 
 USAGE = {
     "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",

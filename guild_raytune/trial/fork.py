@@ -12,7 +12,7 @@ import threading
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from guild_raytune.processes import exit_with
 from guild_raytune.trial.entry import Entry
@@ -60,8 +60,7 @@ def become(entry: Entry, run_dir: Path, env: Mapping[str, str]) -> NoReturn:
     _reseed()
     code = 1
     try:
-        code = exit_code_of(entry)
-        shut_down()
+        code = run_to_exit(entry)
     finally:
         exit_with(code)
 
@@ -74,7 +73,16 @@ def _reseed() -> None:
         torch.default_generator.seed()
 
 
-def exit_code_of(entry: Entry) -> int:
+def run_to_exit(entry: Entry) -> int:
+    """Runs the command in this interpreter, winds it up, and returns its exit code."""
+    ours = sys.modules["__main__"]
+    code = _exit_code_of(entry)
+    main = sys.modules["__main__"]
+    _shut_down({} if main is ours else vars(main))
+    return code
+
+
+def _exit_code_of(entry: Entry) -> int:
     try:
         entry.run()
     except SystemExit as request:
@@ -87,13 +95,13 @@ def exit_code_of(entry: Entry) -> int:
     return 0
 
 
-def shut_down() -> None:
+def _shut_down(script_globals: dict[str, Any]) -> None:
     """What the interpreter does at exit, less the slow unloading of every library."""
     vars(threading)["_shutdown"]()
     atexit._run_exitfuncs()
     # The libraries' own objects are frozen, so these are the script's.
     files = [item for item in gc.get_objects() if issubclass(type(item), _FILE)]
-    vars(sys.modules["__main__"]).clear()
+    script_globals.clear()
     gc.collect()
     wrappers_first = sorted(files, key=_depth)
     for file in wrappers_first:

@@ -5,8 +5,6 @@ import re
 import shutil
 import signal
 import sys
-from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from harness import REPOSITORY, can_unshare, wait_until
@@ -139,13 +137,70 @@ def test_ctrl_c_and_restore(project):
     )
     os.killpg(search.pid, signal.SIGINT)
     project.finish(search, fails=True)
-    assert [trial.status for trial in project.trials] == ["completed", "terminated"]
+    assert [run.status for run in project.runs] == ["terminated", "completed", "terminated"]
     project.assert_nothing_left()
 
     project.open_gate()
     project.guild("run op")
     assert sorted(project.by("x")) == [1, 2]
     assert project.best.scalars["loss"] == CURVE
+
+
+RESIZED = """
+    import pathlib, tempfile
+    from ray import tune
+    from ray.tune.schedulers import ResourceChangingScheduler
+    from flags import wait_for
+
+    def train(config):
+        checkpoint = tune.get_checkpoint()
+        done = int(pathlib.Path(checkpoint.path, "step").read_text()) if checkpoint else 0
+        cpus = tune.get_context().get_trial_resources().head_cpus
+        for step in range(done + 1, 5):
+            with tempfile.TemporaryDirectory() as folder:
+                pathlib.Path(folder, "step").write_text(str(step))
+                saved = tune.Checkpoint.from_directory(folder)
+                tune.report({"mean_loss": 1 + 1 / step, "cpus": cpus}, checkpoint=saved)
+        wait_for()
+
+    def grow(controller, trial, result, scheduler):
+        return tune.PlacementGroupFactory([{"CPU": 1 if result["training_iteration"] > 1 else 0.5}])
+
+    scheduler = ResourceChangingScheduler(resources_allocation_function=grow)
+    tune.run(train, resources_per_trial={"cpu": 0.5}, scheduler=scheduler)
+"""
+
+
+def test_resizing_with_no_metric_named_and_then_guild_stop(project):
+    project.add("flags.py").write("tuner.py", RESIZED)
+    project.write("guild.yml", "op: {exec: python tuner.py}")
+    search = project.start("run op")
+    wait_until(lambda: [trial for trial in project.trials if len(trial.values("cpus")) == 4])
+    project.guild(f"stop -y {project.search.id}")
+    project.finish(search, fails=None)
+    project.assert_nothing_left()
+    (trial,) = project.trials
+    assert (project.search.status, trial.status) == ("terminated", "terminated")
+    assert (trial.scalars["mean_loss"], trial.values("cpus")) == (CURVE, [0.5, 0.5, 1, 1])
+    assert [attempt["cpus"] for attempt in trial.data["attempts"]] == [0.5, 1]
+    assert (trial.data["objective"], trial.data["steps"]) == ("mean_loss", 4)
+
+
+@pytest.mark.parametrize(
+    ("operation", "is_noticed"),
+    [
+        ("main: direct", True),
+        ("main: direct, raytune: no", False),
+        ("main: indirect", False),
+        ("main: indirect, plugins: [raytune]", True),
+        ("main: ray.tune.examples.tune_basic_example", True),
+    ],
+)
+def test_which_operations_are_noticed(project, operation, is_noticed):
+    project.write("direct.py", "from ray import tune")
+    project.write("indirect.py", "import direct")
+    project.write("guild.yml", f"op: {{{operation}, flags-import: no}}")
+    assert ("operations.tuner" in project.guild("run op --print-cmd")) == is_noticed
 
 
 def test_a_request_that_can_never_fit(project):
@@ -160,8 +215,8 @@ def test_a_request_that_can_never_fit(project):
 
 @pytest.mark.slow
 def test_rays_own_pbt_example(project):
-    example = Path(find_spec("ray").origin).parent / "tune/examples/pbt_example.py"
-    project.write("guild.yml", f"op: {{exec: python {example} --smoke-test}}")
+    main = "ray.tune.examples.pbt_function --smoke-test"
+    project.write("guild.yml", f"op: {{main: {main}, flags-import: no}}")
     project.guild("run op")
     assert len(project.trials) == 8
     for trial in project.trials:

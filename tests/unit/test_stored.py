@@ -2,6 +2,8 @@
 
 import json
 
+import numpy
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Objective, State
 from guild_raytune.native import importer, recorder, results, stored
+from guild_raytune.values import as_flags
 
 HEADER = "loss,done,training_iteration,timestamp,pid,config/opt/lr\n"
 
@@ -79,6 +82,35 @@ def test_snapshots_of_several_releases(tmp_path, state):
 )
 def test_states(tmp_path, files, status, state):
     assert importer.state_of(read(tmp_path, status, **files), longest=5) == state
+
+
+@pytest.mark.parametrize(
+    ("metric", "mode", "names", "expected"),
+    [
+        ("gain", "max", "loss gain", "-gain"),
+        ("val/acc", None, "", "-val/acc"),
+        ("gain", None, "loss gain", "None"),
+        (None, None, "loss val_loss acc", "val_loss"),
+        (None, "max", "_metric", "-_metric"),
+        (None, None, "rmse timestamp", "rmse"),
+        (None, "min", "this that", "None"),
+    ],
+)
+def test_an_objective_that_is_not_named_in_full(metric, mode, names, expected):
+    assert str(results.objective(metric, mode, [dict.fromkeys(names.split(), 1)])) == expected
+
+
+def test_the_objects_that_tune_wrote_as_text_become_short_flags():
+    config = {
+        "large": str(pandas.DataFrame(numpy.zeros((640, 12)))),
+        "small": str(pandas.Series([7], name="scale")),
+        "kind": str(Exception),
+    }
+    assert as_flags(config) == {
+        "large": "DataFrame(640x12)",
+        "small": "0    7 Name: scale, dtype: int64",
+        "kind": "Exception",
+    }
 
 
 def test_repeated_steps_leave_one_value_each_also_when_imported_again(home, tmp_path):
