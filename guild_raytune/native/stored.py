@@ -56,10 +56,10 @@ def snapshot(experiment: Path) -> tuple[str | None, dict[str, str]]:
 
 def read(folder: Path, status: str | None = None) -> StoredTrial:
     trial = StoredTrial(folder, {}, [], _text(folder / "error.txt"), status)
-    if (folder / "result.json").exists():
-        trial.results = list(_json_lines(_text(folder / "result.json"), trial.warnings))
+    if text := _text(folder / "result.json").strip():
+        trial.results = list(_json_lines(text, trial.warnings))
     elif text := _text(folder / "progress.csv"):
-        trial.results = _table(text)
+        trial.results = _table(text, trial.warnings)
     try:
         config = json.loads(_text(folder / "params.json"))
     except ValueError:
@@ -73,7 +73,7 @@ def read(folder: Path, status: str | None = None) -> StoredTrial:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_bytes().decode("utf-8-sig", "replace")
+        return path.read_text("utf-8-sig", "replace")
     except FileNotFoundError:
         return ""
 
@@ -89,7 +89,7 @@ def _json_lines(text: str, warnings: list[str]) -> Iterator[dict[str, Any]]:
             yield result
 
 
-def _table(text: str) -> list[dict[str, Any]]:
+def _table(text: str, warnings: list[str]) -> list[dict[str, Any]]:
     """After a restore Tune can write values under the wrong headers, so each row is checked
     against what its bookkeeping columns must hold."""
     try:
@@ -97,9 +97,15 @@ def _table(text: str) -> list[dict[str, Any]]:
     except csv.Error as error:
         raise UsageError(f"progress.csv cannot be read: {error}") from None
     if STEP not in names:
-        raise UsageError("progress.csv has no header, and there is no result.json")
+        raise UsageError(
+            f"progress.csv has no header as Tune writes it, with commas and the column {STEP}, "
+            "and there is no result.json"
+        )
+    if rows and not text.endswith("\n"):  # a number that is cut short still reads as one
+        warnings.append("the last row of progress.csv has no line end, and was left out as torn")
+        rows.pop()
     results = []
-    for number, row in enumerate(rows if text.endswith("\n") else rows[:-1], 2):
+    for number, row in enumerate(rows, 2):
         result = {name: _cell(cell) for name, cell in zip(names, row, strict=False) if cell}
         kinds = {STEP: int, "done": bool, "pid": int, "timestamp": int | float}
         fits = all(isinstance(result.get(n), kind) for n, kind in kinds.items() if n in names)

@@ -36,6 +36,9 @@ def main() -> int:
             except (UsageError, OSError) as problem:
                 edge.complain(f"left out {trial_folder}: {problem}")
                 refused += 1
+            else:
+                for warning in trial.warnings:
+                    print(f"Warning: in {words.printable(trial_folder.name)}, {warning}")
         if asked and len(experiments) == 1:
             _check_objective(asked, list(trials.values()))
         search = next((homes[origin] for origin in trials if origin in homes), None)

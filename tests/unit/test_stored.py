@@ -39,6 +39,8 @@ def test_progress_csv_serves_only_when_it_is_all_there_is(tmp_path):
         {"opt.lr": 0.1},
         [{"loss": 0.5}],
     )
+    assert "the last row of progress.csv" in trial.warnings[0]
+    assert read(tmp_path, result_json="").results == trial.results
     assert read(tmp_path, result_json=result(1, 9)).results[0]["loss"] == 9
 
 
@@ -46,6 +48,7 @@ def test_progress_csv_serves_only_when_it_is_all_there_is(tmp_path):
     ("text", "message"),
     [
         ("0.5,False,1,1001,7,0.1\n", "has no header"),
+        (HEADER.replace(",", ";"), "has no header as Tune writes it, with commas"),
         (HEADER + "0.5,0.9,False,1,1001,7,0.1\n", "row 2 .* does not fit"),
         (HEADER + "0.5,False,1,1001,7,0.1\nFalse,0.5,2,1002,7,0.1\n", "row 3 .* does not fit"),
     ],
