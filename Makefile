@@ -7,7 +7,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 SOURCES := $(shell find guild_raytune -type f -not -name '*.pyc')
 
-.PHONY: demo test test-slow lint bench soak
+.PHONY: demo test lint bench soak
 
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
@@ -17,10 +17,7 @@ demo: $(VENV)/.installed
 	  && guild compare --table --min val/loss -Ft search-$$search
 
 test: $(VENV)/.installed-dev
-	pytest -m 'not slow' $(ARGS)
-
-test-slow: $(VENV)/.installed-dev
-	pytest -m slow $(ARGS)
+	pytest $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	ruff check

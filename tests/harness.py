@@ -22,9 +22,7 @@ from guild import tfevent
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).parent.parent
 SCRIPTS = Path(__file__).parent / "scripts"
-PATIENCE = int(
-    os.environ.get("TEST_PATIENCE", 900)
-)  # seconds; it only bounds a test that would otherwise hang
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 600))  # seconds, after which a test counts as hung
 
 
 def wait_until(condition, what="the condition", seconds=PATIENCE):
@@ -107,6 +105,7 @@ class Project:
             "NO_PIP_FREEZE": "1",
             "MPLCONFIGDIR": str(root.parent / "matplotlib"),
             "TEST_MARK": self._mark,
+            "SPT_NOENV": "1",  # or the titles that Ray gives its processes can overwrite the mark
             "GATES": str(root),
         }
         self.gates = root

@@ -9,10 +9,9 @@ import psutil
 import pytest
 from harness import Project, can_unshare, wait_until
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not can_unshare("--mount"), reason="hiding folders needs a mount namespace"),
-]
+pytestmark = pytest.mark.skipif(
+    not can_unshare("--mount"), reason="hiding folders needs a mount namespace"
+)
 
 # `ray start` joins no second node on loopback, so this starts one as Ray's own test clusters do.
 NODE = """

@@ -70,7 +70,6 @@ class TestOwnModel:
         shared.write("guild.yml", "other: {exec: 'true'}")
         return shared
 
-    @pytest.mark.slow
     def test_flags_reach_their_constructors_in_every_ddp_worker(self, project):
         project.guild(
             f"{self.COMMAND} model.size=[1,2] data.size=10 trainer.gradient_clip_val=0.5 "
@@ -155,7 +154,6 @@ def test_the_other_package_with_no_logger(project):
 
 
 @pytest.mark.skipif(not can_unshare("--net"), reason="DDP listens on every interface")
-@pytest.mark.slow
 def test_the_processes_that_a_script_starts_have_its_flags(project):
     project.add("lit.py", "flags.py")
     project.write("rows.csv", "strategy,spawn_loader\nddp,no\nddp_spawn,no\nauto,yes")

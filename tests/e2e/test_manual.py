@@ -9,8 +9,6 @@ import pytest
 from browser import Browser
 from harness import REPOSITORY, wait_until
 
-pytestmark = pytest.mark.slow
-
 
 def commands(readme):
     blocks = re.findall(r"```sh\n(.*?)```", readme.read_text(), re.DOTALL)

@@ -213,7 +213,6 @@ def test_a_request_that_can_never_fit(project):
     project.assert_nothing_left()
 
 
-@pytest.mark.slow
 def test_rays_own_pbt_example(project):
     main = "ray.tune.examples.pbt_function --smoke-test"
     project.write("guild.yml", f"op: {{main: {main}, flags-import: no}}")
@@ -298,7 +297,6 @@ def test_trainables_as_commands(project):
 
 @pytest.mark.skipif(not can_unshare("--net"), reason="DDP listens on every interface")
 @pytest.mark.skipif(len(MASK) < 2, reason="it needs two CPUs")
-@pytest.mark.slow
 def test_the_ray_train_example(project):
     project.dir = REPOSITORY
     (command,) = re.findall(
