@@ -91,6 +91,8 @@ def _leaderboard(findings: Findings, name: Callable[[TrialRecord], str | Link]) 
     yield Heading("Leaderboard")
     columns = ["#", "trial", findings.objective.name, *findings.flags, "steps", "status", "time"]
     yield Table(columns, rows)
+    if len({found.pruned for found in findings.standings[: len(rows)]}) > 1:
+        yield Paragraph(["Pruned trials rank after all that completed."])
     if len(findings.standings) > len(rows):
         yield Paragraph([f"These are the best {len(rows)} of {len(findings.standings):,}."])
 
