@@ -70,7 +70,7 @@ def _import(
     lasts = (row for trial in trials.values() for row in trial.results[-1:])
     objective = asked or earlier or results.objective(metric, None, lasts)  # Tune stores no mode
     search = search or recorder.new_search(name, "import")
-    native = recorder.NativeRecorder(search, objective)
+    native, console = recorder.NativeRecorder(search, objective), Console(search)
     longest, new, updated = max(map(importer.length, trials.values())), 0, 0
     for origin, trial in trials.items():
         state, known = importer.state_of(trial, longest), native.by_origin.get(origin)
@@ -80,7 +80,6 @@ def _import(
             new, updated = new + (not known), updated + bool(known)
     native.finish()
     ranked = words.goal(objective) if objective else "unranked: name minimize= or maximize="
-    console = Console(search)
     console.say(
         f"{words.printable(name)}: search {search.run.short_id}, with {new} new and {updated} "
         f"updated of {len(trials)} trials; {ranked}"

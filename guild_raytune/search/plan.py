@@ -6,11 +6,12 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation, Flags, Objective
-from guild_raytune.options import Options
+from guild_raytune.options import FACTORY, Options
 from guild_raytune.phrases import did_you_mean
 from guild_raytune.search.space import Space, parse_dimension, sampled_positions
 
@@ -86,9 +87,12 @@ class Plan:
 
     @property
     def configurations(self) -> int:
-        if self.grid_size is None:
-            return self.max_trials or DEFAULT_TRIALS
-        return min(self.grid_size, self.max_trials or self.grid_size)
+        if self.grid_size is not None:
+            return min(self.grid_size, self.max_trials or self.grid_size)
+        asked = self.max_trials or DEFAULT_TRIALS
+        # A searcher from a factory may have a space of its own.
+        runs_out = self.space.is_grid and not FACTORY.fullmatch(self.options.searcher)
+        return min(asked, self.space.grid_size) if runs_out else asked
 
     def points(self) -> Iterator[tuple[int, Flags]]:
         """Each configuration of the random and grid searcher, with its lasting position."""
@@ -168,6 +172,11 @@ class Plan:
     def _rules(self) -> Iterator[tuple[Any, str]]:
         o = self.options
         adaptive = o.searcher != "random"
+        yield (
+            o.searcher == "hyperopt" and not find_spec("hyperopt"),
+            "searcher=hyperopt needs HyperOpt. Install it with 'pip install hyperopt', which the "
+            "extra guild-raytune[hyperopt] also does.",
+        )
         yield (
             self.rows and (adaptive or o.scheduler == "pbt"),
             "a batch file fixes the trials, so no searcher or pbt can choose them. Drop either.",

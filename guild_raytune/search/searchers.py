@@ -10,7 +10,6 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from guild_raytune import factories
-from guild_raytune.errors import UsageError
 from guild_raytune.events import Flags
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.space import Choice, Dimension, Normal, Range
@@ -96,13 +95,8 @@ def _searcher(plan: Plan, seed: int) -> Any:
         # The constant liar keeps parallel trials apart.
         return OptunaSearch(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
     if name == "hyperopt":
-        try:
-            from guild_raytune.rayapi.hyperopt import ReplayingHyperOptSearch
-        except ImportError:
-            raise UsageError(
-                "searcher=hyperopt needs HyperOpt. Install it with 'pip install hyperopt', which "
-                "the extra guild-raytune[hyperopt] also does."
-            ) from None
+        from guild_raytune.rayapi.hyperopt import ReplayingHyperOptSearch
+
         return ReplayingHyperOptSearch(n_initial_points=10, random_state_seed=seed)
     return factories.build("searcher", name, Searcher)
 

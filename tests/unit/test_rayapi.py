@@ -4,14 +4,12 @@ import functools
 import importlib
 import inspect
 import math
-import sys
 
 import pytest
 
-from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation
 from guild_raytune.rayapi.referee import Verdict
-from guild_raytune.search import proposers, schedulers
+from guild_raytune.search import schedulers
 from guild_raytune.search.plan import Plan
 
 CONTROLLER = "ray.tune.execution.tune_controller:TuneController"
@@ -52,12 +50,6 @@ def test_it_is_still_there(name, mentions):
     found = functools.reduce(getattr, path.split("."), importlib.import_module(module))
     assert found is not None
     assert [word for word in mentions.split() if word not in inspect.getsource(found)] == []
-
-
-def test_hyperopt_says_how_to_install_it(monkeypatch):
-    monkeypatch.setitem(sys.modules, "guild_raytune.rayapi.hyperopt", None)
-    with pytest.raises(UsageError, match="pip install hyperopt"):
-        proposers.proposer(Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}), {})
 
 
 def referee(count, **options):

@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+import sys
 
 import pytest
 from hypothesis import given
@@ -123,3 +124,23 @@ def test_rows_are_laid_over_the_flags():
 def test_options_that_do_not_go_together(options, message):
     with pytest.raises(UsageError, match=message):
         Plan({"fold": [1, 2], "x": [1, 2]}, given_options=options).check()
+
+
+def test_hyperopt_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hyperopt", None)
+    with pytest.raises(UsageError, match="pip install hyperopt"):
+        Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}).check()
+
+
+@pytest.mark.parametrize(
+    ("values", "searcher", "asked", "count"),
+    [
+        ([1, 2, 3], "optuna", None, 3),
+        ([1, 2, 3], "optuna", 9, 3),
+        (list(range(50)), "optuna", None, 20),
+        ([1, 2, 3], "mine:make", 9, 9),
+    ],
+)
+def test_lists_alone_give_a_searcher_no_more_trials_than_points(values, searcher, asked, count):
+    plan = Plan({"x": values}, given_options={"searcher": searcher}, max_trials=asked)
+    assert plan.configurations == count
