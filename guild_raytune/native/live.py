@@ -42,9 +42,17 @@ class LiveExperiment:
     def _stored(self, trial: Any) -> stored.StoredTrial | None:
         """What an earlier driver left of a trial that `Tuner.restore` brought back."""
         folder = self._experiment.folder / (trial.relative_logdir or trial.trial_id)
-        with contextlib.suppress(UsageError):
-            return stored.read(folder, trial.status) if folder.is_dir() else None
-        return None
+        try:
+            earlier = stored.read(folder, trial.status) if folder.is_dir() else None
+        except UsageError:
+            return None
+        self._seek_objective(earlier.results if earlier else [])
+        return earlier
+
+    def _seek_objective(self, rows: list[dict[str, Any]]) -> None:
+        if not self._objective and (found := results.objective(*self._named, rows)):
+            self._objective = found
+            self._recorder.rank_by(found)
 
     def start(self, trial: Any) -> None:
         if trial.trial_id in self._running:  # it was paused and resumed within one step
@@ -67,9 +75,7 @@ class LiveExperiment:
         if (node := result.get("hostname", attempt["node"])) != attempt["node"]:
             attempt["node"] = node
             record.run.set("node", node)
-        if not self._objective and (found := results.objective(*self._named, [result])):
-            self._objective = found
-            self._recorder.rank_by(found)
+        self._seek_objective([result])
         self._recorder.result(record, result, time.time())
 
     def checkpoint(self, trial: Any, checkpoint: Any) -> None:

@@ -49,6 +49,7 @@ class TestAForkIsLikeALoneRun:
         for run in (shared.by("x")[1], lone):
             assert (run.dir / "unclosed.txt").read_text() == "flushed"
             assert (run.dir / "thread.txt").read_text() == "joined"
+            assert (run.dir / "finalized").exists()
             assert run.output.endswith("atexit ran\n")
         assert gzip.decompress((shared.by("x")[1].dir / "unclosed.gz").read_bytes()) == b"closed"
 

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import warnings
+import weakref
 
 import numpy as np
 import pytorch_lightning  # noqa: F401
@@ -67,4 +68,5 @@ sys.kept = gzip.open("unclosed.gz", "wt")  # noqa: SIM115
 sys.kept.write("closed")
 threading.Thread(target=write_late).start()
 atexit.register(print, "atexit ran")
+weakref.finalize(sys, os.mkdir, "finalized")
 print("loss:", seeded)
