@@ -85,10 +85,11 @@ def overhead(_repeats):
             args = [*GUILD, "empty.py", f"x=range[1:{count}]", "-o", "raytune"]
             whole, (memory,) = timed(project, args, ["operations.search"])
             each = 1000 * span(project.trials) / count
-            first, second = (timed(project, ["guild", "compare", "-t"])[0] for _ in range(2))
+            first, *later = (timed(project, ["guild", "compare", "-t"])[0] for _ in range(4))
             print(f"{count} empty trials: {each:.0f} ms each, and {whole:.0f} s in all")
             print(f"  the search holds {memory:.0f} MB")
-            print(f"  guild compare takes {first:.1f} s, and then {second:.1f} s")
+            spread = f"{min(later):.1f} to {max(later):.1f}"
+            print(f"  guild compare takes {first:.1f} s, and then {spread} s")
 
 
 def floods(_repeats):
@@ -137,8 +138,8 @@ SPACE = (
 )
 METHODS = {
     "random": "-m 15",
-    "asha": "-m 120 -Fo scheduler=asha",
-    "optuna with asha": "-m 120 -Fo scheduler=asha -Fo searcher=optuna",
+    "asha": "-m 200 -Fo scheduler=asha",
+    "optuna with asha": "-m 200 -Fo scheduler=asha -Fo searcher=optuna",
 }
 BUDGETS = (100, 200, 400)
 

@@ -71,6 +71,11 @@ class TestAScript:
         assert shared.search.scalars == {}
         assert shared.search.get("resources")["cpus"] >= 1
 
+    def test_the_first_compare_finds_guilds_cache_filled(self, shared, console):
+        log = shared.guild("--debug compare -t")
+        assert log.count("found events in") == 2
+        assert "is stale" not in log
+
     def test_compare(self, shared, console):
         table = shared.guild(f"compare -Ft search-{shared.search.short_id} --min loss --csv -")
         rows = [row for row in csv.DictReader(io.StringIO(table)) if row["loss"]]
