@@ -52,7 +52,7 @@ class LiveExperiment:
     def _seek_objective(self, rows: list[dict[str, Any]]) -> None:
         if not self._objective and (found := results.objective(*self._named, rows)):
             self._objective = found
-            self._recorder.rank_by(found)
+            self._recorder.set_objective(found)
 
     def start(self, trial: Any) -> None:
         if trial.trial_id in self._running:  # it was paused and resumed within one step

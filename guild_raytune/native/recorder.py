@@ -32,11 +32,10 @@ def new_search(name: str, kind: str, started: float | None = None) -> SearchReco
 
 
 def exit_status(search: SearchRecord) -> int:
-    """For the search of a driver that has ended without an error."""
-    if search.has_completed_trial or not search.configurations:
-        return 0
-    is_unfinished = any(trial.state == State.INTERRUPTED for trial in search.trials)
-    return -signal.SIGTERM.value if is_unfinished else 1
+    """What the trials say of a search whose driver has ended."""
+    if any(trial.state == State.INTERRUPTED for trial in search.trials):
+        return -signal.SIGTERM.value
+    return 1 if search.configurations and not search.has_completed_trial else 0
 
 
 def origin(experiment: str, trial_folder: str) -> str:
@@ -52,9 +51,9 @@ class NativeRecorder:
         self.by_origin = {trial.data.origin: trial for trial in search.trials}
         self._iterations: dict[TrialRecord, int] = {}
         self._records: set[TrialRecord] = set()
-        self.rank_by(objective)
+        self.set_objective(objective)
 
-    def rank_by(self, objective: Objective | None) -> None:
+    def set_objective(self, objective: Objective | None) -> None:
         """With None, no trial wins. It holds for the results that come from now on."""
         self._objective = objective or Objective("")
         self.search.data.objective = str(self._objective)

@@ -203,9 +203,9 @@ def _notice_tuner(launch: Launch, definition: Definition) -> None:
     entry = Entry.parse(launch.command)
     if not entry or definition.block is not None:
         return
-    main = entry.source(definition.project_dir) or (
-        entry.module and definition.source_of(entry.main)
-    )
+    main = entry.source(definition.project_dir)
+    if not main and entry.module:  # it may be installed
+        main = definition.source_of(entry.main)
     if definition.names_the_plugin or (main and _imports_tune(main)):
         python, *rest = launch.command
         launch.replace_command([python, "-um", definitions.TUNER, *rest])

@@ -20,7 +20,9 @@ def main() -> int:
     plugins = os.environ.get("GUILD_PLUGINS", "").split(",")
     os.environ["GUILD_PLUGINS"] = ",".join(name for name in plugins if name != "raytune")
     entry.prepare()
-    return fork.run_to_exit(entry) or recorder.exit_status(guild_run.search())
+    code, search = fork.run_to_exit(entry), guild_run.search()
+    # One result is enough: Tune's own time budget leaves trials unfinished too.
+    return code if code or search.has_completed_trial else recorder.exit_status(search)
 
 
 if __name__ == "__main__":

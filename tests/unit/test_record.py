@@ -10,6 +10,7 @@ from guild_raytune import checkpoints, eventfile
 from guild_raytune.errors import UsageError
 from guild_raytune.events import Allocation, Checkpointed, Scalar, Scalars, Started, State
 from guild_raytune.guildapi import scalars
+from guild_raytune.native import recorder
 from guild_raytune.record.search import SearchRecord
 
 DONE, PRUNED, FAILED = State.COMPLETED, State.PRUNED, State.FAILED
@@ -43,6 +44,17 @@ def test_a_configuration_with_a_failed_member_cannot_win(home):
     for position, state, value in [(0, DONE, 0), (0, FAILED, 0), (1, DONE, 2), (1, DONE, 4)]:
         add_trial(search, {}, [value], state, position)
     assert (search.best.position, search.best.value) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("states", "status"),
+    [([], 0), ([FAILED, PRUNED], 0), ([FAILED], 1), ([DONE, State.INTERRUPTED], -15)],
+)
+def test_the_exit_status_of_a_search_that_tune_drove(home, states, status):
+    search = new_search()
+    for state in states:
+        add_trial(search, {}, [1], state)
+    assert recorder.exit_status(search) == status
 
 
 def test_a_later_format_is_refused(home):
