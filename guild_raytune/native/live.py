@@ -26,8 +26,8 @@ class LiveExperiment:
         self, experiment: Experiment, search: SearchRecord, metric: str | None, mode: str | None
     ) -> None:
         self.search, self._experiment = search, experiment
-        self._named, self._objective = (metric, mode), results.objective(metric, mode, [])
-        self._recorder = NativeRecorder(search, self._objective)
+        self._metric, self._mode = metric, mode
+        self._recorder = NativeRecorder(search, results.objective(metric, mode, []))
         self._records: dict[str, TrialRecord] = {}
         self._running: dict[str, Any] = {}
         self._stopped: set[str] = set()
@@ -50,8 +50,9 @@ class LiveExperiment:
         return earlier
 
     def _seek_objective(self, rows: list[dict[str, Any]]) -> None:
-        if not self._objective and (found := results.objective(*self._named, rows)):
-            self._objective = found
+        if self.search.data.objective:
+            return
+        if found := results.objective(self._metric, self._mode, rows):
             self._recorder.set_objective(found)
 
     def start(self, trial: Any) -> None:

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import functools
 import io
 import json
 from collections.abc import Callable, Collection, Iterable
@@ -24,17 +25,17 @@ def read(
 
     If `closed`, other names are refused.
     """
+    spell = functools.partial(_flag, known=known, closed=closed)
     try:
         text = _text(path.read_bytes())
         if path.suffix.lower() in (".json", ".yml", ".yaml"):
-            rows = _mappings(text, path.suffix.lower())
+            rows = _mappings(text, path.suffix.lower(), spell)
         elif path.suffix.lower() in ("", ".csv", ".tsv", ".txt"):
-            rows = _table(text, decode, lambda name: _flag(name, known, closed))
+            rows = _table(text, decode, spell)
         else:
             raise ValueError(f"{path.suffix} files cannot be read. Save it as CSV, JSON or YAML")
         if not rows:
             raise ValueError("it holds no trials. Put flag names in one row and values below")
-        rows = [{_flag(name, known, closed): value for name, value in row.items()} for row in rows]
         for number, row in enumerate(rows, 1):
             for name, value in row.items():
                 if type(known.get(name)) in (int, float) and not _is_numeric(value):
@@ -61,12 +62,12 @@ def _text(data: bytes) -> str:
         return data.decode("cp1252")
 
 
-def _mappings(text: str, suffix: str) -> list[Flags]:
+def _mappings(text: str, suffix: str, spell: Callable[[str], str]) -> list[Flags]:
     data = json.loads(text) if suffix == ".json" else yaml.safe_load(text)
     rows = [data] if isinstance(data, dict) else data or []
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise ValueError("it must hold a list of mappings from flag names to values")
-    return [{str(name): value for name, value in row.items()} for row in rows]
+    return [{spell(str(name)): value for name, value in row.items()} for row in rows]
 
 
 def _table(text: str, decode: Callable[[str], Any], spell: Callable[[str], str]) -> list[Flags]:

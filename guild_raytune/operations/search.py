@@ -5,7 +5,7 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from guild_raytune import processes
 from guild_raytune.errors import RayError, UsageError
@@ -21,7 +21,7 @@ from guild_raytune.search import local
 from guild_raytune.search.commands import Commands
 from guild_raytune.search.introduction import introduce
 from guild_raytune.search.plan import Plan
-from guild_raytune.search.site import Booking, Site
+from guild_raytune.search.site import Site
 
 if TYPE_CHECKING:
     from guild_raytune.search.conductor import Conductor
@@ -103,7 +103,12 @@ def _conduct(
     site.connect()
     threading.Thread(target=_watch, args=[site], daemon=True).start()
     search.run.set("resources", site.describe())
-    conductor = _conductor(plan, search, commands, site, console)
+    from guild_raytune.search.conductor import Conductor
+
+    if ":" in plan.options.searcher + plan.options.scheduler:
+        make_importable(commands.operation.source_dir)
+    conductor = Conductor(plan, search, commands, site, console)
+    conductor.recall()
     signals = _pass_signals_to(conductor)
     try:
         conductor.run(lambda: supervision.reclaim(console.transcript))
@@ -123,23 +128,6 @@ def _conduct(
     if not (search.best if plan.needs_objective else search.has_completed_trial):
         raise UsageError("no trial gave a result")
     return 0
-
-
-def _conductor(
-    plan: Plan, search: SearchRecord, commands: Commands, site: Site, console: Console
-) -> "Conductor":
-    from guild_raytune.search.conductor import Conductor
-    from guild_raytune.search.pool import Pool
-
-    pool: Pool[Any] = Pool(site)
-    if not plan.options.address:  # the actors start while the conductor imports Tune
-        count = min(site.slots, console.total - console.done)
-        pool.hire_ahead(Booking(plan.request, plan.request.total_cpus), count)
-    if ":" in plan.options.searcher + plan.options.scheduler:
-        make_importable(commands.operation.source_dir)
-    conductor = Conductor(plan, search, commands, pool, console)
-    conductor.recall()
-    return conductor
 
 
 def _watch(site: Site) -> None:

@@ -27,6 +27,7 @@ from guild_raytune.search.lifecycle import Lifecycle
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.pool import Pool
 from guild_raytune.search.roster import Configuration, Trial
+from guild_raytune.search.site import Booking, Site
 
 _WIND_DOWN_SECONDS = 3.2
 _NEEDS_CHECKPOINTS = (
@@ -38,15 +39,13 @@ _NEEDS_CHECKPOINTS = (
 
 class Conductor:
     def __init__(
-        self,
-        plan: Plan,
-        search: SearchRecord,
-        commands: Commands,
-        pool: Pool[Trial],
-        console: Console,
+        self, plan: Plan, search: SearchRecord, commands: Commands, site: Site, console: Console
     ) -> None:
-        self._pool, site = pool, pool.site
         self._plan, self._search, self._site, self._console = plan, search, site, console
+        self._pool = Pool[Trial](site)
+        if not plan.options.address:  # the actors start while Tune is imported
+            count = min(site.slots, console.total - console.done)
+            self._pool.hire_ahead(Booking(plan.request, plan.request.total_cpus), count)
         self._commands, commands.holds = commands, judging.holds(plan)
         self._referee = judging.referee(plan, site.totals)
         self._proposer = proposers.proposer(plan, resume.earlier_flags(search))

@@ -29,7 +29,7 @@ class _Actor:
 
 class Pool(Generic[Key]):
     def __init__(self, site: Site) -> None:
-        self.site = site
+        self._site = site
         self._class: Any = ray.remote(TrialActor)
         self._queue: dict[Key, tuple[Booking, Job]] = {}
         self._free: list[_Actor] = []  # those that are starting too
@@ -77,7 +77,7 @@ class Pool(Generic[Key]):
             if actor.location:
                 devices = actor.location.devices or job.allocation.devices
                 placed = replace(job, allocation=replace(job.allocation, devices=devices))
-                delivered = self.site.deliver(placed, actor.location.node_id)
+                delivered = self._site.deliver(placed, actor.location.node_id)
                 self._calls[actor.handle.start.remote(delivered, seconds)] = actor
                 self._free.remove(actor)
                 self._busy[actor] = key
@@ -121,10 +121,10 @@ class Pool(Generic[Key]):
     def _lose(self, actor: _Actor, error: Exception) -> tuple[Key, list[Event]] | None:
         if isinstance(error, RayTuneError):  # a node can run no trial of this search
             raise RayError(str(error))
-        self.site.check()
+        self._site.check()
         self._dismiss(actor)
         if actor.location:
-            self.site.forget(actor.location.node_id)
+            self._site.forget(actor.location.node_id)
         if actor in self._busy:
             if not isinstance(error, ray.exceptions.RayError):
                 return self._busy.pop(actor), [Ended(1, message=f"could not run it: {error!r}")]

@@ -72,4 +72,4 @@ class Readings:
             self.overran = True
             return []
         self.steps += 1
-        return [Scalar(*scalar[:-1], step=True)]
+        return [Scalar(*scalar[:-1], step=True)]  # `_replace` is too slow for a flood of steps
