@@ -57,13 +57,14 @@ def _marking(trainable: Any) -> type:
     """All of this is nested so that it travels by value, to nodes that may lack this package."""
     tag = _TAG
 
-    def mark(trial_id: str) -> None:
+    def mark(trial_id: str | None) -> None:
         import os
         import sys
 
+        name = f"{tag}{trial_id}" if trial_id else ""
         for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
             stream.flush()
-            os.write(descriptor, f":task_name:{tag}{trial_id}\n".encode())
+            os.write(descriptor, f":task_name:{name}\n".encode())
 
     def mark_train_workers(trial_id: str) -> None:
         try:
@@ -91,6 +92,10 @@ def _marking(trainable: Any) -> type:
         mark(self.trial_id)
         trainable._open_logfiles(self, *files)
 
+    def stop(self: Any) -> None:
+        trainable.stop(self)
+        mark(None)  # Ray may print a traceback of its own as it ends the worker
+
     def then_marked(name: str) -> Any:
         """Ray forgets the tag after `__init__`."""
 
@@ -103,5 +108,6 @@ def _marking(trainable: Any) -> type:
 
         return method
 
-    methods = {"_open_logfiles": open_logfiles} | {n: then_marked(n) for n in ("train", "restore")}
+    methods: dict[str, Any] = {"_open_logfiles": open_logfiles, "stop": stop}
+    methods |= {name: then_marked(name) for name in ("train", "restore")}
     return type(trainable)(trainable.__name__, (trainable,), methods)
