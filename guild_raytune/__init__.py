@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from guild_raytune.api import allocation, last_checkpoint, report
-    from guild_raytune.native.callback import GuildCallback
+    from guild_raytune.tuner.callback import GuildCallback
 
 __version__ = "0.1.0"
 __all__ = ["GuildCallback", "allocation", "last_checkpoint", "report"]
 
-_HOMES = {
-    "GuildCallback": "native.callback",
+_MODULES = {
+    "GuildCallback": "tuner.callback",
     "allocation": "api",
     "last_checkpoint": "api",
     "report": "api",
@@ -22,7 +22,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     return globals()[name]

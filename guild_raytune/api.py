@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from guild_raytune import checkpoints
-from guild_raytune.events import Allocation, Source
+from guild_raytune.core import checkpoints
+from guild_raytune.core.events import REPORT, Allocation
+from guild_raytune.core.values import as_scalars
 from guild_raytune.resources import cpus, gpus
-from guild_raytune.trial import client
-from guild_raytune.values import as_scalars
+from guild_raytune.runner import client
 
 
 def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None = None) -> None:
@@ -25,12 +25,12 @@ def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None
     if checkpoint is not None and not os.path.exists(checkpoint):
         raise FileNotFoundError(f"save the checkpoint {checkpoint} before reporting it")
     trial, scalars, stored = client.current(), as_scalars(metrics), None
-    if checkpoint is not None and trial.run_dir and trial.briefing.saves_checkpoints:
+    if checkpoint is not None and trial.run_dir and trial.context.saves_checkpoints:
         source = Path(os.path.abspath(checkpoint))
         stored = checkpoints.store(trial.run_dir, trial.step_of(scalars), source)
         if not trial.in_search:
             checkpoints.keep_only(trial.run_dir, [stored])
-    trial.report(Source.REPORT, scalars, checkpoint=stored)
+    trial.report(REPORT, scalars, checkpoint=stored)
 
 
 def last_checkpoint() -> Path | None:
@@ -41,7 +41,7 @@ def last_checkpoint() -> Path | None:
 
 def allocation() -> Allocation:
     """The trial's `cpus`, `gpus`, `workers` and `threads`. Outside a search, all there is."""
-    if held := client.current().briefing.allocation:
+    if held := client.current().context.allocation:
         return held
     devices = gpus.detect(os.environ)
     count = cpus.detect(os.environ, cpus.current_mask()).count

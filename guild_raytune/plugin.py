@@ -6,7 +6,7 @@ from typing import Any
 
 from guild import model, plugin
 
-from guild_raytune.guildapi import models
+from guild_raytune.compat.guild import models
 from guild_raytune.operations import definitions
 
 
@@ -16,7 +16,7 @@ class RayTunePlugin(plugin.Plugin):
 
     def __init__(self, entry_point: Any) -> None:
         super().__init__(entry_point)
-        _step_in()
+        _install_hooks()
 
     def resolve_model_op(self, opspec: str) -> tuple[Any, str] | None:
         if opspec not in (self.name, *self.provides):
@@ -25,17 +25,17 @@ class RayTunePlugin(plugin.Plugin):
 
     def patch_env(self) -> None:
         """Runs in the process of a trial, or of a lone run of an operation that we tune."""
-        from guild_raytune.guildapi import op_main, secrets
+        from guild_raytune.compat.guild import op_main, secrets
 
         op_main.use_real_main()
-        secrets.tend_lone_run()
+        secrets.restore_in_lone_run()
 
 
 class RayTuneModel(model.Model):
     def __init__(self, entry_point: Any) -> None:
         super().__init__(entry_point)
         self._fullname = self.name
-        _step_in()
+        _install_hooks()
 
     def _init_modeldef(self) -> Any:
         return models.definition(self.name, definitions.built_in())
@@ -45,10 +45,10 @@ class RayTuneModel(model.Model):
 
 
 @functools.cache
-def _step_in() -> None:
+def _install_hooks() -> None:
     models.match_name_exactly()
     if "guild.commands.run_impl" in sys.modules:
-        from guild_raytune.guildapi import hooks
-        from guild_raytune.operations.front import FrontEnd
+        from guild_raytune.compat.guild import hooks
+        from guild_raytune.operations.prepare_run import RunPreparer
 
-        hooks.install(FrontEnd())
+        hooks.install(RunPreparer())

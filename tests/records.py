@@ -1,10 +1,16 @@
 """Writes searches through the recorder, without running anything."""
 
-from guild_raytune.events import Allocation, Scalar, Scalars, Started, State
-from guild_raytune.guildapi.operation import describe_native
-from guild_raytune.guildapi.runs import Run
-from guild_raytune.native import recorder
-from guild_raytune.record.trial import TrialData
+import math
+import random
+
+from guild_raytune.compat.guild.operation import describe_tune_trial
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.events import Allocation, Objective, Scalar, Scalars, Started, State
+from guild_raytune.search.outcome import Outcome
+from guild_raytune.search.trial_state import TrialData
+from guild_raytune.tuner import recorder
+
+HOSTILE = "<script>document.title='run'</script> | $\\x$ [a](b) ``` *c*"
 
 
 def new_search(objective="loss", rank_by="last", members=1):
@@ -14,17 +20,41 @@ def new_search(objective="loss", rank_by="last", members=1):
     return search
 
 
+def apply(trial, event, when=0):
+    trial.write(trial.data.after(event, when), event, is_live=False)
+
+
+def end(trial, state, when=2000):
+    trial.end(trial.data.ended(Outcome(state), when), when=when)
+
+
 def add_trial(search, flags, values, state=State.COMPLETED, position=None, began=1000):
     """With no `state` it is left running."""
-    run, position = Run.new(), len(search.configurations) if position is None else position
-    data = TrialData(search.run.id, position, flags, search.data.objective)
+    position = len(search.configurations) if position is None else position
+    data = TrialData(Run.new().id, position, flags, Objective.parse(search.data.objective))
     trial = search.add(
-        run, data, search.run.opref, list(flags), lambda: describe_native(run, flags, search.run)
+        data, search.run.opref, list(flags), lambda run: describe_tune_trial(run, flags, search.run)
     )
-    trial.start(Started("node", Allocation()), when=began)
+    apply(trial, Started("node", Allocation()), began)
     name = trial.objective.name
-    trial.apply(Scalars([Scalar(name, v, began + n, step=True) for n, v in enumerate(values, 1)]))
+    apply(trial, Scalars([Scalar(name, v, began + n, step=n) for n, v in enumerate(values, 1)]))
     if state:
-        trial.end(state, when=began + len(values))
+        end(trial, state, began + len(values))
         search.rank(trial)
     return trial
+
+
+def varied_search(count):
+    search, rng = new_search(), random.Random(0)
+    for index in range(count):
+        flags = {
+            "lr": 10 ** rng.uniform(-4, 0),
+            "noise": rng.random(),
+            "kind": rng.choice(["a", HOSTILE]),
+        }
+        floor = 0.05 + (math.log10(flags["lr"]) + 2) ** 2
+        state = [State.COMPLETED, State.PRUNED, State.PRUNED][index % 3]
+        values = [floor + 1 / step for step in range(1, 10 if state == State.COMPLETED else 3)]
+        add_trial(search, flags, values, state, began=1000 + 5 * index)
+    search.infer_space()
+    return search

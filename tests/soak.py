@@ -22,18 +22,18 @@ VICTIMS = [
     "actor",
     "trial",
     "trial",
-    "warm process",
+    "fork server",
 ]
 
 
 def candidates(project, victim):
-    """Of the forks of the warm process, a trial is the one that works in a run's folder."""
+    """Of the forks of the fork server, a trial is the one that works in a run's folder."""
     if victim in ("search", "actor"):
         return project.processes_named(
             {"search": "operations.search", "actor": "TrialActor"}[victim]
         )
     found = []
-    for process in project.processes_named("trial.warm"):
+    for process in project.processes_named("runner.forkserver"):
         with contextlib.suppress(psutil.Error):
             found += [process] if ("/runs/" in process.cwd()) == (victim == "trial") else []
     return found

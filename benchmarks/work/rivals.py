@@ -23,7 +23,7 @@ if kind == "limit":
         losses = pool.starmap(mlp.train, itertools.product(lrs, hiddens), chunksize=1)
 else:
     # Loopback only and no dashboard process, which also spares Tune some of its start-up.
-    from guild_raytune.rayapi import local_ray
+    from guild_raytune.compat.ray import local_ray
 
     local_ray.stay_on_loopback()
     local_ray.skip_dashboard()

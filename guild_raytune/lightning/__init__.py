@@ -1,3 +1,1 @@
-"""Reports from any Lightning Trainer, and the trainer behind `raytune:train`."""
-
-DEFAULT_EPOCHS = 10
+"""Module paths that stored runs may name. The code is in `integrations.lightning`."""

@@ -1,1 +1,1 @@
-"""Tune's own trials as events: `GuildCallback`, a script's Tuner, trainables, the importer."""
+"""Tune's pickles of earlier experiments name `guild_raytune.native.callback.GuildCallback`."""

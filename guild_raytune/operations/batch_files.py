@@ -1,21 +1,24 @@
 """Reads batch files as spreadsheets and editors save them, and writes ones that read back."""
 
-import codecs
 import csv
 import functools
 import io
 import json
+import math
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Flags
-from guild_raytune.files import FORMULA_STARTS
-from guild_raytune.phrases import did_you_mean
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Flags
+from guild_raytune.core.files import FORMULA_STARTS
+from guild_raytune.core.text import did_you_mean
 from guild_raytune.search.space import parse_dimension
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read(
@@ -52,14 +55,10 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _text(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if b"\0" in data:
+    found = charset_normalizer.from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS).best()
+    if found is None or "\0" in str(found):
         raise ValueError("it is not text. Save it as CSV in UTF-8")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
+    return str(found)
 
 
 def _mappings(text: str, suffix: str, spell: Callable[[str], str]) -> list[Flags]:

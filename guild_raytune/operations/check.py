@@ -2,18 +2,28 @@
 
 import os
 import platform
+import time
+from concurrent.futures import Future
+from dataclasses import replace
 from importlib import metadata
+from pathlib import Path
 
-from guild_raytune import privacy
-from guild_raytune.diagnosis import hops, verdict
-from guild_raytune.guildapi.operation import user_environment
-from guild_raytune.guildapi.runs import Run
-from guild_raytune.operations import edge
+from guild_raytune.compat.guild.operation import user_environment
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.compat.guild.table import print_table
+from guild_raytune.core import privacy
+from guild_raytune.core.events import Allocation, Ended, Output
+from guild_raytune.core.files import own_folder
+from guild_raytune.core.options import Options
+from guild_raytune.core.text import amount
+from guild_raytune.core.trial_context import TrialContext
+from guild_raytune.executor.local_cluster import LocalCluster
+from guild_raytune.operations import exit_handling
 from guild_raytune.operations.supervision import Supervision
-from guild_raytune.options import Options
-from guild_raytune.phrases import amount
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.cpus import format_cpu_list
+from guild_raytune.resources.diagnosis import conclusions, hops
+from guild_raytune.runner.job import Job, Prepared
 
 _PACKAGES = ("guild-raytune", "guildai", "ray", "torch", "pytorch-lightning")
 
@@ -34,17 +44,40 @@ def main() -> int:
     print(f"  SLURM:         {amount(limits.slurm, 'CPU') if limits.slurm else 'none'}")
     print("\nMeasuring a plain script, and then a trial ...\n")
     launch, plain = hops.at_launch(privacy.public(env)), hops.without_plugin(env, scratch)
-    ours = hops.with_plugin(env, scratch, min(1, len(capacity.devices)))
-    print(*verdict.table([launch, *plain, *ours]), sep="\n")
+    ours = hops.of_trial(_run_probe(env, scratch, min(1, len(capacity.devices))))
+    print_table(conclusions.table([launch, *plain, *ours]))
     runtimes = sorted({path for hop in plain + ours for path in hop.runtimes})
     print("\nOpenMP runtimes loaded:", *runtimes or ["none"], sep="\n  ")
     print("\nVariables that differ from launch:")
     for hop in plain + ours:
-        print(f"  {hop.name}: {verdict.differences(launch, hop)}")
-    print("", *verdict.conclusions(machine, limits, launch, plain, ours), sep="\n")
+        print(f"  {hop.name}: {conclusions.differences(launch, hop)}")
+    print("", *conclusions.draw(machine, limits, launch, plain, ours), sep="\n")
     print(f"\nFor a bug report: guild publish {run.short_id}")
     return 0
 
 
+def _run_probe(env: dict[str, str], scratch: Path, gpus: int) -> str:
+    """Runs it as a search would run a trial, and returns its output."""
+    own_folder(folder := scratch / "run").mkdir(parents=True)
+    job = Job(folder, hops.trial_command(), {}, Allocation(1, gpus), TrialContext(objective="none"))
+    cluster = LocalCluster(Options(), job, None if gpus else ("torch",), env, scratch)
+    cluster.connect()
+    from guild_raytune.executor.actor_pool import ActorPool
+
+    pool, reservation = ActorPool(cluster), cluster.reserve("probe", job.allocation, None)
+    assert reservation
+    prepared = Future[Prepared | None]()
+    prepared.set_result(Prepared([], replace(job, allocation=reservation.allocation)))
+    pool.submit("probe", reservation, prepared)
+    output, deadline = b"", time.monotonic() + hops.SECONDS
+    while time.monotonic() < deadline:
+        events = [event for _, batch in pool.poll() for event in batch]
+        output += b"".join(event.data for event in events if isinstance(event, Output))
+        if any(isinstance(event, Ended) for event in events):
+            break
+    cluster.close()
+    return output.decode()
+
+
 if __name__ == "__main__":
-    edge.run(main)
+    exit_handling.run(main)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from guild_raytune.lightning import DEFAULT_EPOCHS
-from guild_raytune.options import PLAIN_FLAGS, TABLE
+from guild_raytune.core.options import PLAIN_FLAGS, TABLE
+from guild_raytune.integrations.lightning import DEFAULT_EPOCHS
 
 PACKAGE = "guild_raytune.operations"
 TRAIN, TUNER = f"{PACKAGE}.train", f"{PACKAGE}.tuner"

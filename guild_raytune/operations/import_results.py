@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Objective
-from guild_raytune.guildapi.runs import Run
-from guild_raytune.native import importer, recorder, results, stored
-from guild_raytune.operations import edge
-from guild_raytune.phrases import did_you_mean
-from guild_raytune.present import words
-from guild_raytune.present.console import Console
-from guild_raytune.record.search import SearchRecord
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Objective
+from guild_raytune.core.text import did_you_mean
+from guild_raytune.operations import exit_handling
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.console import Console
+from guild_raytune.search import outcome
+from guild_raytune.store.search import SearchRecord
+from guild_raytune.tuner import importer, recorder, results, stored
 
 
 def main() -> int:
@@ -34,11 +35,11 @@ def main() -> int:
                 trial = stored.read(trial_folder, statuses.get(trial_folder.name))
                 trials[recorder.origin(folder.name, trial_folder.name)] = trial
             except (UsageError, OSError) as problem:
-                edge.complain(f"left out {trial_folder}: {problem}")
+                exit_handling.complain(f"left out {trial_folder}: {problem}")
                 refused += 1
             else:
                 for warning in trial.warnings:
-                    print(f"Warning: in {words.printable(trial_folder.name)}, {warning}")
+                    print(f"Warning: in {formatting.printable(trial_folder.name)}, {warning}")
         if asked and len(experiments) == 1:
             _check_objective(asked, list(trials.values()))
         search = next((homes[origin] for origin in trials if origin in homes), None)
@@ -64,24 +65,26 @@ def _import(
     metric: str | None,
 ) -> None:
     if search and search.data.kind != "import":
-        print(f"{words.printable(name)}: was recorded as it ran, as search {search.run.short_id}")
+        print(
+            f"{formatting.printable(name)}: was recorded as it ran, as search {search.run.short_id}"
+        )
         return
     earlier = search and search.data.objective and Objective.parse(search.data.objective)
     lasts = (row for trial in trials.values() for row in trial.results[-1:])
     objective = asked or earlier or results.objective(metric, None, lasts)  # Tune stores no mode
     search = search or recorder.new_search(name, "import")
-    native, console = recorder.NativeRecorder(search, objective), Console(search)
+    tune_recorder, console = recorder.TuneRecorder(search, objective), Console(search)
     longest, new, updated = max(map(importer.length, trials.values())), 0, 0
     for origin, trial in trials.items():
-        state, known = importer.state_of(trial, longest), native.by_origin.get(origin)
-        mark = [len(trial.results), state.value, search.data.objective]
+        ended, known = importer.ending_of(trial, longest), tune_recorder.by_origin.get(origin)
+        mark = [len(trial.results), outcome.decide(ended).state.value, search.data.objective]
         if not known or known.run.get("imported") != mark:
-            importer.record(native, origin, trial, state).run.set("imported", mark)
+            importer.record(tune_recorder, origin, trial, ended).run.set("imported", mark)
             new, updated = new + (not known), updated + bool(known)
-    native.finish()
-    ranked = words.goal(objective) if objective else "unranked: name minimize= or maximize="
+    tune_recorder.finish()
+    ranked = formatting.goal(objective) if objective else "unranked: name minimize= or maximize="
     console.say(
-        f"{words.printable(name)}: search {search.run.short_id}, with {new} new and {updated} "
+        f"{formatting.printable(name)}: search {search.run.short_id}, with {new} new and {updated} "
         f"updated of {len(trials)} trials; {ranked}"
     )
     if new or updated:
@@ -89,4 +92,4 @@ def _import(
 
 
 if __name__ == "__main__":
-    edge.run(main)
+    exit_handling.run(main)

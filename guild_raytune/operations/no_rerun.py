@@ -1,7 +1,7 @@
 """What `guild run --proto` starts for a trial that has no command of its own."""
 
-from guild_raytune.errors import UsageError
-from guild_raytune.operations import edge
+from guild_raytune.core.errors import UsageError
+from guild_raytune.operations import exit_handling
 
 
 def main() -> int:
@@ -12,4 +12,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    edge.run(main)
+    exit_handling.run(main)

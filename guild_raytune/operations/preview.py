@@ -5,15 +5,18 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Flags, State
-from guild_raytune.guildapi.operation import Operation, encode_flag, print_trials
-from guild_raytune.guildapi.runs import Run
+from guild_raytune.compat.guild.operation import Operation, encode_flag, print_trials
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Flags
 from guild_raytune.operations import batch_files
-from guild_raytune.present import words
-from guild_raytune.record.search import SearchRecord
-from guild_raytune.search.commands import Commands
+from guild_raytune.reporting import formatting
+from guild_raytune.runner.command import TrialCommand
+from guild_raytune.search.commands import CommandQueue
 from guild_raytune.search.plan import Plan
+from guild_raytune.search.trial_state import TrialData
+from guild_raytune.store.recorder import Recorder
+from guild_raytune.store.search import SearchRecord
 
 
 def is_asked_for() -> bool:
@@ -33,16 +36,15 @@ def show(plan: Plan, search: Run) -> int:
     return 0
 
 
-def stage(plan: Plan, search: SearchRecord, commands: Commands) -> int:
+def stage(plan: Plan, search: SearchRecord, command: TrialCommand) -> int:
     """Guild runs staged trials by itself, so no scheduler sees them."""
     earlier = {(trial.data.position, trial.data.member) for trial in search.trials}
+    recorder = Recorder(plan, search, command, CommandQueue())
     for position, member, flags in _trials(plan):
         if (position, member) not in earlier:
-            trial = commands.create(position, member, flags)
-            trial.data.state = State.STAGED.value
-            trial.save()
-            trial.run.mark_staged()
-            print(f"Staged {trial.run.short_id}  {words.flags(flags, plan.searched)}")
+            trial = TrialData(Run.new().id, position, flags, plan.objective, member).staged()
+            recorder.create(trial).run.mark_staged()
+            print(f"Staged {trial.short_id}  {formatting.flags(flags, plan.searched)}")
     print("Start one with 'guild run --start ID', or all with 'guild run queue run-once=yes'")
     return 0
 

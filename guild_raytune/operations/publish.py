@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from guild_raytune.guildapi.runs import Run
-from guild_raytune.operations import edge
-from guild_raytune.present import report
-from guild_raytune.record.search import SearchRecord
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.operations import exit_handling
+from guild_raytune.reporting import report
+from guild_raytune.store.search import SearchRecord
 
 
 def main() -> int:
@@ -21,4 +21,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    edge.run(main)
+    exit_handling.run(main)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import psutil
 
-from guild_raytune import processes
-from guild_raytune.errors import RayTuneError
-from guild_raytune.guildapi.runs import Run
-from guild_raytune.operations import edge
-from guild_raytune.record import lock
-from guild_raytune.record.search import SearchRecord
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import processes
+from guild_raytune.core.errors import RayTuneError
+from guild_raytune.operations import exit_handling
+from guild_raytune.store import lock
+from guild_raytune.store.search import SearchRecord
 
 
 class Supervision:
@@ -28,7 +28,7 @@ class Supervision:
         finally_: Callable[[], None] = lambda: None,
     ) -> None:
         self._run, self._secrets, self._can_resume = run, secrets, can_resume
-        self._finally = finally_
+        self._finally, self._checked = finally_, 0.0
         self.guild_pid, self._pid, self._started = os.getppid(), os.getpid(), time.time()
         lock.acquire(run)
         self._claim()
@@ -41,6 +41,9 @@ class Supervision:
 
     def reclaim(self, transcript: bytes | bytearray) -> None:
         """Guild rewrites the run for a `--restart` before we can refuse it. This undoes that."""
+        if time.monotonic() - self._checked < 1:
+            return
+        self._checked = time.monotonic()
         if self._run.status == "error" and psutil.pid_exists(self._pid):
             self._claim()
             with self._run.path("output").open("r+b") as output:
@@ -51,7 +54,7 @@ class Supervision:
         with contextlib.suppress(OSError, RayTuneError):
             if (code or not self._can_resume) and (search := SearchRecord.open(self._run)):
                 search.abandon()
-                if self._can_resume and code != edge.BAD_INPUT:
+                if self._can_resume and code != exit_handling.BAD_INPUT:
                     print(f"Resume with: guild run --restart {self._run.short_id}", flush=True)
         with contextlib.suppress(OSError):
             self._finally()

@@ -4,12 +4,12 @@ import os
 import sys
 from pathlib import Path
 
-from guild_raytune.errors import UsageError
-from guild_raytune.guildapi import secrets
-from guild_raytune.guildapi.operation import make_importable
-from guild_raytune.guildapi.runs import Run
-from guild_raytune.operations import edge
-from guild_raytune.trial import client
+from guild_raytune.compat.guild import secrets
+from guild_raytune.compat.guild.operation import make_importable
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.errors import UsageError
+from guild_raytune.operations import exit_handling
+from guild_raytune.runner import client
 
 
 def main() -> None:
@@ -17,15 +17,15 @@ def main() -> None:
     flags = {name: value for name, value in run.get("flags", {}).items() if value is not None}
     make_importable(Path(run.dir, os.environ.get("GUILD_SOURCECODE", ".")))
     try:
-        secrets.tend_lone_run()
+        secrets.restore_in_lone_run()
         if "trainable" in flags:
-            from guild_raytune.native.trainable import train
+            from guild_raytune.tuner.trainable import train
         else:
-            from guild_raytune.lightning.trainer import train
+            from guild_raytune.integrations.lightning.trainer import train
         train(flags)
     except UsageError as error:
         client.current().send(refusal=str(error))
-        edge.complain(str(error))
+        exit_handling.complain(str(error))
         sys.exit(1)
 
 

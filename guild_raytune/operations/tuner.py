@@ -3,12 +3,12 @@
 import os
 import sys
 
-from guild_raytune.guildapi.runs import Run
-from guild_raytune.native import host, recorder
-from guild_raytune.operations import edge
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.operations import exit_handling
 from guild_raytune.operations.supervision import Supervision
-from guild_raytune.trial import fork
-from guild_raytune.trial.entry import Entry
+from guild_raytune.runner import fork
+from guild_raytune.runner.entry import Entry
+from guild_raytune.tuner import host, recorder
 
 
 def main() -> int:
@@ -26,4 +26,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    edge.run(main)
+    exit_handling.run(main)

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Allocation
-from guild_raytune.options import Options
-from guild_raytune.phrases import amount
-from guild_raytune.resources import cpus, environment, gpus
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Allocation
+from guild_raytune.core.options import Options
+from guild_raytune.core.text import amount
+from guild_raytune.resources import cpus, environment, fit, gpus
 from guild_raytune.resources.cpus import CpuLimits
-from guild_raytune.resources.placement import Ledger
+from guild_raytune.resources.placement import ResourcePool
 
 
 @dataclass(frozen=True)
@@ -27,30 +27,30 @@ class Capacity:
         devices = gpus.arrange(visible, options.num_gpus, options.gpu_order)
         return cls(options.num_cpus or limits.count, devices, limits, visible)
 
-    def ledger(self, options: Options) -> Ledger:
+    def resource_pool(self, options: Options) -> ResourcePool:
         cores = cpus.topology(self.limits.mask) if options.pin_cpus else None
-        return Ledger(self.cpus, self.devices, options.gpu_placement == "pack", cores)
+        return ResourcePool(self.cpus, self.devices, options.gpu_placement == "pack", cores)
 
     def slots(self, request: Allocation, options: Options) -> int:
         """How many trials run at a time. Raises if not even one fits."""
         self._check(request, options)
-        ledger, count = self.ledger(options), 0
-        while count != options.max_concurrent and ledger.book(count, request):
+        resource_pool, count = self.resource_pool(options), 0
+        while count != options.max_concurrent and resource_pool.reserve(count, request):
             count += 1
         return count
 
     def _check(self, request: Allocation, options: Options) -> None:
         each = f"{request.workers} workers with " if request.workers > 1 else ""
-        if request.total_cpus > self.cpus:
+        short = fit.shortfall([fit.bundle(request)], [{"CPU": self.cpus, "GPU": len(self.devices)}])
+        if short and short.kind == "CPU":
             source = "num-cpus" if options.num_cpus else self.limits.source
             raise UsageError(
                 f"a trial needs {amount(request.total_cpus, 'CPU')} ({each}cpus-per-trial="
                 f"{request.cpus}), but the search has {self.cpus}, set by {source}. "
                 "Lower cpus-per-trial, or raise num-cpus."
             )
-        # Workers never share a device, which NCCL refuses.
-        needed = math.ceil(request.gpus) * request.workers
-        if needed > len(self.devices):
+        if short:
+            needed = math.ceil(short.needed)
             raise UsageError(
                 f"a trial needs {amount(needed, 'GPU')} ({each}gpus-per-trial={request.gpus}), but "
                 f"the search has {len(self.devices)}. Lower gpus-per-trial, or make more GPUs "

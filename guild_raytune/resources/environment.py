@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Allocation
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Allocation
 from guild_raytune.resources.gpus import VISIBLE
 
 # With one of these set, `import torch` narrows the process, and all it starts, to one core.

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Mapping
 
-from guild_raytune.errors import UsageError
+from guild_raytune.core.errors import UsageError
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -30,9 +30,9 @@ def parse_visible(text: str) -> tuple[str, ...]:
 
 
 def arrange(visible: tuple[str, ...], count: int | None, order: tuple[str, ...]) -> tuple[str, ...]:
-    """The devices that a search books, in the order in which it hands them out.
+    """The devices that a search reserves, in the order in which it hands them out.
 
-    A count above what is visible books the visible devices again, and never one that the user
+    A count above what is visible reserves the visible devices again, and never one that the user
     was not given. With none visible, the devices are logical ones numbered from 0.
     """
     count = len(visible) if count is None else count

@@ -1,14 +1,14 @@
 """How many trials fit on a cluster's nodes. A node is its resources, as Ray names them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Allocation
-from guild_raytune.options import Options
-from guild_raytune.phrases import amount
-
-Resources = Mapping[str, float]
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Allocation
+from guild_raytune.core.options import Options
+from guild_raytune.core.text import amount
+from guild_raytune.resources import fit
+from guild_raytune.resources.fit import Resources
 
 
 def fits(request: Allocation, node: Resources) -> int:
@@ -46,11 +46,12 @@ def slots(
 
 def check_fit(request: Allocation, nodes: Sequence[Resources], options: Options) -> None:
     needed = f"{amount(request.total_cpus, 'CPU')} and {amount(request.total_gpus, 'GPU')}"
-    if not fits(request, _caps(options)):
+    bundles = [fit.bundle(request)]
+    if fit.shortfall(bundles, [_caps(options)]):
         raise UsageError(
             f"a trial needs {needed}, more than num-cpus or num-gpus allows. Raise them."
         )
-    if not any(fits(request, node) for node in nodes):
+    if fit.shortfall(bundles, nodes):
         raise UsageError(
             f"a trial needs {needed} on one node, and no node of the cluster has both; the most "
             f"on one are {amount(max((n.get('CPU', 0) for n in nodes), default=0), 'CPU')} and "

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from guild_raytune.events import Allocation
+from guild_raytune.core.events import Allocation
 from guild_raytune.resources.cpus import Cpu
 
 WHOLE = 10_000  # Ray's own resolution. Integers, so that shares add up exactly.
@@ -54,7 +54,7 @@ def _gather(free: Sequence[Cpu], count: int, levels: tuple[str, ...]) -> list[Cp
     return chosen
 
 
-class Ledger:
+class ResourcePool:
     """Who holds what on one machine."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Ledger:
         self._free_cores = None if cores is None else set(cores)
         self._held: dict[Hashable, tuple[int, int, tuple[int, ...], tuple[Cpu, ...]]] = {}
 
-    def book(
+    def reserve(
         self, holder: Hashable, request: Allocation, group: int | None = None
     ) -> Allocation | None:
         """The request with its devices and cores filled in, or None if it must wait."""

@@ -1,1 +1,1 @@
-"""The search process: spaces, Ray, Tune's searchers and schedulers, and resuming."""
+"""The plan, the space, the controller, the state of trials, and their ranking."""

@@ -1,32 +1,51 @@
-"""Decides what the end of an attempt makes of its trial."""
+"""Decides how a trial ended, whether it is a command, a trial of Tune's own, or an imported one."""
 
 import signal
 from dataclasses import dataclass
 
-from guild_raytune.events import Ended, Fault, Halt, State
+from guild_raytune.core.events import Ended, Fault, State, StopReason
 
-_BY_HALT = {
-    Halt.PRUNE: State.PRUNED,
-    Halt.PAUSE: State.WAITING,
-    Halt.MAX_STEPS: State.COMPLETED,
-    Halt.TIMEOUT: State.TERMINATED,
-    Halt.STOP: State.TERMINATED,
-    Halt.INTERRUPT: State.INTERRUPTED,
+_STATES = {
+    StopReason.PRUNE: State.PRUNED,
+    StopReason.PAUSE: State.WAITING,
+    StopReason.MAX_STEPS: State.COMPLETED,
+    StopReason.TIMEOUT: State.TERMINATED,
+    StopReason.STOP: State.TERMINATED,
+    StopReason.INTERRUPT: State.INTERRUPTED,
 }
-_MESSAGES = {Halt.TIMEOUT: "ran past trial-timeout", Halt.STOP: "stopped with 'guild stop'"}
+_MESSAGES = {
+    StopReason.TIMEOUT: "ran past trial-timeout",
+    StopReason.STOP: "stopped with 'guild stop'",
+}
 
 
 @dataclass(frozen=True)
 class Outcome:
     state: State
     message: str = ""
-    is_failure: bool = False  # with WAITING, one that is tried again
+    is_failure: bool = False
+
+    @property
+    def is_retried(self) -> bool:
+        return self.is_failure and self.state == State.WAITING
 
 
-def decide(ended: Ended, failures: int, retries: int, was_alone: bool) -> Outcome:
-    """`failures` counts the trial's earlier ones."""
-    if ended.halt:
-        return Outcome(_BY_HALT[ended.halt], _MESSAGES.get(ended.halt, ""))
+def decide(
+    ended: Ended,
+    failures: int = 0,
+    retries: int = 0,
+    was_alone: bool = True,
+    is_pruned: bool = False,
+) -> Outcome:
+    """What the end of an attempt makes of its trial.
+
+    `failures` counts the trial's earlier ones. `was_alone` says that no other trial ran during the
+    attempt. A trial that `is_pruned` gets no further attempt, whatever ended this one.
+    """
+    waiting = State.PRUNED if is_pruned else State.WAITING
+    if reason := ended.stop_reason:
+        state = _STATES[reason]
+        return Outcome(waiting if state == State.WAITING else state, _MESSAGES.get(reason, ""))
     if ended.exit_code == 0:
         return Outcome(State.COMPLETED)
     if not ended.fault and -ended.exit_code in (signal.SIGTERM, signal.SIGINT):
@@ -34,9 +53,10 @@ def decide(ended: Ended, failures: int, retries: int, was_alone: bool) -> Outcom
     message = ended.message or (ended.fault.value if ended.fault else _exit(ended.exit_code))
     if ended.fault == Fault.OUT_OF_MEMORY and was_alone:
         return Outcome(State.FAILED, f"{message} with no other trial running", True)
-    passing = ended.fault in (Fault.OUT_OF_MEMORY, Fault.LOST)
-    again = passing if retries < 0 else failures < retries and ended.fault != Fault.REFUSED
-    return Outcome(State.WAITING if again else State.FAILED, message, True)
+    is_transient = ended.fault in (Fault.OUT_OF_MEMORY, Fault.LOST)
+    if is_transient if retries < 0 else failures < retries and ended.fault != Fault.REFUSED:
+        return Outcome(waiting, "" if is_pruned else message, True)
+    return Outcome(State.FAILED, message, True)
 
 
 def _exit(code: int) -> str:

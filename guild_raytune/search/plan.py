@@ -9,10 +9,10 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Allocation, Flags, Objective
-from guild_raytune.options import FACTORY, Options
-from guild_raytune.phrases import did_you_mean
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Allocation, Flags, Objective
+from guild_raytune.core.options import FACTORY, Options
+from guild_raytune.core.text import did_you_mean
 from guild_raytune.search.space import Space, parse_dimension, sampled_positions
 
 DEFAULT_TRIALS = 20
@@ -94,6 +94,10 @@ class Plan:
         runs_out = self.space.is_grid and not FACTORY.fullmatch(self.options.searcher)
         return min(asked, self.space.grid_size) if runs_out else asked
 
+    @property
+    def trials(self) -> int:
+        return self.configurations * len(self.members)
+
     def points(self) -> Iterator[tuple[int, Flags]]:
         """Each configuration of the random and grid searcher, with its lasting position."""
         if self.grid_size is None:
@@ -149,12 +153,11 @@ class Plan:
         self._check_list_flag("gpu-by", options.gpu_by)
         if self.max_trials is not None and self.max_trials < 1:
             raise UsageError(f"the number of trials must be 1 or more, but is {self.max_trials}")
-        trials = self.configurations * len(self.members)
         limit = MAX_POPULATION if options.scheduler in PAUSING else MAX_TRIALS
-        if trials > limit:
+        if self.trials > limit:
             raise UsageError(
-                f"this search has {trials:,} trials, and the limit with {options.scheduler} is "
-                f"{limit:,}. Use -m to run a sample of them."
+                f"this search has {self.trials:,} trials, and the limit with "
+                f"{options.scheduler} is {limit:,}. Use -m to run a sample of them."
             )
         for broken, message in self._rules():
             if broken:

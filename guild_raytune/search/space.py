@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Flags
-from guild_raytune.phrases import did_you_mean
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Flags
+from guild_raytune.core.text import did_you_mean
 
 USAGE = {
     "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(
 # `ray start` joins no second node on loopback, so this starts one as Ray's own test clusters do.
 NODE = """
 import json, signal, sys
-from guild_raytune.rayapi import local_ray
+from guild_raytune.compat.ray import local_ray
 local_ray.stay_on_loopback()
 local_ray.skip_dashboard()
 from ray._private.node import Node
@@ -71,7 +71,7 @@ class Cluster:
 
     def assert_nothing_of_ours_runs(self):
         def ours():
-            names = ("TrialActor", "RemoteNode", "guild_raytune.trial", "curve.py", "sleep 1000")
+            names = ("TrialActor", "RemoteNode", "guild_raytune.runner", "curve.py", "sleep 1000")
             return [p for name in names for p in self.machine.processes_named(name)]
 
         wait_until(lambda: not ours(), "our processes to leave the cluster", 60)

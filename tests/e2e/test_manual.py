@@ -24,7 +24,7 @@ def run_as_written(project, readme):
     return output
 
 
-# The Ray Train example needs a network of its own, and runs in test_native.py.
+# The Ray Train example needs a network of its own, and runs in test_tuner.py.
 @pytest.mark.parametrize(
     "name", sorted({path.name for path in (REPOSITORY / "examples").iterdir()} - {"ray_train"})
 )

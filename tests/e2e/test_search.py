@@ -213,7 +213,7 @@ def test_loading_the_plugin_imports_neither_ray_nor_torch():
     program = (
         "import sys, guild.commands.run_impl, guild.plugin, guild_raytune\n"
         "guild.plugin.for_name('raytune'), guild_raytune.report({'a': 1})\n"
-        "print({'ray', 'torch'} & set(sys.modules), 'guild_raytune.guildapi.hooks' in sys.modules)"
+        "print({'ray', 'torch'} & set(sys.modules), 'guild_raytune.compat.guild.hooks' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-Ic", program], text=True) == "set() True\n"
 

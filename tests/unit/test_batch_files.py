@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.errors import UsageError
-from guild_raytune.guildapi.operation import decode_flag, encode_flag
+from guild_raytune.compat.guild.operation import decode_flag, encode_flag
+from guild_raytune.core.errors import UsageError
 from guild_raytune.operations import batch_files
 
 KNOWN = {"lr": 0.1, "name": "plain"}

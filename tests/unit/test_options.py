@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.errors import UsageError
-from guild_raytune.options import TABLE, Options
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.options import TABLE, Options
 
 
 @pytest.mark.parametrize(

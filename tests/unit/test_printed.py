@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.trial.screen import MAX_LINE, Screen
-from guild_raytune.trial.sources.printed import Printed
+from guild_raytune.runner.sources.printed import Printed
+from guild_raytune.runner.terminal_filter import MAX_LINE, TerminalFilter
 
 
 def losses(text, name="loss", patterns=None):
@@ -82,8 +82,8 @@ def test_an_operations_own_patterns_stand_alone():
 
 
 def shown(*chunks):
-    screen = Screen()
-    return "".join(map(screen.write, chunks)) + screen.close()
+    terminal = TerminalFilter()
+    return "".join(map(terminal.write, chunks)) + terminal.close()
 
 
 def test_a_bar_leaves_its_final_state():
@@ -97,8 +97,8 @@ def test_nested_bars():
 
 
 def test_a_line_below_a_bar_is_released_when_writing_pauses():
-    screen = Screen()
-    assert screen.write(b"\r50%\nloss: 1\n") + screen.settle() == "50%\nloss: 1\n"
+    terminal = TerminalFilter()
+    assert terminal.write(b"\r50%\nloss: 1\n") + terminal.settle() == "50%\nloss: 1\n"
 
 
 pieces = st.sampled_from(
@@ -128,5 +128,5 @@ def test_a_block_of_lines_gives_what_each_line_gives(words):
 
 
 def test_an_endless_line_is_broken():
-    screen = Screen()
-    assert sum(len(screen.write(b"x" * 65536)) for _ in range(40)) >= 2 * MAX_LINE
+    terminal = TerminalFilter()
+    assert sum(len(terminal.write(b"x" * 65536)) for _ in range(40)) >= 2 * MAX_LINE

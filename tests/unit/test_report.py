@@ -1,46 +1,26 @@
 import csv
 import html
 import math
-import random
 import re
-import shutil
 
 import pytest
-from browser import Browser
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from records import add_trial, new_search
+from records import add_trial, apply, new_search, varied_search
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import STDOUT, Output, Scalar, Scalars, State
-from guild_raytune.present import document, report
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import STDOUT, Output, Scalar, Scalars, State
+from guild_raytune.reporting import document, report
 
-HOSTILE = "<script>document.title='run'</script> | $\\x$ [a](b) ``` *c*"
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-
-
-def varied_search(count):
-    search, rng = new_search(), random.Random(0)
-    for index in range(count):
-        flags = {
-            "lr": 10 ** rng.uniform(-4, 0),
-            "noise": rng.random(),
-            "kind": rng.choice(["a", HOSTILE]),
-        }
-        floor = 0.05 + (math.log10(flags["lr"]) + 2) ** 2
-        state = [State.COMPLETED, State.PRUNED, State.PRUNED][index % 3]
-        values = [floor + 1 / step for step in range(1, 10 if state == State.COMPLETED else 3)]
-        add_trial(search, flags, values, state, began=1000 + 5 * index)
-    search.infer_space()
-    return search
 
 
 def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
     search = varied_search(30)
     add_trial(search, {"lr": 1.0, "noise": 0, "kind": "a"}, [1, math.nan])
     failed = add_trial(search, {"lr": 1.0, "noise": 0, "kind": "a"}, [], State.FAILED)
-    failed.apply(Output(b"ValueError: no good\nbye\n", STDOUT, 0))
+    apply(failed, Output(b"ValueError: no good\nbye\n", STDOUT, 0))
     report.write(search, tmp_path / "out", 2)
     page, winner = (tmp_path / "out/README.md").read_text(), search.best.trials[0]
     assert f"[{winner.run.short_id}](trials/{winner.run.id}/README.md) reached loss" in page
@@ -51,7 +31,7 @@ def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
     assert len(re.findall(r"!\[.*\]\(plots/", page)) == 6
     for target in re.findall(r"\]\(((?:plots|trials)/[^)]+)\)", page):
         assert (tmp_path / "out" / target).exists()
-    assert next(iter(report.Findings(search, []).importance)) == "lr"
+    assert next(iter(report.Analysis(search, []).importance)) == "lr"
 
 
 @pytest.mark.parametrize("values", [[1], [], [math.nan], [0, -1e308]])
@@ -88,8 +68,8 @@ def test_no_secret_and_no_formula_is_published(home, tmp_path, monkeypatch):
     trial = add_trial(
         search, {"api_key": "k3y-in-a-flag", "db": "s://me:k3y@host", "tokenizer": "bert-base"}, [1]
     )
-    trial.apply(Output(b"k3y-in-the-env and https://host/?token=k3y-in-a-url\n", STDOUT, 0))
-    trial.apply(Scalars([Scalar("=cmd()", -1, 0)]))
+    apply(trial, Output(b"k3y-in-the-env and https://host/?token=k3y-in-a-url\n", STDOUT, 0))
+    apply(trial, Scalars([Scalar("=cmd()", -1, 0)]))
     (trial.run.dir / ".env").write_text("k3y")
     trial.run.path("manifest").write_text("s .env - .env\n")
     report.write(search, out := tmp_path / "out", 1)
@@ -112,21 +92,3 @@ def test_any_text_stays_text_in_markdown(text):
     rendered = GITHUB.render(document.as_markdown(blocks))
     shown = re.findall(r"<(?:p|td|code [^>]*)>(.*?)\n?</(?:p|td|code)>", rendered, re.DOTALL)
     assert [html.unescape(part) for part in shown] == [text] * 3
-
-
-@pytest.mark.skipif(not Browser.program, reason="it needs Chromium")
-def test_the_html_page_in_a_browser(home, tmp_path):
-    search = varied_search(12)
-    page = shutil.copy(report.write(search, tmp_path / "out", 1), tmp_path / "alone.html")
-    with Browser() as tab:
-        tab.goto(f"file://{page}")
-        assert tab.title() == f"Search {search.run.short_id}: train"
-        assert (
-            tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
-        )
-        assert tab.evaluate("document.scripts.length") == 0
-        assert tab.evaluate("document.body.scrollWidth <= window.innerWidth")
-        assert "<script>document.title" in tab.inner_text("body")
-        tab.goto(f"file://{tmp_path}/out/index.html")
-        tab.click(f"text={search.best.trials[0].run.short_id}")
-        assert tab.title().startswith("Trial ")

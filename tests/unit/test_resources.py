@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.errors import UsageError
-from guild_raytune.events import Allocation
-from guild_raytune.options import Options
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Allocation
+from guild_raytune.core.options import Options
 from guild_raytune.resources import cpus, environment, gpus, nodes
 from guild_raytune.resources.capacity import Capacity
-from guild_raytune.resources.placement import Ledger
+from guild_raytune.resources.placement import ResourcePool
 
 MASK = tuple(range(32))
 # Two NUMA nodes of eight cores, with CPUs n and n + 16 as siblings.
@@ -82,15 +82,15 @@ requests = st.builds(
 
 @given(st.lists(requests | st.integers(0, 50), max_size=80), st.booleans())
 def test_nothing_is_ever_booked_twice_over(actions, pack):
-    ledger, held = Ledger(32, "abcd", pack, MACHINE), {}
+    resource_pool, held = ResourcePool(32, "abcd", pack, MACHINE), {}
     for holder, action in enumerate(actions):
         if isinstance(action, Allocation):
-            if booked := ledger.book(holder, action):
+            if booked := resource_pool.reserve(holder, action):
                 held[holder] = booked
                 assert len(booked.devices) == math.ceil(action.gpus) * action.workers
                 assert len(booked.cores) == math.ceil(action.total_cpus)
         elif held:
-            ledger.release(key := list(held)[action % len(held)])
+            resource_pool.release(key := list(held)[action % len(held)])
             del held[key]
         loads = Counter()
         for each in held.values():
@@ -102,17 +102,17 @@ def test_nothing_is_ever_booked_twice_over(actions, pack):
 
 @given(st.sampled_from([0.1, 0.25, 0.33, 0.5]), st.integers(1, 8))
 def test_spread_keeps_devices_level(share, count):
-    ledger = Ledger(32, "abcd", pack=False)
-    used = Counter(ledger.book(n, Allocation(1, share)).devices for n in range(count))
+    resource_pool = ResourcePool(32, "abcd", pack=False)
+    used = Counter(resource_pool.reserve(n, Allocation(1, share)).devices for n in range(count))
     assert len(used) == min(count, 4)
     assert max(used.values()) - min(used.values()) <= 1
 
 
 @pytest.mark.parametrize("size", [2, 4, 8, 16])
 def test_pinned_trials_keep_siblings_and_numa_nodes_together(size):
-    ledger = Ledger(32, (), False, MACHINE)
+    resource_pool = ResourcePool(32, (), False, MACHINE)
     for holder in range(32 // size):
-        chosen = [MACHINE[core] for core in ledger.book(holder, Allocation(size)).cores]
+        chosen = [MACHINE[core] for core in resource_pool.reserve(holder, Allocation(size)).cores]
         assert len({cpu.node for cpu in chosen}) == 1
         assert len({cpu.core for cpu in chosen}) == size // 2
 
@@ -121,7 +121,7 @@ def test_four_workers_with_a_gpu_and_seven_cpus_each():
     capacity = Capacity(32, tuple("0123"), cpus.CpuLimits(MASK), tuple("0123"))
     request = Allocation(7, 1, workers=4)
     assert capacity.slots(request, Options()) == 1
-    env = environment.for_trial({}, capacity.ledger(Options()).book(0, request), False)
+    env = environment.for_trial({}, capacity.resource_pool(Options()).reserve(0, request), False)
     assert (env["CUDA_VISIBLE_DEVICES"], env["OMP_NUM_THREADS"]) == ("0,1,2,3", "7")
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from guild_raytune.errors import UsageError
-from guild_raytune.lightning.routing import route
+from guild_raytune.core.errors import UsageError
+from guild_raytune.integrations.lightning.routing import route
 
 
 class Model:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.errors import UsageError
+from guild_raytune.core.errors import UsageError
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.space import Space, parse_dimension, sampled_positions
 

@@ -1,0 +1,1 @@
+"""Searchers choose configurations, and schedulers decide whether a trial goes on."""

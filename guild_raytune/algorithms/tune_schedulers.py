@@ -1,0 +1,114 @@
+"""Builds the Tune scheduler that a plan asks for."""
+
+import functools
+import logging
+import random
+from collections.abc import Callable
+from typing import Any
+
+from ray.tune import schedulers
+from ray.tune.schedulers import resource_changing_scheduler as resizing
+
+from guild_raytune.compat.ray import STEP
+from guild_raytune.compat.ray.tune_scheduler import AT_CHECKPOINT, LOSS, TuneScheduler
+from guild_raytune.core import factories
+from guild_raytune.core.events import Allocation, Flags
+from guild_raytune.search.plan import NO_CAP, Plan
+from guild_raytune.search.space import Choice
+
+_DEFAULT_HORIZON = 81
+
+
+def build(plan: Plan, totals: Allocation) -> TuneScheduler:
+    logging.getLogger("ray.tune").setLevel(logging.ERROR)
+    scheduler = _base(plan)
+    if plan.options.resize != "no":
+        scheduler = resizing.ResourceChangingScheduler(scheduler, _distribution(plan))
+    return TuneScheduler(
+        scheduler, plan.objective, plan.request, totals, plan.options.resize_workers
+    )
+
+
+def _horizon(plan: Plan) -> int:
+    """The most steps that HyperBand plans for. It ends no trial there."""
+    epochs = [plan.flags.get(name) for name in ("epochs", "max_epochs", "trainer.max_epochs")]
+    return plan.options.max_steps or next((n for n in epochs if type(n) is int), _DEFAULT_HORIZON)
+
+
+def _base(plan: Plan) -> Any:
+    options, clock = plan.options, {"time_attr": STEP, "metric": LOSS, "mode": "min"}
+    match options.scheduler:
+        case "fifo":
+            return schedulers.FIFOScheduler()
+        case "asha":
+            return schedulers.ASHAScheduler(
+                **clock,
+                max_t=NO_CAP,
+                grace_period=options.grace_period,
+                reduction_factor=options.reduction_factor,
+            )
+        case "median":
+            # With a finite time slice it pauses trials, and so would need checkpoints.
+            return schedulers.MedianStoppingRule(
+                **clock, grace_period=options.grace_period, min_time_slice=NO_CAP
+            )
+        case "hyperband":
+            return schedulers.HyperBandScheduler(
+                **clock,
+                max_t=max(1, _horizon(plan)),
+                reduction_factor=options.reduction_factor,
+                stop_last_trials=False,
+            )
+        case "pbt":
+            random.seed(plan.seed)  # PBT draws from the global generator
+            return schedulers.PopulationBasedTraining(
+                **clock,
+                perturbation_interval=options.perturb_every,
+                burn_in_period=options.grace_period,
+                hyperparam_mutations=_mutations(plan),
+                custom_explore_fn=functools.partial(_into_space, plan),
+                log_config=False,
+            )
+    scheduler = factories.build("scheduler", options.scheduler, schedulers.TrialScheduler)
+    scheduler.set_search_properties(plan.objective.name, plan.objective.mode)
+    return scheduler
+
+
+def _mutations(plan: Plan) -> dict[str, Any]:
+    """A list may set the model's shape, which a copied checkpoint fixes. So lists are mutated only
+    where there is nothing else."""
+    dimensions, rng = plan.space.dimensions, random.Random(plan.seed)
+    return {
+        name: list(d.values) if isinstance(d, Choice) else functools.partial(d.sample, rng)
+        for name, d in dimensions.items()
+        if name not in plan.space.lists or plan.space.is_grid
+    }
+
+
+def _into_space(plan: Plan, flags: Flags) -> Flags:
+    dimensions = plan.space.dimensions.items()
+    return flags | {n: d.nearest(flags[n]) for n, d in dimensions if not isinstance(d, Choice)}
+
+
+def _distribution(plan: Plan) -> Callable[..., Any]:
+    options = plan.options
+    kind = "GPU" if options.gpus_per_trial else "CPU"
+    each = {"CPU": options.cpus_per_trial, "GPU": options.gpus_per_trial}
+    settings: dict[str, Any] = {
+        "add_bundles": options.resize_workers,
+        "increase_by": each
+        if options.resize_workers
+        else options.resize_by or {kind: plan.workers},
+        "increase_by_times": options.resize_times or -1,
+        "reserve_resources": options.resize_reserve,
+    }
+    distribute = (
+        resizing.DistributeResources(**settings)
+        if options.resize == "even"
+        else resizing.DistributeResourcesToTopJob(**settings, metric=LOSS, mode="min")
+    )
+
+    def at_checkpoints(controller: Any, trial: Any, result: Any, scheduler: Any) -> Any:
+        return distribute(controller, trial, result, scheduler) if result[AT_CHECKPOINT] else None
+
+    return at_checkpoints

@@ -1,0 +1,1 @@
+"""Every use of another project's internals, and every monkeypatch."""

@@ -1,0 +1,156 @@
+"""Steps into `guild run`, whose plugin hooks cannot make an operation a search, or check one.
+
+Each wrapper passes operations that are not ours straight on.
+"""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import click
+from guild import cli, file_util, op_util, plugin
+from guild.commands import run_impl
+
+from guild_raytune.compat import patching
+from guild_raytune.compat.guild.launch import NAMES, Definition, Launch, is_search_operation
+from guild_raytune.compat.guild.runs import refuse_unwritable_home
+from guild_raytune.core.errors import RayTuneError
+from guild_raytune.core.events import Flags
+from guild_raytune.core.options import option_name
+from guild_raytune.core.privacy import CREDENTIAL_FILES
+
+_SOURCE_PATTERNS = ["*.py", "*.yml", "*.yaml", "*.toml", "*.json", "*.cfg", "*.ini"]
+_NOT_SOURCE_DIRS = [".*", "*/.*", "__pycache__", "node_modules", "lightning_logs", "wandb"]
+_SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-archive")
+
+
+class RunPreparer(Protocol):
+    def is_built_in(self, definition: Definition) -> bool: ...
+    def is_trainer(self, definition: Definition) -> bool: ...
+    def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
+    def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
+    def has_space(self, flags: Flags) -> bool: ...
+    def prepare(self, launch: Launch) -> None: ...
+
+
+def install(preparer: RunPreparer) -> None:
+    if _is_our_optimizer_named():  # Guild is about to cache the script's flags there
+        _with_cli_errors(refuse_unwritable_home)
+    hooks = _Hooks(preparer)
+    _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
+    _wrap(run_impl, "_op_init_op_flags", hooks.apply_flags)
+    _wrap(run_impl, "_batch_op_init_for_opdef", hooks.choose_optimizer)
+    _wrap(run_impl, "_dispatch_op_cmd", hooks.dispatch)
+    _wrap(op_util, "sourcecode_select_for_opdef", hooks.select_source)
+
+
+def _wrap(module: Any, name: str, hook: Callable[..., Any]) -> None:
+    patching.wrap(module, name, functools.partial(_with_cli_errors, hook))
+
+
+def _with_cli_errors(function: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return function(*args)
+    except RayTuneError as error:
+        cli.error(str(error))
+
+
+def _is_our_optimizer_named() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.params.get("optimizer") in NAMES)
+
+
+class _Hooks:
+    def __init__(self, preparer: RunPreparer) -> None:
+        self._preparer = preparer
+
+    def _is_ours(self, op: Any) -> bool:
+        if not op._opdef:
+            return False
+        definition = Definition(op._opdef)
+        return (
+            _is_our_optimizer_named()
+            or definition.block not in (None, False)
+            or self._preparer.is_trainer(definition)
+            or bool(op._run and NAMES[0] in op._run.get("plugins", []))
+        )
+
+    def read_flags(self, guilds_own: Any, args: list[str], op: Any) -> None:
+        if op._opdef and is_search_operation(op._opdef.opref):
+            assigns = (arg.partition("=") for arg in args)
+            return guilds_own([option_name(name) + eq + value for name, eq, value in assigns], op)
+        if not self._is_ours(op):
+            return guilds_own(args, op)
+        files, assigns = op_util.split_batch_files(args)
+        guilds_own(assigns, op)
+        paths = [Path(run_impl._resolve_batch_file(name)) for name in files]
+        definition = Definition(op._opdef)
+        rows = [row for path in paths for row in self._preparer.read_batch_file(path, definition)]
+        definition.declare(name for row in rows for name in row)
+        # As in Guild, the command line wins over a batch file.
+        given = op._user_flag_vals
+        op._batch_trials = [{n: v for n, v in row.items() if n not in given} for row in rows]
+        return None
+
+    def apply_flags(self, guilds_own: Any, args: Any, op: Any) -> None:
+        if not op._opdef:
+            return guilds_own(args, op)
+        definition = Definition(op._opdef)
+        built_in = self._preparer.is_built_in(definition)
+        if self._is_ours(op) and not is_search_operation(op._opdef.opref):
+            self._adopt(args, op, definition)
+        guilds_own(args, op)
+        if built_in:
+            flags, given = op._op_flag_vals, op._user_flag_vals
+            op._op_flag_vals = {n: v for n, v in flags.items() if v is not None or n in given}
+        return None
+
+    def _adopt(self, args: Any, op: Any, definition: Definition) -> None:
+        ours = plugin.for_name(NAMES[0])
+        if ours not in op._plugins:
+            op._plugins.append(ours)
+            op.run_attrs["plugins"].append(ours.name)
+        earlier = op._run.get("flags", {}) if op._run else {}
+        if op._run:  # Guild would silently drop the flags that were declared on the fly
+            definition.declare(op._run.get("op")["op-cmd"].get("cmd-flags", {}))
+        if args.force_flags:
+            definition.declare(op._user_flag_vals)
+        first_row: Flags = next(iter(op._batch_trials or []), {})
+        op.raytune_options = self._preparer.adapt_flags(
+            definition, op._user_flag_vals, earlier | first_row
+        )
+
+    def choose_optimizer(self, guilds_own: Any, opdef: Any, state: Any) -> None:
+        args, op, definition = state.args, state.user_op, Definition(opdef)
+        implied = not args.optimizer and not (args.optimize and opdef.optimizers)
+        if not (implied and definition.block not in (None, False)):
+            return guilds_own(opdef, state)
+        asked = args.optimize or args.opt_flags or op._batch_trials
+        if asked or self._preparer.has_space(op._op_flag_vals):
+            state.batch_op = run_impl.Operation()
+            state.batch_op._opdef = run_impl.opdef_for_opspec(NAMES[0])
+        return None
+
+    def dispatch(self, guilds_own: Any, state: Any) -> None:
+        launch = Launch(state)
+        if is_search_operation(state.user_op.opref):
+            cli.error("raytune is an optimizer. Use it as 'guild run OPERATION -o raytune'.")
+        self._preparer.prepare(launch)
+        guilds_own(state)
+        if staged := launch.staged:
+            staged.forget_secrets()
+
+    def select_source(self, guilds_own: Any, opdef: Any) -> Any:
+        """Guild's default takes any small text file, data and credentials too, and stops at 100."""
+        definition, select = Definition(opdef), guilds_own(opdef)
+        if not self._preparer.is_trainer(definition) or definition.selects_source:
+            return select
+        rules = [
+            file_util.exclude(_NOT_SOURCE_DIRS, type="dir"),
+            *(file_util.exclude("*", type="dir", sentinel=name) for name in _SENTINELS),
+            file_util.include(_SOURCE_PATTERNS, size_lt=1 << 20, max_matches=1000),
+            file_util.exclude([f"{top}{name}" for name in CREDENTIAL_FILES for top in ("", "*/")]),
+            file_util.include("*.py"),
+        ]
+        return file_util.FileSelect(select.root, rules)

@@ -1,0 +1,85 @@
+"""`guild.op_main` runs a Python operation. This splits it in two, and mends its `__main__`.
+
+Under Guild a script is not the real `__main__`, so DDP and multiprocessing's spawn cannot start it
+again. Here it is, and its `__spec__` names `respawn`, which applies the run's flags once more.
+"""
+
+import os
+import sys
+import tokenize
+import traceback
+import types
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import Any
+
+from guild import op_main, python_util
+
+from guild_raytune.core.errors import UnsupportedVersionError
+
+MODULE = "guild.op_main"
+
+
+def prepare() -> None:
+    """What `op_main` does before it looks at the script: the path, logging, warnings, plugins."""
+    op_main._init_sys_path()
+    op_main._init_logging()
+    op_main._init_warnings()
+    op_main._apply_plugins()
+
+
+def run(args: list[str]) -> None:
+    """The rest of it. As there, a traceback starts at the script."""
+    try:
+        op_main._try_module(args[0], args[1:])
+    except UnsupportedVersionError as error:
+        sys.exit(f"guild: {error}")
+    except Exception as error:
+        frame, guild = error.__traceback__, os.path.dirname(op_main.__file__)
+        while frame and frame.tb_frame.f_code.co_filename.startswith((guild, __file__)):
+            frame = frame.tb_next
+        traceback.print_exception(type(error), error, frame)
+        sys.exit(1)
+
+
+def use_real_main(namespace: dict[str, Any] | None = None) -> None:
+    """From now on a script runs as the module `__main__`, or else in the given namespace."""
+    guilds_own = python_util.exec_script
+
+    def exec_script(
+        filename: str, flags: dict[str, Any] | None = None, mod_name: str = "__main__"
+    ) -> dict[str, Any]:
+        python_util.exec_script = guilds_own
+        package, _ = python_util.split_mod_name(mod_name)
+        python_util._ensure_parent_mod_loaded(package)
+        node_filter = python_util._node_filter_for_globals(flags) if flags else None
+        with tokenize.open(filename) as file:
+            code = python_util._compile_script(file.read(), filename, node_filter)
+        scope = namespace
+        if scope is None:
+            # The old one still runs, and must keep its globals.
+            sys.modules["__guild_main__"] = sys.modules["__main__"]
+            scope = vars(main := types.ModuleType("__main__"))
+            sys.modules["__main__"] = main
+        spec = ModuleSpec(f"{__package__}.respawn", None, origin=filename)
+        scope.update(flags or {}, __package__=package, __file__=filename, __spec__=spec)
+        exec(code, scope)
+        return scope
+
+    python_util.exec_script = exec_script
+
+
+def run_again(namespace: dict[str, Any]) -> None:
+    """Runs the current run's script, with its flags, in a process that the script started."""
+    from guild_raytune.compat.guild.runs import Run
+
+    current = Run.current()
+    args = current.get("cmd")
+    source = str(Path(current.dir, os.environ.get("GUILD_SOURCECODE", ".")))
+    if source not in sys.path:
+        sys.path.insert(0, source)
+    op_main._init_logging()
+    op_main._init_warnings()
+    use_real_main(namespace)
+    script, *rest = args[args.index(MODULE) + 1 :]
+    op_main._try_module(script, rest)

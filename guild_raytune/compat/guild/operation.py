@@ -1,0 +1,211 @@
+"""The user's operation, as a search's proto run holds it: what a lone `guild run` would do."""
+
+import copy
+import logging
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from guild import (
+    batch_util,
+    flag_util,
+    op_cmd,
+    op_dep,
+    op_util,
+    run_manifest,
+    run_util,
+    util,
+)
+from guild import op as guild_op
+from guild import publish as guild_publish
+from guild.commands import run_impl
+
+from guild_raytune.compat.guild import secrets
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Flags
+
+PLAN = "raytune"  # in the `flags-extra` of a stored operation, which --restart and --proto keep
+
+_NOT_FOR_TRIALS = ("id", "initialized", "trials", "flags", "user_flags", "label", "cmd", "op")
+
+
+class Operation:
+    def __init__(self, proto: Run) -> None:
+        self.proto = proto
+        self._config: dict[str, Any] = proto.get("op")
+        self._command = op_cmd.for_data(self._config["op-cmd"])
+        self._command.cmd_env = self._command.cmd_env | secrets.withheld(proto)
+        self._params = run_impl._op_cmd_resolve_params({}, self._config.get("python-requires"))
+        self._user_flags = proto.get("user_flags", {})
+        self._opspec = proto.as_guild.opref.to_opspec()
+
+    @property
+    def output_scalars(self) -> list[Any] | None:
+        return self._config.get("output-scalars")
+
+    @property
+    def python(self) -> str:
+        return self._params["python_exe"]
+
+    @property
+    def source_dir(self) -> Path:
+        return self.proto.dir / self._source_dest
+
+    @property
+    def _source_dest(self) -> str:
+        return self._config["sourcecode"]["dest"] or "."
+
+    @property
+    def has_dependencies(self) -> bool:
+        return bool(self._config.get("deps"))
+
+    def command(self, flags: Flags, run: Run) -> tuple[list[str], dict[str, str]]:
+        """The arguments, and the variables that Guild adds to the user's."""
+        try:
+            args, env = op_cmd.generate_op_args_and_env(self._command, flags, flags | self._params)
+        except util.UndefinedReferenceError as error:
+            raise UsageError(
+                f"the operation's command refers to ${{{error.args[0]}}}, which is not a flag. "
+                "Define that flag in guild.yml."
+            ) from None
+        return args, env | {
+            "GUILD_OP": self._opspec,
+            "GUILD_SOURCECODE": self._source_dest,
+            "RUN_DIR": str(run.dir),
+            "RUN_ID": run.id,
+        }
+
+    def copy_into(self, run: Run, flags: Flags, env: Mapping[str, str]) -> None:
+        """Gives a new run its source and attributes. `env` is kept for a lone re-run."""
+
+        def left_out(folder: str, _names: list[str]) -> Iterable[str]:
+            if Path(folder) == self.proto.path():
+                return ["opref", "raytune"]
+            return _NOT_FOR_TRIALS if Path(folder) == self.proto.path("attrs") else ()
+
+        shutil.copytree(self.proto.dir, run.dir, True, left_out, dirs_exist_ok=True)
+        config = copy.deepcopy(self._config)
+        config["op-cmd"]["cmd-env"] |= env
+        dependencies = op_util.op_deps_for_data(config["deps"])
+        batch_util._apply_flag_vals_to_deps_config(flags, dependencies)
+        run.set("op", config | {"deps": op_util.op_deps_as_data(dependencies)})
+        self.set_flags(run, flags)
+
+    def set_flags(self, run: Run, flags: Flags) -> None:
+        run.set("flags", flags)
+        run.set("user_flags", {name: flags[name] for name in self._user_flags if name in flags})
+        run.set("label", op_util.run_label(self._config.get("label-template"), flags))
+        run.set("cmd", self.command(flags, run)[0])
+
+    def resolve_dependencies(self, run: Run) -> None:
+        """Those that are resolved stay, and config files are written anew from the run's flags."""
+        operation = guild_op.Operation()
+        operation.deps = op_util.op_deps_for_data(run.get("op")["deps"])
+        operation.callbacks = guild_op.OperationCallbacks(
+            dep_source_resolved=run_impl._on_dep_source_resolved
+        )
+        try:
+            with _quiet():
+                guild_op._resolve_deps(operation, run.as_guild)
+        except op_dep.OpDependencyError as error:
+            raise UsageError(f"a dependency was not met: {error}") from None
+
+    def required_files(self) -> list[Path]:
+        """The files and folders that `requires:` names by path."""
+        return [
+            Path(dependency.res_location, os.path.expanduser(source.parsed_uri.path))
+            for dependency in op_util.op_deps_for_data(self._config["deps"])
+            for source in dependency.resdef.sources
+            if source.parsed_uri.scheme == "file"
+        ]
+
+
+def add_output_scalars(run: Run, name: str, pattern: str) -> None:
+    """Lets a lone re-run of the trial read a printed objective that Guild's defaults miss."""
+    config = run.get("op")
+    if config.get("output-scalars") is None:
+        patterns = [*run_impl.summary.DEFAULT_OUTPUT_SCALARS, {name: pattern}]
+        run.set("op", config | {"output-scalars": patterns})
+
+
+def user_environment(search: Run) -> dict[str, str]:
+    """The environment of `guild run`: this process's, less what Guild added for the search."""
+    command = op_cmd.for_data(search.get("op")["op-cmd"])
+    added = {*op_cmd._gen_env(command, search.get("flags", {})), "RUN_DIR", "RUN_ID"}
+    added.discard("CUDA_VISIBLE_DEVICES")
+    return {name: value for name, value in util.safe_osenv().items() if name not in added}
+
+
+def describe_tune_trial(run: Run, flags: Flags, parent: Run) -> None:
+    """Fills the run of a trial that has no command of its own, with its parent's source."""
+    if parent.path("manifest").exists():
+        op_util.init_run_from_proto(run.as_guild, parent.as_guild)
+    args = ["${guild_python_exe}", "-um", "guild_raytune.operations.no_rerun"]
+    run.set("op", {"op-cmd": {"cmd-args": args}, "sourcecode": {"dest": "."}})
+    run.set("tags", parent.get("tags", []))
+    set_tune_flags(run, flags)
+
+
+def set_tune_flags(run: Run, flags: Flags) -> None:
+    run.set("flags", flags)
+    run.set("label", op_util.run_label(None, flags))
+
+
+def stored_plan(search: Run) -> dict[str, Any]:
+    return search.get("op")["flags-extra"][PLAN]
+
+
+def print_trials(trials: list[Flags]) -> None:
+    batch_util._print_trials(trials)
+
+
+def publish(run: Run, folder: Path) -> Path:
+    """Guild's own publishing, into a folder named after the run."""
+    with _quiet():
+        guild_publish.publish_run(run.as_guild, str(folder), template="default", md5s=False)
+    return folder / run.id
+
+
+def source_files(run: Run) -> list[str]:
+    return list(run_util.sourcecode_files(run.as_guild))
+
+
+def dependency_files(run: Run) -> dict[str, Path]:
+    """What dependencies put into a run, each with where it came from."""
+    sources = (source for resource in run.get("deps", {}).values() for source in resource.values())
+    paths = (os.path.normpath(run.dir / path) for source in sources for path in source["paths"])
+    origins = {os.path.basename(path): Path(path) for path in paths}
+    with run_manifest.manifest_for_run(str(run.dir)) as manifest:
+        names = [entry[1] for entry in manifest if entry[0] == "d"]
+    return {n: origins.get(os.path.basename(n)) or (run.dir / n).resolve() for n in names}
+
+
+def encode_flag(value: Any) -> str:
+    """As one would write it on the command line."""
+    return flag_util.encode_flag_val(value)
+
+
+def decode_flag(text: str) -> Any:
+    return flag_util.decode_flag_val(text)
+
+
+def make_importable(folder: Path) -> None:
+    """Puts a project on the path. Guild's model finder would hide one that has a guild.yml."""
+    sys.path_hooks[:] = [hook for hook in sys.path_hooks if hook.__name__ != "ModelImporter"]
+    sys.path_importer_cache.pop(str(folder), None)
+    sys.path.insert(0, str(folder))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Guild logs each dependency of each trial."""
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

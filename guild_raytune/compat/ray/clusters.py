@@ -1,0 +1,26 @@
+"""What Ray knows of a cluster and offers no public way to ask."""
+
+from typing import Any
+
+from guild_raytune.compat.ray import versions
+
+
+@versions.internals()
+def launchable_nodes() -> list[dict[str, float]]:
+    """The resources of each kind of node that an autoscaler may add."""
+    from ray._private.state import state
+
+    config: Any = state.get_cluster_config()
+    groups = config.node_group_configs if config else []
+    return [dict(group.resources) for group in groups if group.max_count != 0]
+
+
+@versions.internals()
+def resolve(address: str) -> str | None:
+    """`HOST:PORT` of the head, also for `auto`. None if no Ray runs here."""
+    from ray._private import services
+
+    try:
+        return services.canonicalize_bootstrap_address(address)
+    except (ConnectionError, ValueError, OSError):
+        return None

@@ -1,0 +1,1 @@
+"""The plain data and the small functions that every other package shares."""

@@ -1,0 +1,28 @@
+"""Small functions for writing files."""
+
+import os
+from pathlib import Path
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts so
+
+
+def write_whole(path: Path, text: str, aside: Path | None = None) -> None:
+    """No reader and no crash sees half: it is written in `aside`, or beside itself, and renamed."""
+    partial = (aside or path.parent) / f".{path.name}.{os.getpid()}"
+    try:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def own_folder(run_dir: Path) -> Path:
+    """Where a Guild run keeps the plugin's data."""
+    return run_dir / ".guild" / "raytune"
+
+
+def can_write_in(folder: Path) -> bool:
+    """Or can make it."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -1,0 +1,40 @@
+"""A result is a step with all the metrics known at it. Searchers and schedulers get results."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from guild_raytune.core.events import Scalar
+
+
+@dataclass(frozen=True)
+class Result:
+    step: int
+    metrics: Mapping[str, float]
+
+
+def collect(known: dict[str, float], scalars: Iterable[Scalar]) -> Iterator[Result]:
+    """Yields a result for each step among the scalars, and keeps the last values in `known`.
+
+    A metric that is reported together with the objective belongs to that step, even if it comes
+    second.
+    """
+    pending: Scalar | None = None
+    fresh: set[str] = set()
+    for scalar in scalars:
+        if pending and (scalar.time != pending.time or scalar.name in fresh):
+            yield Result(pending.step, dict(known))
+            pending, fresh = None, set()
+        known[scalar.name] = scalar.value
+        fresh.add(scalar.name)
+        if scalar.step:
+            pending = scalar
+    if pending:
+        yield Result(pending.step, dict(known))
+
+
+def mean(step: int, members: Sequence[Mapping[str, float]]) -> Result:
+    """The mean of each metric that all members have."""
+    if len(members) == 1:
+        return Result(step, members[0])
+    shared = [name for name in members[0] if all(name in metrics for metrics in members)]
+    return Result(step, {n: sum(each[n] / len(members) for each in members) for n in shared})

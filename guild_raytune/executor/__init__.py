@@ -1,0 +1,1 @@
+"""Runs attempts for the controller, on Ray: on this machine, or on a cluster."""

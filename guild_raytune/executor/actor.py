@@ -1,0 +1,27 @@
+"""The Ray actor that runs one attempt after another. It never imports the user's code."""
+
+from dataclasses import dataclass
+
+import ray
+
+from guild_raytune.core.events import Event, StopReason
+from guild_raytune.runner.attempt import Attempt
+from guild_raytune.runner.job import Job
+
+
+@dataclass(frozen=True)
+class Location:
+    node_id: str
+    devices: tuple[str, ...]  # the GPUs that Ray reserved for the actor
+
+
+class TrialActor:
+    def locate(self) -> Location:
+        return Location(ray.get_runtime_context().get_node_id(), tuple(map(str, ray.get_gpu_ids())))
+
+    def start(self, job: Job, seconds: float) -> list[Event]:
+        self._attempt = Attempt(job)
+        return self.poll(None, seconds)
+
+    def poll(self, stop_reason: StopReason | None, seconds: float) -> list[Event]:
+        return self._attempt.poll(stop_reason, seconds)

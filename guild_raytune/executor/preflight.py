@@ -1,0 +1,78 @@
+"""Asks each node of a cluster, before trials start, what it has and what it can see."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from guild_raytune import __version__
+from guild_raytune.core.errors import RayError, UsageError
+from guild_raytune.executor.remote_node import too_large
+
+_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Needs:
+    modules: list[str]
+    paths: list[str]  # of large dependencies
+    marker: str  # a file in the search's run
+
+
+def on(node_id: str) -> dict[str, Any]:
+    """The options of a task or an actor that must run on that node."""
+    return {
+        "num_cpus": 0,
+        "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False),
+    }
+
+
+def inspect(node_ids: Iterable[str], needs: Needs) -> dict[str, bool]:
+    """Whether each node sees the Guild home. Raises if one cannot run the trials."""
+    task: Any = ray.remote(_probe())
+    calls = {n: task.options(**on(n)).remote(**vars(needs)) for n in node_ids}
+    sees_home = {}
+    for node_id, call in calls.items():
+        try:
+            found = ray.get(call, timeout=_SECONDS)
+        except ray.exceptions.GetTimeoutError:
+            raise RayError(f"the node {node_id[:8]} did not answer in {_SECONDS} s") from None
+        except ray.exceptions.RayError:
+            continue  # it has just been lost
+        name = f"{found['host']} ({node_id[:8]})"
+        if found["modules"]:
+            raise UsageError(
+                f"the node {name} lacks the Python module{'s' * (len(found['modules']) > 1)} "
+                f"{', '.join(found['modules'])}. Install the same packages on every node."
+            )
+        if found["version"] != __version__:
+            raise UsageError(
+                f"the node {name} has guild-raytune {found['version']}, and this machine "
+                f"{__version__}. Install the same on every node."
+            )
+        if found["paths"] and not found["sees_home"]:
+            raise UsageError(too_large(found["paths"][0], name))
+        sees_home[node_id] = found["sees_home"]
+    return sees_home
+
+
+def _probe() -> Callable[..., dict[str, Any]]:
+    """It is nested so that it travels by value, and runs where this package is missing."""
+
+    def probe(modules: list[str], paths: list[str], marker: str) -> dict[str, Any]:
+        import importlib.util
+        import os
+        import socket
+
+        missing = [name for name in modules if not importlib.util.find_spec(name)]
+        return {
+            "host": socket.gethostname(),
+            "modules": missing,
+            "version": None if missing else importlib.import_module("guild_raytune").__version__,
+            "paths": [path for path in paths if not os.path.exists(path)],
+            "sees_home": os.path.exists(marker),
+        }
+
+    return probe

@@ -1,0 +1,188 @@
+"""An existing Ray cluster, on which Ray places the trials."""
+
+import logging
+import os
+import socket
+import threading
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+import ray
+
+from guild_raytune.compat.ray import clusters
+from guild_raytune.core.errors import RayError, UsageError
+from guild_raytune.core.events import Allocation
+from guild_raytune.executor import file_transfer, preflight
+from guild_raytune.executor.cluster import Reservation
+from guild_raytune.executor.remote_node import RemoteNode
+from guild_raytune.resources import environment, fit, nodes
+from guild_raytune.runner.command import TrialCommand
+from guild_raytune.runner.job import Job
+from guild_raytune.search.plan import Plan
+
+_LOST_HEAD_SECONDS = 10
+_RESERVING_SECONDS = 10
+
+
+class RemoteCluster:
+    max_pending_seconds = 1800.0  # others may be using it, and an autoscaler takes minutes
+
+    def __init__(self, plan: Plan, command: TrialCommand, env: Mapping[str, str]) -> None:
+        self._plan, self._command, options = plan, command, plan.options
+        self._passed = environment.passed(env, options.pass_env)
+        self._head = _connect(options.address or "")
+        self._launchable = clusters.launchable_nodes()
+        self.notices: list[str] = []
+        self.refresh()
+        nodes.check_fit(plan.request, self._all + self._launchable, options)
+        self._needs = self._list_needs()
+        self._sees_home = preflight.inspect(self._nodes, self._needs)
+        self._source = ray.put(file_transfer.source(command.operation))
+        self._actors: dict[str, Any] = {}
+        self._suspect: set[str] = set()  # nodes whose own actor may have been lost
+        self._node_locks = defaultdict[str, threading.Lock](threading.Lock)
+        self._groups: dict[Any, set[str]] = {}
+
+    def _list_needs(self) -> preflight.Needs:
+        operation, imports = self._command.operation, self._command.imports
+        # What this machine lacks too is an optional import.
+        modules = [name for name in imports.libraries if find_spec(name)]
+        large = [str(path) for path in operation.required_files() if file_transfer.is_large(path)]
+        marker = str(operation.proto.path("opref"))
+        return preflight.Needs(sorted({"guild", "guild_raytune", *modules}), large, marker)
+
+    def connect(self) -> None:
+        """With `spread`, each GPU is reserved on its own, since Ray fills one before the next."""
+        request, options = self._plan.request, self._plan.options
+        if 0 < request.gpus < 1 and options.gpu_placement == "spread" and request.workers == 1:
+            for bundle in nodes.gpu_bundles(request, self._all)[: int(self.totals.gpus)]:
+                self._groups[ray.util.placement_group([bundle])] = set()
+            ready = [group.ready() for group in self._groups]
+            ray.wait(ready, num_returns=len(ready), timeout=_RESERVING_SECONDS)
+
+    def describe(self) -> dict[str, Any]:
+        totals = {"cpus": self.totals.cpus, "gpus": self.totals.gpus}
+        return totals | {"address": self._head, "nodes": len(self._all)}
+
+    def predict(self, request: Allocation) -> None:
+        """An idle actor would take resources from the cluster's other users."""
+
+    def reserve(self, holder: str, request: Allocation, group: int | None) -> Reservation | None:
+        if not self._groups:
+            return Reservation(request, request.total_cpus, fit.bundle(request)["GPU"])
+        # Others may hold a GPU, or its node be lost. With none, a trial waits for the first.
+        reserved = [
+            g for g in self._groups if ray.util.placement_group_table(g)["state"] == "CREATED"
+        ]
+        roomy = [
+            group
+            for group in reserved or list(self._groups)[:1]
+            if len(self._groups[group]) < nodes.fits(request, group.bundle_specs[0])
+        ]
+        if not (emptiest := min(roomy, key=lambda g: len(self._groups[g]), default=None)):
+            return None
+        self._groups[emptiest].add(holder)
+        return Reservation(request, request.cpus, request.gpus, emptiest)
+
+    def release(self, holder: str) -> None:
+        for holders in self._groups.values():
+            holders.discard(holder)
+
+    def deliver(self, job: Job, node_id: str) -> Any:
+        with self._node_locks[node_id]:
+            if node_id in self._suspect:
+                self._suspect.remove(node_id)
+                self._drop_dead_actor(node_id)
+            if node_id not in self._actors:
+                self._actors[node_id] = self._start_node_actor(node_id)
+            actor = self._actors[node_id]
+        files = None if self._sees_home.get(node_id) else file_transfer.run_files(job)
+        return actor.accept.remote(self._portable(job), files)
+
+    def _start_node_actor(self, node_id: str) -> Any:
+        if node_id not in self._sees_home:  # it joined later
+            self._sees_home |= preflight.inspect([node_id], self._needs)
+        command, keep_binding = self._command, self._plan.options.openmp_binding == "keep"
+        kind: Any = ray.remote(RemoteNode)
+        actor = kind.options(**preflight.on(node_id)).remote(
+            self._portable(command.typical_job()),
+            command.operation.python,
+            command.preload,
+            keep_binding,
+        )
+        if not self._sees_home.get(node_id):
+            actor.take_source.remote(self._source)
+        return actor
+
+    def _portable(self, job: Job) -> Job:
+        return replace(job, env=self._passed | environment.portable(job.env))
+
+    def on_actor_lost(self, node_id: str) -> None:
+        self._suspect.add(node_id)
+
+    def _drop_dead_actor(self, node_id: str) -> None:
+        """One that lives is kept, for the other trials there."""
+        if actor := self._actors.get(node_id):
+            try:
+                ray.get(actor.__ray_ready__.remote(), timeout=5)
+            except ray.exceptions.RayActorError:
+                del self._actors[node_id]
+            except ray.exceptions.RayError:
+                return
+
+    def refresh(self) -> None:
+        request, options = self._plan.request, self._plan.options
+        alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        self._nodes = {name: has for name, has in alive.items() if nodes.fits(request, has)}
+        self._all = list(alive.values())
+        self.totals = nodes.totals(self._all, options)
+        self.slots = nodes.slots(request, self._all, self._launchable, options)
+
+    def check(self) -> None:
+        deadline = time.monotonic() + _LOST_HEAD_SECONDS
+        while not _is_reachable(self._head):
+            if time.monotonic() > deadline:
+                raise RayError(f"the cluster's head at {self._head} is gone. Start it again.")
+            time.sleep(0.5)
+
+    def close(self) -> None:
+        """Ray ends a driver's actors and frees its reservations when the driver is gone."""
+
+
+def _connect(address: str) -> str:
+    if "://" in address:
+        raise UsageError(
+            f"address={address} is for Ray Client, which cannot carry a search. Run this on a "
+            "node of the cluster, with address=auto or the head's HOST:PORT."
+        )
+    head = clusters.resolve(address)
+    if not head or not _is_reachable(head):
+        raise RayError(
+            f"no Ray cluster answers at '{address}'. Give the HOST:PORT that 'ray start --head' "
+            "printed, or drop address to use this machine alone."
+        )
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ray.init(head, log_to_driver=False, logging_level=logging.CRITICAL)
+    except Exception as error:
+        raise RayError(
+            f"the cluster at {head} did not accept this machine: {error}\nIt must be one of its "
+            "nodes, with the same Ray and Python, and with the cluster's token in RAY_AUTH_TOKEN."
+        ) from None
+    return head
+
+
+def _is_reachable(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
+    except (OSError, ValueError):
+        return False
+    return True

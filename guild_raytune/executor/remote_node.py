@@ -1,0 +1,80 @@
+"""The actor that looks after one node of a cluster for a search."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psutil
+import ray
+
+from guild_raytune.core import processes
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.files import own_folder
+from guild_raytune.executor import archive
+from guild_raytune.runner.job import Job
+from guild_raytune.runner.node import Node
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """What a run's folder holds beyond the source."""
+
+    archive: bytes
+    links: dict[str, str]  # the large dependencies, and where each must be on the node
+
+
+class RemoteNode:
+    def __init__(
+        self, typical: Job, python: str, preload: tuple[str, ...] | None, keep_binding: bool
+    ):
+        self._python, self._scratch = python, processes.make_scratch()
+        self._source = self._scratch / "source"
+        # Ray kills an actor's children with it, so the one that tidies up is no child.
+        self._cleaner = subprocess.Popen(
+            ["sh", "-c", 'exec 3<&0; (read _ <&3; sleep 1; rm -rf -- "$0") &', self._scratch],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        )
+        # The raylet has the environment that the node was started with.
+        launch = psutil.Process(os.getppid()).environ()
+        self._env = {name: value for name, value in launch.items() if not name.startswith("RAY_")}
+        self._node = Node(self._scratch, self._env, self._localize(typical), preload, keep_binding)
+        self._name = f"{self._node.name} ({ray.get_runtime_context().get_node_id()[:8]})"
+
+    def take_source(self, source: bytes) -> None:
+        archive.unpack(source, self._source)
+
+    def accept(self, job: Job, files: RunFiles | None) -> Job:
+        job = self._localize(job)
+        if files:
+            copy = self._scratch / "runs" / job.run_dir.name
+            self._fill(copy, files)
+            job = replace(job, run_dir=copy, env=job.env | {"RUN_DIR": str(copy)}, uploads=True)
+        return replace(self._node.accept(job), node=self._name)
+
+    def _localize(self, job: Job) -> Job:
+        program = sys.executable if job.args[0] == self._python else job.args[0]
+        paths = filter(None, [job.env.get("PYTHONPATH"), self._env.get("PYTHONPATH")])
+        env = job.env | ({"PYTHONPATH": path} if (path := os.pathsep.join(paths)) else {})
+        return replace(job, args=[program, *job.args[1:]], env=env)
+
+    def _fill(self, folder: Path, files: RunFiles) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self._source, folder)
+        archive.unpack(files.archive, folder)
+        own_folder(folder).mkdir(parents=True, exist_ok=True)
+        for name, target in files.links.items():
+            if not os.path.exists(target):
+                raise UsageError(too_large(target, self._name))
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).symlink_to(target)
+
+
+def too_large(path: object, node: str) -> str:
+    return (
+        f"the dependency {path} is over {archive.LIMIT >> 20} MB, too large to send, and is "
+        f"missing on the node {node}. Put it at that path on every node."
+    )

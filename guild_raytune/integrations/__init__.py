@@ -1,0 +1,55 @@
+"""Support for training frameworks. Each module or package in this folder is one integration.
+
+It is found by being here, and may define these names. It must import its framework only inside
+functions, since every Python process of a trial loads it.
+
+- `HOOKS` maps a module's name to a function, which is called with the module once a trial has
+  imported it. There it wraps the framework with `compat.patching`, to report to `runner.client`.
+- `PRELOAD` maps each package that the fork server can safely import to the further modules that it
+  should import with it.
+"""
+
+import functools
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from guild_raytune.compat import patching
+
+
+def _collect(name: str) -> Iterator[tuple[str, Any]]:
+    for found in pkgutil.iter_modules(__path__):
+        yield from getattr(import_module(f"{__name__}.{found.name}"), name, {}).items()
+
+
+@functools.cache
+def preloads() -> dict[str, tuple[str, ...]]:
+    return dict(_collect("PRELOAD"))
+
+
+def is_our_run() -> bool:
+    """Whether this process belongs to a trial, or to a lone run of an operation that we tune."""
+    return "RUN_DIR" in os.environ and "raytune" in os.environ.get("GUILD_PLUGINS", "").split(",")
+
+
+@functools.cache
+def install() -> None:
+    """Called in a fork of the fork server, and by guild_raytune.pth in a new interpreter."""
+    for module, hook in _collect("HOOKS"):
+        patching.after_import(module, functools.partial(_attach, hook))
+
+
+def _attach(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
+    try:
+        if is_our_run():
+            hook(module)
+    except Exception as error:
+        print(
+            f"[raytune] Warning: this version of {module.__name__.partition('.')[0]} is not one "
+            f"that guild-raytune can follow ({error!r}), so what it logs is not recorded",
+            file=sys.stderr,
+        )

@@ -1,0 +1,128 @@
+"""Connects the controller to Ray, the store and the console, and runs it to its end."""
+
+import signal
+import threading
+import time
+from pathlib import Path
+
+from guild_raytune.algorithms import factory
+from guild_raytune.compat.guild.operation import make_importable
+from guild_raytune.core import processes
+from guild_raytune.core.errors import RayError, UsageError
+from guild_raytune.executor.cluster import Cluster
+from guild_raytune.operations import exit_handling
+from guild_raytune.operations.supervision import Supervision
+from guild_raytune.reporting import introduction, missing_objective
+from guild_raytune.reporting.console import Console
+from guild_raytune.reporting.progress import ProgressReporter
+from guild_raytune.runner.command import TrialCommand
+from guild_raytune.search import notifications as told
+from guild_raytune.search.checks import MissingObjectiveError
+from guild_raytune.search.commands import CommandQueue, Interrupt
+from guild_raytune.search.controller import Controller
+from guild_raytune.search.plan import Plan
+from guild_raytune.store import earlier_runs
+from guild_raytune.store.recorder import Recorder
+from guild_raytune.store.search import SearchRecord
+
+
+class SearchRun:
+    def __init__(
+        self, plan: Plan, search: SearchRecord, command: TrialCommand, supervision: Supervision
+    ) -> None:
+        self._plan, self._search, self._command = plan, search, command
+        self._supervision, self._parameters = supervision, search.run.get("run_params", {})
+        is_quiet = self._parameters.get("quiet")
+        self._console = Console(search, None if is_quiet else supervision.guild_pid)
+        self._commands = CommandQueue()
+        self._recorder = Recorder(plan, search, command, self._commands)
+        self._signals: list[int] = []
+
+    def run(self, cluster: Cluster) -> int:
+        """Returns the exit status."""
+        for line in introduction.lines(self._plan, self._search, self._command, cluster):
+            self._console.say(line)
+        cluster.connect()
+        threading.Thread(target=_watch, args=[cluster], daemon=True).start()
+        self._search.run.set("resources", cluster.describe())
+        controller = self._controller(cluster)
+        for signum in processes.STOP_SIGNALS:
+            signal.signal(signum, self._on_signal)
+        try:
+            self._run_to_end(controller)
+        except MissingObjectiveError as error:
+            ids = {trial.id for trial in error.trials}
+            trials = [trial for trial in self._search.trials if trial.run.id in ids]
+            raise UsageError(missing_objective.explain(trials)) if trials else error from None
+        return self._finish(controller.is_out_of_time)
+
+    def _controller(self, cluster: Cluster) -> Controller:
+        from guild_raytune.executor.ray_executor import RayExecutor  # which imports Ray
+
+        plan, search, console = self._plan, self._search, self._console
+        done, total = introduction.count_trials(plan, search)
+        executor = RayExecutor(cluster, self._recorder.prepare, console.say_once)
+        executor.start_actors(plan.request, total - done)
+        if ":" in plan.options.searcher + plan.options.scheduler:
+            make_importable(self._command.operation.source_dir)
+        scheduler = factory.scheduler(plan, cluster.totals)
+        searcher = factory.searcher(plan, {t.data.position: t.data.flags for t in search.trials})
+        progress = ProgressReporter(plan, console, done, total)
+        listeners: list[told.Listener] = [self._recorder, progress, self._reclaim]
+        stops = bool(self._parameters.get("fail_on_trial_error"))
+        controller = Controller(
+            plan, executor, searcher, scheduler, time, listeners, self._commands, stops
+        )
+        controller.resume(earlier_runs.own_trials(search))
+        if plan.options.prev_trials != "batch":
+            results = earlier_runs.previous_results(plan, search)
+            for flags, result in results:
+                searcher.on_end(None, flags, result)
+            console.say(f"The searcher learns from {len(results)} earlier results")
+        return controller
+
+    def _on_signal(self, signum: int, _frame: object) -> None:
+        self._signals.append(signum)
+        self._commands.put(Interrupt())
+
+    def _reclaim(self, notification: told.Notification) -> None:
+        if isinstance(notification, told.Tick):
+            self._supervision.reclaim(self._console.transcript)
+
+    def _run_to_end(self, controller: Controller) -> None:
+        try:
+            controller.run()
+        finally:
+            self._console.clear()
+            try:
+                self._recorder.close()
+            finally:
+                self._search.abandon()
+
+    def _finish(self, is_out_of_time: bool) -> int:
+        search, console, options = self._search, self._console, self._plan.options
+        if is_out_of_time:
+            restart = f"guild run --restart {search.run.short_id}"
+            console.say(f"The time budget is spent. Go on with: {restart}")
+        console.summary("Stopped after" if self._signals else "Done in")
+        if self._signals:
+            return -self._signals[0]
+        if options.publish:
+            from guild_raytune.reporting import report
+
+            console.say(
+                f"  report:   {report.write(search, Path(options.publish), options.publish_top)}"
+            )
+        if not (search.best if self._plan.needs_objective else search.has_completed_trial):
+            raise UsageError("no trial gave a result")
+        return 0
+
+
+def _watch(cluster: Cluster) -> None:
+    """A call to a Ray that has died may never return, so another thread ends the search."""
+    try:
+        while True:
+            cluster.check()
+            time.sleep(0.5)
+    except RayError as error:
+        exit_handling.fail(error)

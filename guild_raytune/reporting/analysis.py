@@ -1,0 +1,120 @@
+"""What a search found, as the numbers that the report's tables and plots share."""
+
+import math
+import statistics
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from guild_raytune.core import privacy
+from guild_raytune.core.events import Objective, State
+from guild_raytune.reporting import formatting
+from guild_raytune.search.ranking import Score
+from guild_raytune.store.search import SearchRecord
+from guild_raytune.store.trial import TrialRecord
+
+_LEAST_FOR_IMPORTANCE = 6
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One flag's values over the ranked configurations."""
+
+    name: str
+    values: list[float]  # for text flags, positions in `labels`
+    labels: list[str] | None
+    log: bool
+
+
+class Analysis:
+    def __init__(self, search: SearchRecord, secrets: list[str]) -> None:
+        self.search = search
+        self.objective = Objective.parse(search.data.objective or "")
+        self.trials = search.trials
+        self.scores = [s for s in search.scores() if s.trials[0].objective == self.objective]
+        flagged = (privacy.secret_flag_values(trial.data.flags) for trial in self.trials)
+        self.secrets = sorted({*secrets, *(v for values in flagged for v in values)}, key=len)[::-1]
+
+    def masked(self, text: str) -> str:
+        return privacy.mask_credentials(privacy.mask(text, self.secrets))
+
+    def flag(self, value: Any) -> str:
+        return formatting.flag_value(self.masked(value) if isinstance(value, str) else value)
+
+    @property
+    def best(self) -> Score[TrialRecord] | None:
+        return next(iter(self.scores), None)
+
+    @cached_property
+    def flags(self) -> list[str]:
+        """The searched ones, less that of `average-over`."""
+
+        def is_shared(name: str, found: Score[TrialRecord]) -> bool:
+            return len({repr(trial.data.flags.get(name)) for trial in found.trials}) == 1
+
+        space = self.search.data.space
+        return [name for name in space if all(is_shared(name, s) for s in self.scores[:1])]
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        axes = (self._axis(name) for name in self.flags)
+        return [axis for axis in axes if len(set(axis.values)) > 1]
+
+    def _axis(self, name: str) -> Axis:
+        values: list[Any] = [found.trials[0].data.flags.get(name) for found in self.scores]
+        if all(type(value) in (int, float) and math.isfinite(value) for value in values):
+            log = self.search.data.space[name]["log"] and min(values, default=1) > 0
+            return Axis(name, values, None, log)
+        texts = sorted({str(value): value for value in values}.items())
+        positions = {text: position for position, (text, _) in enumerate(texts)}
+        labels = [self.flag(value) for _, value in texts]
+        return Axis(name, [positions[str(value)] for value in values], labels, False)
+
+    @cached_property
+    def importance(self) -> dict[str, float]:
+        """Optuna's fANOVA, on ranks so that one diverged trial does not explain everything."""
+        if len(self.axes) < 2 or len(self.scores) < _LEAST_FOR_IMPORTANCE:
+            return {}
+        import optuna
+        from optuna.distributions import CategoricalDistribution, FloatDistribution
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        losses = sorted({found.loss for found in self.scores})
+        if len(losses) < 2:
+            return {}
+        ranks, study = {loss: rank for rank, loss in enumerate(losses)}, optuna.create_study()
+        distributions: dict[str, Any] = {
+            axis.name: CategoricalDistribution(range(len(axis.labels)))
+            if axis.labels
+            else FloatDistribution(min(axis.values), max(axis.values), log=axis.log)
+            for axis in self.axes
+        }
+        for row in range(0, len(self.scores), 1 + len(self.scores) // 300):
+            params = {axis.name: axis.values[row] for axis in self.axes}
+            rank = ranks[self.scores[row].loss]
+            study.add_trial(
+                optuna.trial.create_trial(params=params, distributions=distributions, value=rank)
+            )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=24, max_depth=8, seed=0)
+            return optuna.importance.get_param_importances(study, evaluator=evaluator)
+
+    def used(self, kind: str) -> float:
+        """Seconds, times the `cpus` or `gpus` that were held."""
+        return sum(held_seconds(trial, kind) for trial in self.trials)
+
+    def saved(self, kind: str) -> float | None:
+        """What the pruned trials would have gone on to use, at their own pace."""
+        full = [trial.data.steps for trial in self.trials if trial.state == State.COMPLETED]
+        pruned = [t for t in self.trials if t.state == State.PRUNED and t.data.steps]
+        if not (full and pruned):
+            return None
+        steps = statistics.median(full)
+        return sum(held_seconds(t, kind) * max(0, steps / t.data.steps - 1) for t in pruned)
+
+
+def held_seconds(trial: TrialRecord, kind: str) -> float:
+    ended = (attempt for attempt in trial.data.attempts if attempt["ended"])
+    return sum((a["ended"] - a["started"]) * a[kind] * a["workers"] for a in ended)

@@ -1,0 +1,82 @@
+"""What a search prints: its lines, a summary, and on a terminal one live line."""
+
+import contextlib
+import os
+import time
+
+from guild_raytune.core.text import duration
+from guild_raytune.reporting import formatting
+from guild_raytune.store.search import SearchRecord
+
+_QUIET_SECONDS = 0.15  # for Guild to pass the last line on, before the live one is drawn below it
+
+
+class Console:
+    def __init__(self, search: SearchRecord, guild_pid: int | None = None) -> None:
+        """Guild records this process's output, so the live line goes to Guild's own terminal."""
+        self.transcript = bytearray()
+        self._search = search
+        self._began = self._printed = self._drawn = time.monotonic()
+        self._terminal = _terminal_of(guild_pid) if guild_pid else None
+        self._is_live = False
+        self._said: set[str] = set()
+
+    def say(self, text: str) -> None:
+        self.clear()
+        data = f"{text}\n".encode(errors="replace")
+        self.transcript += data
+        with contextlib.suppress(OSError):  # `guild run` may be gone
+            print(data.decode(), end="", flush=True)
+        self._printed = time.monotonic()
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
+
+    def show_live(self, text: str) -> None:
+        now = time.monotonic()
+        if self._terminal is None or now - max(self._printed, self._drawn) < _QUIET_SECONDS:
+            return
+        with contextlib.suppress(OSError):
+            width = os.get_terminal_size(self._terminal).columns or 80
+            os.write(self._terminal, f"\r\x1b[K{text[: width - 1]}".encode())
+        self._drawn, self._is_live = now + 0.3, True
+
+    def clear(self) -> None:
+        if self._is_live and self._terminal is not None:
+            self._is_live = False
+            with contextlib.suppress(OSError):
+                os.write(self._terminal, b"\r\x1b[K")
+
+    def summary(self, opening: str = "Done in") -> None:
+        search, took = self._search, duration(time.monotonic() - self._began)
+        self.say(f"{opening} {took}: {formatting.tally(search.trials)}")
+        commands = {"compare": formatting.compare_command(search)}
+        if best := search.best:
+            first, is_group = best.trials[0], len(best.trials) > 1
+            shared = [
+                name
+                for name in search.data.space
+                if all(t.data.flags.get(name) == first.data.flags.get(name) for t in best.trials)
+            ]
+            ids = " ".join(trial.run.short_id for trial in best.trials)
+            mean = "mean " if is_group else ""
+            value = f"{mean}{first.objective.name}={formatting.number(best.value)}"
+            self.say(f"Best: {ids}  {value}  {formatting.flags(first.data.flags, shared)}".rstrip())
+            commands["re-run"] = formatting.rerun_command(first) or ""
+            if first.checkpoint:
+                commands["checkpoint"] = str(first.run.dir / first.checkpoint)
+        for name, command in commands.items():
+            if command and search.configurations:
+                self.say(f"  {name + ':':<9} {command}")
+
+
+def _terminal_of(pid: int) -> int | None:
+    path = f"/proc/{pid}/fd/1"
+    try:
+        if not os.readlink(path).startswith(("/dev/pts/", "/dev/tty")):
+            return None
+        return os.open(path, os.O_WRONLY | os.O_NOCTTY)
+    except OSError:
+        return None

@@ -1,0 +1,63 @@
+"""How values, flags and commands are written for people."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from guild_raytune.core.events import Flags, Objective, State
+from guild_raytune.search.trial_state import TrialData
+from guild_raytune.store import mean_curve
+from guild_raytune.store.search import SearchRecord
+from guild_raytune.store.trial import TrialRecord
+
+
+def number(value: float) -> str:
+    return f"{value:.3f}" if 0.1 <= abs(value) < 1000 or value == 0 else f"{value:.3g}"
+
+
+def flag_value(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = f"{value:.3g}" if isinstance(value, float) and len(repr(value)) > 8 else str(value)
+    return printable(text if len(text) <= 40 else text[:37] + "...")
+
+
+def flags(values: Flags, names: Iterable[str]) -> str:
+    return " ".join(f"{name}={flag_value(values[name])}" for name in names if name in values)
+
+
+def printable(text: str) -> str:
+    """Without what a terminal would act on."""
+    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", " ", re.sub(r"\x1b\[[\d;]*m", "", text))
+
+
+def outcome(trial: TrialData) -> str:
+    if trial.state == State.PRUNED:
+        return f"pruned at step {trial.steps}"
+    return trial.state.value
+
+
+def goal(objective: Objective) -> str:
+    return f"{'maximizing' if objective.maximize else 'minimizing'} {objective.name}"
+
+
+def tally(trials: Iterable[TrialRecord]) -> str:
+    states = [trial.state for trial in trials]
+    always = (State.COMPLETED, State.PRUNED, State.FAILED)
+    shown = [*always, *(state for state in State if state not in always and state in states)]
+    return ", ".join(f"{states.count(state)} {state.value}" for state in shown)
+
+
+def compare_command(search: SearchRecord) -> str:
+    command = f"guild compare -Ft {search.tag}"
+    if not search.best:
+        return command
+    objective = search.best.trials[0].objective
+    name = mean_curve.name_of(objective.name) if search.data.members > 1 else objective.name
+    return f"{command} --{objective.mode} {shlex.quote(name)}"
+
+
+def rerun_command(trial: TrialRecord) -> str | None:
+    """Only a trial with a command of its own can run alone."""
+    return None if trial.data.origin else f"guild run --proto {trial.run.short_id}"

@@ -1,0 +1,39 @@
+"""The lines with which a search opens."""
+
+from collections.abc import Iterator
+
+from guild_raytune.core.text import amount
+from guild_raytune.executor.cluster import Cluster
+from guild_raytune.reporting import formatting
+from guild_raytune.runner.command import TrialCommand
+from guild_raytune.search.plan import Plan
+from guild_raytune.store.search import SearchRecord
+
+_PLAIN = ("random", "fifo")
+
+
+def count_trials(plan: Plan, search: SearchRecord) -> tuple[int, int]:
+    """How many are done, and how many there will be."""
+    earlier = search.trials
+    configurations = max(plan.configurations, len({trial.data.position for trial in earlier}))
+    return sum(trial.state.final for trial in earlier), configurations * len(plan.members)
+
+
+def lines(
+    plan: Plan, search: SearchRecord, command: TrialCommand, cluster: Cluster
+) -> Iterator[str]:
+    options, totals, (done, total) = plan.options, cluster.totals, count_trials(plan, search)
+    line = (
+        f"Search {search.run.short_id}: {amount(total, 'trial')}, {min(cluster.slots, total)} at a "
+        f"time on {amount(totals.cpus, 'CPU')} and {amount(totals.gpus, 'GPU')}"
+    )
+    methods = [name for name in (options.searcher, options.scheduler) if name not in _PLAIN]
+    line += f"; {formatting.goal(plan.objective)}" if plan.needs_objective else ""
+    yield line + (f" with {' and '.join(methods)}" if methods else "")
+    for name, dimension in search.data.space.items():
+        yield f"  {name}: {formatting.printable(dimension['text'])}"
+    if search.trials:
+        yield f"Resuming: {done} of them are done"
+    yield from cluster.notices
+    if command.cold_because and command.imports.preload and options.preload == "auto":
+        yield f"Each trial starts a new interpreter, since {command.cold_because}"

@@ -1,0 +1,195 @@
+"""What the report says: the page of the search, and that of each top trial."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from guild_raytune.core.events import State
+from guild_raytune.core.text import amount, duration
+from guild_raytune.reporting import formatting, plots
+from guild_raytune.reporting.analysis import Analysis
+from guild_raytune.reporting.document import Block, Code, Figure, Heading, Link, Paragraph, Table
+from guild_raytune.store.trial import TrialRecord
+
+TRIALS = "trials"
+
+_LEADERBOARD_ROWS, _CAUSES, _OUTPUT_LINES = 25, 10, 40
+
+
+def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Iterator[Block]:
+    def name(trial: TrialRecord) -> str | Link:
+        short_id = trial.run.short_id
+        return Link(short_id, f"{TRIALS}/{trial.run.id}", True) if trial in published else short_id
+
+    search = analysis.search
+    operation = search.run.operation.removesuffix("+raytune")
+    yield Heading(f"Search {search.run.short_id}: {operation}", 1)
+    yield Paragraph([_overview(analysis)])
+    yield from _winner(analysis, name)
+    if search.data.space:
+        yield Heading("What was searched")
+        rows = [(flag, analysis.masked(d["text"])) for flag, d in search.data.space.items()]
+        yield Table(["flag", "values"], rows)
+    yield from _leaderboard(analysis, name)
+    yield from _figures(analysis)
+    yield from _failures(analysis)
+    yield from _resources(analysis)
+
+
+def _overview(analysis: Analysis) -> str:
+    search, trials = analysis.search, analysis.trials
+    options = (search.data.plan or {}).get("given_options", {})
+    methods = [str(options[name]) for name in ("searcher", "scheduler") if options.get(name)]
+    text = amount(len(trials), "trial")
+    text += f", {formatting.goal(analysis.objective)}" if analysis.objective.name else ""
+    text += f" with {' and '.join(methods)}" if methods else ""
+    text += f": {formatting.tally(trials)}."
+    if search.data.rank_by == "best":
+        text += " Each counts with its best value."
+    if search.data.members > 1:
+        text += f" Each configuration is ranked by the mean of {search.data.members} trials."
+    status = search.run.status
+    if status == "terminated" or not all(trial.state.final for trial in trials):
+        text += " The search is still running." if status == "running" else " It is unfinished."
+    return text
+
+
+def _winner(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+    yield Heading("The winner")
+    if not (best := analysis.best):
+        yield Paragraph(["No trial has a finite result, so none won."])
+        return
+    first = best.trials[0]
+    names = [part for trial in best.trials for part in (", ", name(trial))][1:]
+    result = f" reached {analysis.objective.name} = {best.value:.6g}"
+    yield Paragraph([*names, f"{result} in {amount(first.data.steps, 'step')}."])
+    yield from _flags(analysis, first)
+    if first.checkpoint:
+        yield Paragraph([f"Its checkpoint is {first.checkpoint}, in the folder of its run."])
+    if command := formatting.rerun_command(first):
+        yield Paragraph(["To run it again, and to compare all trials:"])
+    yield Code("\n".join(filter(None, [command, formatting.compare_command(analysis.search)])))
+
+
+def _flags(analysis: Analysis, trial: TrialRecord) -> Iterator[Block]:
+    flags = sorted(trial.data.flags.items(), key=lambda f: (f[0] not in analysis.flags, f[0]))
+    if flags:
+        yield Table(["flag", "value"], [(n, analysis.masked(str(v))[:200]) for n, v in flags])
+
+
+def _leaderboard(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+    if not analysis.scores:
+        return
+    rows = []
+    for rank, found in enumerate(analysis.scores[:_LEADERBOARD_ROWS], 1):
+        first = found.trials[0]
+        flags = [analysis.flag(first.data.flags.get(flag, "")) for flag in analysis.flags]
+        took = duration(sum(trial.seconds for trial in found.trials))
+        ending = [str(first.data.steps), first.state.value, took]
+        rows.append([str(rank), name(first), f"{found.value:.4g}", *flags, *ending])
+    yield Heading("Leaderboard")
+    columns = ["#", "trial", analysis.objective.name, *analysis.flags, "steps", "status", "time"]
+    yield Table(columns, rows)
+    if len({found.pruned for found in analysis.scores[: len(rows)]}) > 1:
+        yield Paragraph(["Pruned trials rank after all that completed."])
+    if len(analysis.scores) > len(rows):
+        yield Paragraph([f"These are the best {len(rows)} of {len(analysis.scores):,}."])
+
+
+def _figures(analysis: Analysis) -> Iterator[Block]:
+    objective, curves = analysis.objective.name, plots.curves(analysis)
+    course = [
+        *_figure("curves", f"Each trial's {objective} by step.", curves),
+        *_figure("best", "Each result, and the best so far.", plots.best_over_time(analysis)),
+    ]
+    influence = [
+        *_figure("importance", "Flag importance, by Optuna's fANOVA.", plots.importance(analysis)),
+        *_figure("flags", f"The result against each flag; {_PRUNED}", plots.by_flag(analysis)),
+        *_figure(
+            "parallel", "A line for each result; orange is the winner.", plots.parallel(analysis)
+        ),
+    ]
+    yield from [Heading("How it went"), *course] if course else []
+    yield from [Heading("What mattered"), *influence] if influence else []
+
+
+_PRUNED = "a pruned trial shows the value at which it ended."
+
+
+def _figure(name: str, caption: str, png: bytes | None) -> Sequence[Block]:
+    return [Figure(f"plots/{name}.png", caption, png)] if png else []
+
+
+def _failures(analysis: Analysis) -> Iterator[Block]:
+    by_cause = defaultdict(list)
+    for trial in analysis.trials:
+        if cause := _cause(trial):
+            by_cause[analysis.masked(cause)[:300]].append(trial.run.short_id)
+    if by_cause:
+        yield Heading("Failures")
+        commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
+        rows = [
+            (cause, str(len(ids)), " ".join(ids[:4]) + " ..." * (len(ids) > 4))
+            for cause, ids in commonest[:_CAUSES]
+        ]
+        yield Table(["cause", "trials", "runs"], rows)
+        if len(commonest) > _CAUSES:
+            yield Paragraph([f"There are {len(commonest) - _CAUSES} more causes."])
+
+
+def _cause(trial: TrialRecord) -> str | None:
+    if trial.state == State.FAILED:
+        lines = [formatting.printable(line) for line in trial.run.last_lines(20)]
+        errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
+        parts = [trial.data.message, *(errors or lines)[-1:]]
+        return ": ".join(dict.fromkeys(filter(None, parts))) or "failed"
+    if trial.state == State.TERMINATED:
+        return trial.data.message
+    diverged = (
+        trial.state.final
+        and trial.data.progress.last is not None
+        and trial.data.value("last") is None
+    )
+    return f"ended with {trial.objective.name} = {trial.data.progress.last}" if diverged else None
+
+
+def _resources(analysis: Analysis) -> Iterator[Block]:
+    if not (timeline := plots.timeline(analysis)):
+        return
+    yield Heading("Resources")
+    sentences = []
+    if had := analysis.search.run.get("resources"):
+        sentences.append(f"It had {amount(had['cpus'], 'CPU')} and {amount(had['gpus'], 'GPU')}.")
+    if analysis.search.data.kind == "import":
+        sentences.append("Tune's files do not say what a trial held, so each counts as 1 CPU.")
+    for kind, noun in (("cpus", "CPU"), ("gpus", "GPU")):
+        if used := analysis.used(kind):
+            sentences.append(f"Its trials used {duration(used)} of {noun} time.")
+        if used and (saved := analysis.saved(kind)):
+            sentences.append(
+                f"Pruning saved about {duration(saved)}, or {saved / (saved + used):.0%}, "
+                "judging by each pruned trial's pace."
+            )
+    yield Paragraph([" ".join(sentences)])
+    yield from _figure("timeline", "When each trial ran, and on what.", timeline)
+
+
+def trial_page(analysis: Analysis, trial: TrialRecord, folder: Path) -> Iterator[Block]:
+    """`folder` holds what Guild has published of it."""
+    yield Heading(f"Trial {trial.run.short_id}", 1)
+    yield Paragraph([Link(f"Search {analysis.search.run.short_id}", "../..", True)])
+    value = trial.data.value(analysis.search.data.rank_by)
+    result = f"{trial.objective.name} = {value:.6g}"
+    took = f"{amount(trial.data.steps, 'step')} and {duration(trial.seconds)}"
+    yield Paragraph([f"{formatting.outcome(trial.data).capitalize()}, with {result} after {took}."])
+    if label := trial.run.get("label"):
+        yield Paragraph([f"Label: {analysis.masked(str(label))}"])
+    yield from _flags(analysis, trial)
+    yield from _figure("curves", "Its scalars by step.", plots.scalars(trial))
+    if lines := trial.run.last_lines(_OUTPUT_LINES):
+        yield Heading("The end of its output")
+        yield Code(analysis.masked("\n".join(map(formatting.printable, lines))))
+    yield Heading("Files")
+    files = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    yield Table(["published by Guild"], [[Link(name, name)] for name in files])

@@ -1,0 +1,234 @@
+"""The report's plots. Each returns a PNG, or None if the search gives it nothing to show."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
+
+from guild_raytune.core.events import State
+from guild_raytune.reporting import plot_style
+from guild_raytune.reporting.analysis import Analysis, Axis
+from guild_raytune.reporting.plot_style import BEST, FAILED, MUTED, PLAIN, literal
+from guild_raytune.store.trial import TrialRecord
+
+_MOST_FLAGS, _MOST_TICKS, _MOST_POINTS = 12, 12, 300
+
+
+def curves(analysis: Analysis) -> bytes | None:
+    own = (
+        (trial, _curve(trial)) for trial in analysis.trials if trial.objective == analysis.objective
+    )
+    drawn = [(trial, curve) for trial, curve in own if np.isfinite(curve[:, 1]).any()]
+    if not drawn:
+        return None
+    figure, (axes,) = plot_style.panels()
+    winners = analysis.best.trials if analysis.best else ()
+    alpha = max(0.2, min(0.9, 6 / math.sqrt(len(drawn))))
+    colours = set()
+    for trial, curve in drawn:
+        colour = BEST if trial in winners else _colour(trial)
+        layer, is_best = {MUTED: 1, BEST: 3}.get(colour, 2), colour == BEST
+        axes.plot(*curve.T, "-o", color=colour, alpha=1 if is_best else alpha, zorder=layer,
+                  linewidth=2.4 if is_best else 1.1, markersize=4, markevery=[-1])  # fmt: skip
+        colours.add(colour)
+    axes.set_xlabel("step")
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    _value_axis(axes, analysis, np.concatenate([curve[:, 1] for _, curve in drawn]))
+    plot_style.legend(figure, colours)
+    return plot_style.png(figure)
+
+
+def _curve(trial: TrialRecord) -> Any:
+    every = 1 + trial.data.steps // _MOST_POINTS
+    points = [
+        (step, scalar.value if abs(scalar.value) < 1e300 else math.nan)
+        for step, scalar in enumerate(trial.history.objective(), 1)
+        if step % every == 0 or step in (1, trial.data.steps)
+    ]
+    return np.array(points, dtype=float).reshape(-1, 2)
+
+
+def scalars(trial: TrialRecord) -> bytes | None:
+    """A panel for each of one trial's scalars, the objective first."""
+    series: dict[str, list[tuple[int, float]]] = {trial.objective.name: []}
+    for scalar in trial.history:
+        if (scalar.name in series or len(series) < _MOST_FLAGS) and abs(scalar.value) < 1e300:
+            series.setdefault(scalar.name, []).append((scalar.at or 0, scalar.value))
+    figure, panels = plot_style.panels(len(series), height=3)
+    for (name, points), axes in zip(series.items(), panels, strict=True):
+        axes.plot(*zip(*points, strict=True), "-o", color=PLAIN, markersize=4, markevery=[-1])
+        axes.set(title=literal(name), xlabel="step")
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, min_n_ticks=1))
+    return plot_style.png(figure)
+
+
+def best_over_time(analysis: Analysis) -> bytes | None:
+    if len(analysis.scores) < 2:
+        return None
+    clock = _Clock(analysis)
+    ends = sorted((max(_end(trial) for trial in s.trials), s) for s in analysis.scores)
+    times, leader, leading = [clock(end) for end, _ in ends], ends[0][1], []
+    for _, found in ends:
+        leader = min(leader, found)
+        leading.append(leader.value)
+    figure, (axes,) = plot_style.panels()
+    colours = [MUTED if found.pruned else PLAIN for _, found in ends]
+    values = [found.value for _, found in ends]
+    axes.scatter(times, values, c=colours, s=_dot(len(ends)), linewidths=0)
+    axes.step(times, leading, where="post", color=BEST, linewidth=2)
+    axes.set_xlabel(clock.label)
+    _value_axis(axes, analysis, values)
+    plot_style.legend(figure, {BEST, *colours})
+    return plot_style.png(figure)
+
+
+def by_flag(analysis: Analysis) -> bytes | None:
+    if not (shown := _most_important(analysis)):
+        return None
+    figure, panels = plot_style.panels(len(shown))
+    values = [found.value for found in analysis.scores]
+    colours = [BEST, *(MUTED if found.pruned else PLAIN for found in analysis.scores[1:])]
+    for index, (axis, axes) in enumerate(zip(shown, panels, strict=True)):
+        axes.scatter(
+            axis.values[::-1], values[::-1], c=colours[::-1], s=_dot(len(values)), linewidths=0
+        )
+        axes.scatter(axis.values[:1], values[:1], c=BEST, s=140, marker="*")
+        axes.set_xlabel(literal(axis.name))
+        if axis.labels:
+            axes.set_xticks(*_ticks(axis), rotation=30, ha="right")
+            axes.margins(x=0.15)
+        elif axis.log:
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+        _value_axis(axes, analysis, values, labelled=index % 3 == 0)
+    plot_style.legend(figure, set(colours))
+    return plot_style.png(figure)
+
+
+def parallel(analysis: Analysis) -> bytes | None:
+    if len(shown := _most_important(analysis)[:8]) < 2:
+        return None
+    values = [found.value for found in analysis.scores]
+    low, high, log = plot_style.useful_range(values, values[0])
+    shown = [*shown, Axis(analysis.objective.name, list(np.clip(values, low, high)), None, log)]
+    figure, (axes,) = plot_style.panels()
+    heights = np.array([_heights(axis, axis.values) for axis in shown]).T
+    lines = [list(enumerate(row)) for row in heights[::-1]]
+    alpha = max(0.15, min(0.8, 5 / math.sqrt(len(lines))))
+    bundle = LineCollection(lines, cmap="viridis", norm=Normalize(1, len(lines)), alpha=alpha)
+    bundle.set_array(np.arange(len(lines), 0, -1))
+    axes.add_collection(bundle)
+    axes.plot(heights[0], color=BEST, linewidth=2.6)
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1}
+    for position, axis in enumerate(shown):
+        axes.axvline(position, color="#444", linewidth=0.8)
+        marks, labels = _ticks(axis)
+        for height, label in zip(_heights(axis, marks), labels, strict=True):
+            axes.text(position + 0.02, height, label, va="center", fontsize=8, bbox=box)
+    axes.set_xticks(range(len(shown)), [literal(axis.name, 16) for axis in shown])
+    axes.set(yticks=[], xlim=(-0.05, len(shown) - 0.7), ylim=(-0.05, 1.05), frame_on=False)
+    axes.grid(False)
+    figure.colorbar(bundle, ax=axes, label="rank", ticks=[1, len(lines)]).ax.invert_yaxis()
+    return plot_style.png(figure)
+
+
+def importance(analysis: Analysis) -> bytes | None:
+    if not (shares := list(analysis.importance.items())[:_MOST_FLAGS][::-1]):
+        return None
+    figure, (axes,) = plot_style.panels(height=0.9 + 0.35 * len(shares))
+    bars = axes.barh(range(len(shares)), [share for _, share in shares], color=PLAIN)
+    axes.bar_label(bars, [f"{share:.0%}" for _, share in shares], padding=3)
+    axes.set_yticks(range(len(shares)), [literal(name) for name, _ in shares])
+    axes.set(xlim=(0, 1.08), xlabel="share of the variation in rank")
+    axes.grid(False, axis="y")
+    return plot_style.png(figure)
+
+
+def timeline(analysis: Analysis) -> bytes | None:
+    spans = [(attempt, trial) for trial in analysis.trials for attempt in trial.data.attempts]
+    if not spans:
+        return None
+    clock, winners = _Clock(analysis), analysis.best.trials if analysis.best else ()
+    several_nodes = len({attempt["node"] for attempt, _ in spans}) > 1
+    busy_until: dict[tuple[str, int], float] = {}
+    bars: dict[tuple[str, int], list[tuple[float, float, str]]] = {}
+    for attempt, trial in sorted(spans, key=lambda span: span[0]["started"]):
+        start, end = clock(attempt["started"]), clock(attempt["ended"] or time.time())
+        cpus = max(1, round(attempt["cpus"] * attempt["workers"]))
+        for kind in ["CPU"] * cpus + [f"GPU {device}" for device in attempt["devices"]]:
+            kind = f"{attempt['node']} {kind}" if several_nodes else kind
+            lane = next((kind, n) for n in range(10**6) if busy_until.get((kind, n), -1) <= start)
+            busy_until[lane] = max(end, math.nextafter(start, math.inf))
+            colour = BEST if trial in winners else _colour(trial)
+            bars.setdefault(lane, []).append((start, end - start, colour))
+    lanes = sorted(bars)
+    figure, (axes,) = plot_style.panels(height=min(7, 1.3 + 0.3 * len(lanes)))
+    for row, lane in enumerate(lanes):
+        edge = 0.6 if len(bars[lane]) < 100 else 0
+        axes.broken_barh([bar[:2] for bar in bars[lane]], (row - 0.4, 0.8), linewidth=edge,
+                         facecolors=[bar[2] for bar in bars[lane]], edgecolor="white")  # fmt: skip
+    firsts = [row for row, lane in enumerate(lanes) if lane[1] == 0]
+    axes.set_yticks(firsts, [literal(lanes[row][0], 30) for row in firsts])
+    axes.set(xlabel=clock.label, ylim=(len(lanes) - 0.4, -0.6))
+    axes.grid(False)
+    plot_style.legend(figure, {bar[2] for lane in bars.values() for bar in lane})
+    return plot_style.png(figure)
+
+
+class _Clock:
+    """Time since the first trial began, in a unit that suits the search."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        begun = [trial for trial in analysis.trials if trial.data.attempts]
+        self._zero = min(trial.data.attempts[0]["started"] for trial in begun)
+        length = max(map(_end, begun)) - self._zero
+        units = (("seconds", 1), ("minutes", 60), ("hours", 3600))
+        name, self._unit = next((unit for unit in units if length < 300 * unit[1]), units[-1])
+        self.label = f"{name} since the first trial began"
+
+    def __call__(self, moment: float) -> float:
+        return float((moment - self._zero) / self._unit)
+
+
+def _end(trial: TrialRecord) -> float:
+    return trial.data.attempts[-1]["ended"] or time.time()
+
+
+def _colour(trial: TrialRecord) -> str:
+    return {State.PRUNED: MUTED, State.COMPLETED: PLAIN}.get(trial.state, FAILED)
+
+
+def _dot(count: int) -> float:
+    return 36 if count < 100 else 12
+
+
+def _most_important(analysis: Analysis) -> list[Axis]:
+    return sorted(analysis.axes, key=lambda axis: -analysis.importance.get(axis.name, 0))[
+        :_MOST_FLAGS
+    ]
+
+
+def _heights(axis: Axis, values: Sequence[float]) -> Any:
+    scale: Any = np.log if axis.log else np.asarray
+    low, high = scale(min(axis.values)), scale(max(axis.values))
+    return (scale(np.array(values, dtype=float)) - low) / ((high - low) or 1)
+
+
+def _ticks(axis: Axis) -> tuple[list[float], list[str]]:
+    if axis.labels:
+        marks = range(0, len(axis.labels), 1 + len(axis.labels) // _MOST_TICKS)
+        return list(marks), [literal(axis.labels[mark], 14) for mark in marks]
+    distinct = sorted(set(axis.values))
+    spread: Any = np.geomspace if axis.log else np.linspace
+    points = distinct if len(distinct) <= 4 else list(spread(distinct[0], distinct[-1], 4))
+    return points, [f"{point:.3g}" for point in points]
+
+
+def _value_axis(axes: Any, analysis: Analysis, values: Any, labelled: bool = True) -> None:
+    best = analysis.best.value if analysis.best else None
+    plot_style.value_axis(axes, analysis.objective.name if labelled else "", values, best)

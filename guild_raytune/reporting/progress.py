@@ -1,0 +1,95 @@
+"""The listener that tells the user what a search is doing: a line for each trial that ends."""
+
+import time
+from collections import Counter
+
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.events import Allocation, Fault, SourceChosen, State
+from guild_raytune.core.text import duration
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.console import Console
+from guild_raytune.search import notifications as told
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.trial_state import TrialData
+
+_LAST_LINES = 8
+_FAILURES_SHOWN_WHOLE = 3  # of those that end alike
+
+
+class ProgressReporter:
+    def __init__(self, plan: Plan, console: Console, done: int, total: int) -> None:
+        self._plan, self._console = plan, console
+        self._done_before, self._done, self._total = done, done, total
+        self._began = time.monotonic()
+        self._failures = Counter[str]()
+        self._flag_width = 0
+
+    def __call__(self, notification: told.Notification) -> None:
+        say, plan = self._console.say, self._plan
+        match notification:
+            case told.EventReceived(event=SourceChosen(source)):
+                self._console.say_once(f"Reading {plan.objective.name} from {source.description}")
+            case told.TrialContinued(trial, allocation):
+                self._continued(trial, allocation)
+            case told.AttemptEnded(trial, ended, outcome, others) if outcome.is_retried:
+                waits = ended.fault == Fault.OUT_OF_MEMORY and others
+                when = " once another trial has ended" if waits else ""
+                say(f"{trial.short_id} {outcome.message}; trying again{when}")
+            case told.FlagsChanged(trial, cloned) if cloned:
+                flags = formatting.flags(trial.flags, plan.searched)
+                say(
+                    f"{trial.short_id} copies {cloned.short_id} at step {trial.steps}, with {flags}"
+                )
+            case told.TrialEnded():
+                self._ended(notification)
+            case told.Notice(text):
+                self._console.say_once(text)
+            case told.Tick(running, best):
+                self._show_live_line(len(running), best)
+
+    def _continued(self, trial: TrialData, allocation: Allocation) -> None:
+        if trial.state == State.INTERRUPTED:
+            self._console.say(f"{trial.short_id} goes on {trial.describe_start()}")
+        if trial.is_resized(allocation):
+            self._console.say(
+                f"{trial.short_id} resized to {allocation.describe()} at step {trial.steps}"
+            )
+
+    def _ended(self, ended: told.TrialEnded) -> None:
+        trial, plan = ended.trial, self._plan
+        self._done += 1
+        flags = formatting.flags(trial.flags, plan.searched)
+        self._flag_width = min(60, max(self._flag_width, len(flags)))
+        parts = [trial.short_id, flags.ljust(self._flag_width), formatting.outcome(trial).ljust(17)]
+        if (last := trial.progress.last) is not None:
+            value = trial.value(plan.options.rank_by)
+            shown = formatting.number(last if value is None else value)
+            parts.append(f"{trial.objective.name}={shown}")
+        if len(plan.members) > 1 and ended.value is not None:
+            parts.append(f"mean={formatting.number(ended.value)}")
+        parts += ["best so far"] if ended.is_best else []
+        self._console.say(
+            f"[{self._done}/{self._total}] " + "  ".join(filter(None, parts)).rstrip()
+        )
+        if trial.state == State.FAILED:
+            self._show_failure(trial)
+        elif trial.message:
+            self._console.say(f"    {trial.message}")
+
+    def _show_failure(self, trial: TrialData) -> None:
+        output = Run.with_id(trial.id).last_lines(_LAST_LINES)
+        lines = [formatting.printable(line)[:300] for line in output]
+        ending = "".join(lines[-1:])
+        self._failures[ending] += 1
+        for line in lines if self._failures[ending] <= _FAILURES_SHOWN_WHOLE else lines[-1:]:
+            self._console.say(f"    | {line}")
+        self._console.say(f"    {trial.message}; see 'guild cat --output {trial.short_id}'")
+
+    def _show_live_line(self, running: int, best: float | None) -> None:
+        parts = [f"{self._done}/{self._total} done", f"{running} running"]
+        if best is not None:
+            parts.append(f"best {self._plan.objective.name}={formatting.number(best)}")
+        if done := self._done - self._done_before:
+            left = (time.monotonic() - self._began) / done * (self._total - self._done)
+            parts.append(f"about {duration(left)} left")
+        self._console.show_live(", ".join(parts))

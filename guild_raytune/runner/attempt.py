@@ -1,0 +1,261 @@
+"""Runs a trial's command once, and turns what it does into events."""
+
+import fcntl
+import json
+import os
+import selectors
+import shutil
+import signal
+import socket
+import threading
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.core import privacy
+from guild_raytune.core.events import (
+    OUTPUT,
+    STDERR,
+    STDOUT,
+    TENSORBOARD,
+    Checkpointed,
+    Ended,
+    Event,
+    Fault,
+    Finishing,
+    Output,
+    Scalar,
+    Source,
+    Started,
+    StopReason,
+)
+from guild_raytune.core.trial_context import TrialContext
+from guild_raytune.runner import out_of_memory
+from guild_raytune.runner.event_buffer import EventBuffer
+from guild_raytune.runner.file_upload import FileUploader
+from guild_raytune.runner.forkserver_client import Child
+from guild_raytune.runner.job import Job
+from guild_raytune.runner.metric_router import MetricRouter
+from guild_raytune.runner.sources.channel import Channel
+from guild_raytune.runner.sources.printed import Printed
+from guild_raytune.runner.sources.tensorboard import TensorBoardFiles
+from guild_raytune.runner.stop_sequence import StopSequence
+from guild_raytune.runner.terminal_filter import TerminalFilter
+
+_SETTLE_SECONDS = 0.1
+_GATHER_SECONDS = 0.001  # waking for each write would cost a fast reporter more than the write
+
+
+class Attempt:
+    """Its own thread reads the trial, so that a busy search does not hold the trial up."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, objective = job, job.context.objective
+        self._buffer = EventBuffer()
+        self._router = MetricRouter(objective, job.context.steps, job.max_steps)
+        if job.expected:
+            self._router.expect(job.expected)
+        self._printed = Printed(objective, job.patterns, job.flags)
+        self._files = TensorBoardFiles(job.run_dir, objective)
+        self._uploader = FileUploader(job.run_dir) if job.uploads else None
+        self._secrets = privacy.secret_values(job.env, job.secrets)
+        self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
+        self._written_at, self._last_output = 0.0, ""
+        self._kernel_kills = out_of_memory.kernel_kills()
+        self._ordered: StopReason | None = None  # these two are set by the actor's thread
+        self._acknowledged = 0
+        self._stop_sequence = StopSequence()
+        self._awaited_count = 0
+        self._can_be_asked = self._is_finishing = self._has_started = False
+        self._refusal = ""
+        self._exit_code: int | None = None
+        self._wake, self._waker = socket.socketpair()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def poll(self, stop_reason: StopReason | None, seconds: float) -> list[Event]:
+        """The next events. Calling it says that the scheduler has seen all earlier ones."""
+        self._ordered, self._acknowledged = stop_reason, self._buffer.taken
+        self._waker.send(b"\0")
+        return self._buffer.take(seconds)
+
+    def _run(self) -> None:
+        try:
+            with selectors.DefaultSelector() as self._selector:
+                ended = self._supervise()
+        except Exception as error:
+            cause = str(error) if isinstance(error, OSError) else traceback.format_exc()
+            ended = Ended(1, message=f"could not run the trial: {cause}")
+        self._buffer.put(ended)
+
+    def _supervise(self) -> Ended:
+        job = self._job
+        address = str(Path(job.forkserver).with_name(uuid.uuid4().hex[:8]))
+        replace(job.context, address=address, allocation=job.allocation).write(job.run_dir)
+        self._channel = Channel(address, self._selector, self._receive)
+        cores = job.allocation.cores
+        self._child = Child(job.forkserver, job.args, job.env, job.run_dir, cores, job.may_fork)
+        try:
+            self._follow()
+        finally:
+            self._child.close()
+            self._channel.close()
+            TrialContext.path(job.run_dir).unlink(missing_ok=True)
+        if self._uploader:
+            self._put(self._uploader.rest())
+            shutil.rmtree(job.run_dir, ignore_errors=True)
+        return self._ending()
+
+    def _follow(self) -> None:
+        self._pipes = {STDOUT: self._child.stdout, STDERR: self._child.stderr}
+        for stream, pipe in self._pipes.items():
+            os.set_blocking(pipe, False)
+            _enlarge(pipe)
+            self._watch(pipe, lambda stream=stream: self._read(stream))
+        self._watch(self._wake, lambda: self._wake.recv(4096))
+        self._watch(self._child.connection, self._read_supervisor)
+        while self._exit_code is None:
+            for key, _ in self._selector.select(_SETTLE_SECONDS):
+                key.data()
+            self._update()
+            time.sleep(_GATHER_SECONDS)
+        self._channel.drain()
+        for stream, terminal in self._terminals.items():
+            while self._read(stream):
+                pass
+            self._print(stream, terminal.close())
+        self._read_files()
+        self._put(self._router.release())
+
+    def _watch(self, file: Any, callback: Callable[..., object]) -> None:
+        self._selector.register(file, selectors.EVENT_READ, callback)
+
+    def _read_supervisor(self) -> None:
+        try:
+            lines = self._child.connection.recv(4096).splitlines()
+        except OSError:
+            lines = []
+        for message in map(json.loads, lines or [b'{"exit": -9}']):
+            if "exit" in message:
+                self._exit_code = message["exit"]
+            else:
+                self._has_started, job = True, self._job
+                env = privacy.public(job.env, job.secrets)
+                self._put([Started(job.node, job.allocation, message["forked"], env)])
+
+    def _update(self) -> None:
+        now = time.monotonic()
+        if now - self._written_at > _SETTLE_SECONDS:
+            self._settle()
+        if now >= self._files.next_look:
+            self._read_files()
+        if self._channel.is_awaited and not self._awaited_count:
+            self._awaited_count = self._buffer.count
+            self._buffer.hurry()
+        if self._exit_code is None:
+            self._apply_stop()
+
+    def _apply_stop(self) -> None:
+        acknowledged, order = self._acknowledged, self._ordered
+        if self._router.overran or (self._router.at_max_steps and not self._is_finishing):
+            order = order or StopReason.MAX_STEPS
+        if order and not self._has_started:  # it still waits for the fork server
+            self._exit_code = -signal.SIGTERM
+        if order and self._stop_sequence.order(order, self._can_be_asked):
+            self._channel.ask_to_stop()
+        for signum in self._stop_sequence.due_signals():
+            self._child.signal(signum)
+        is_decided = self._channel.is_awaited and acknowledged >= self._awaited_count
+        if is_decided and not self._stop_sequence.has_just_signalled:
+            self._awaited_count = 0
+            self._channel.release()
+
+    def _read(self, stream: int) -> bool:
+        if stream not in self._pipes:
+            return False
+        try:
+            data = os.read(self._pipes[stream], 1 << 20)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._selector.unregister(self._pipes.pop(stream))
+        self._written_at = time.monotonic()
+        self._print(stream, self._terminals[stream].write(data))
+        return bool(data)
+
+    def _settle(self) -> None:
+        for stream, terminal in self._terminals.items():
+            self._print(stream, terminal.settle())
+
+    def _print(self, stream: int, lines: str) -> None:
+        if lines:
+            now, masked = time.time(), privacy.mask(lines, self._secrets)
+            self._last_output = (self._last_output + lines[-8192:])[-8192:]
+            self._put([Output(masked.encode(), stream, now)])
+            if scalars := list(self._printed.read(lines, now)):
+                self._put(self._router.add(OUTPUT, scalars))
+
+    def _read_files(self) -> None:
+        """Guild reads those files itself, so unless they are remote only the objective matters."""
+        scalars = self._files.read()
+        if self._uploader:
+            scalars = (scalar._replace(folder="") for scalar in scalars if "#" not in scalar.name)
+        else:
+            scalars = (s for s in scalars if s.name == self._job.context.objective)
+        self._put(self._router.add(TENSORBOARD, scalars))
+
+    def _receive(self, messages: list[dict[str, Any]]) -> None:
+        for message in messages:
+            if "training" in message:
+                self._can_be_asked = message["training"]
+                self._router.expect(Source(*message["source"]))
+            elif "refusal" in message:
+                self._refusal = message["refusal"]
+            else:
+                self._receive_report(message)
+
+    def _receive_report(self, message: dict[str, Any]) -> None:
+        when, checkpoint = message["time"], message["checkpoint"]
+        if checkpoint:  # what was printed before it belongs to it
+            self._read(STDOUT)
+            self._read(STDERR)
+            self._settle()
+            when = time.time()
+        objective = self._job.context.objective
+        metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
+        scalars = [Scalar(name, value, when, message["at"]) for name, value in metrics]
+        events = self._router.add(Source(*message["source"]), scalars)
+        self._is_finishing = message["final"]
+        if self._is_finishing:
+            events.append(Finishing())
+        if checkpoint and not self._router.overran:
+            if self._uploader:
+                self._put(self._uploader.checkpoint(checkpoint))
+            events.append(Checkpointed(checkpoint, self._router.steps, when))
+        self._buffer.put(*events)
+
+    def _put(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._buffer.put(event)
+
+    def _ending(self) -> Ended:
+        assert self._exit_code is not None
+        code, stop_reason, fault = self._exit_code, self._stop_sequence.reason, None
+        kernel_killed = out_of_memory.kernel_kills() > self._kernel_kills
+        if self._refusal:
+            fault = Fault.REFUSED
+        elif not stop_reason and out_of_memory.ran_out_of_memory(
+            code, self._last_output, kernel_killed
+        ):
+            fault = Fault.OUT_OF_MEMORY
+        return Ended(code, stop_reason, fault, self._refusal, self._router.overran)
+
+
+def _enlarge(pipe: int) -> None:
+    try:
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+    except OSError:
+        return  # the user's quota of pipe memory is used up

@@ -1,0 +1,122 @@
+"""The trial's end of the channel to its runner. It runs in the user's process, so it is light."""
+
+import contextlib
+import json
+import os
+import select
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.core.events import Scalar, Source
+from guild_raytune.core.trial_context import TrialContext
+
+GO, STOP = b"g", b"s"
+MAX_STEPS = "GUILD_RAYTUNE_MAX_STEPS"  # in the lone re-run of a trainable
+
+
+class Client:
+    """With no search to talk to, it writes scalars into the Guild run itself, if there is one."""
+
+    def __init__(self) -> None:
+        self.run_dir = Path(os.environ["RUN_DIR"]) if os.environ.get("RUN_DIR") else None
+        self.context = TrialContext()
+        self._socket: socket.socket | None = None
+        if self.run_dir:
+            with contextlib.suppress(OSError):
+                context, connection = TrialContext.read(self.run_dir), socket.socket(socket.AF_UNIX)
+                connection.connect(context.address)
+                self.context, self._socket = context, connection
+        self.steps = self.context.steps
+        self.checkpoint = self.context.checkpoint
+        self._lock = threading.RLock()
+        self._waited_at = 0.0
+        self._told_to_stop = False
+
+    @property
+    def in_search(self) -> bool:
+        return self._socket is not None
+
+    def step_of(self, metrics: dict[str, float]) -> int:
+        """The step that a report of these metrics completes."""
+        return self.steps + (self.context.objective in metrics or not self.in_search)
+
+    def report(
+        self,
+        source: Source,
+        metrics: dict[str, float],
+        at: int | None = None,
+        checkpoint: str | None = None,
+        final: bool = False,
+    ) -> None:
+        with self._lock:
+            before, self.steps = self.steps, self.step_of(metrics)
+            self.checkpoint = checkpoint or self.checkpoint
+            if not self.in_search:
+                self._write(metrics, self.steps if at is None else at)
+                return
+            waits = bool(checkpoint) or (self.steps > before and not final and self._must_wait())
+            message = {"metrics": metrics, "at": at, "checkpoint": checkpoint, "final": final}
+            self.send(source=source, time=time.time(), waits=waits, **message)
+            while waits and self._receive() == STOP:
+                pass
+
+    def _must_wait(self) -> bool:
+        sync, now = self.context.sync_steps, time.monotonic()
+        due = sync.seconds is not None and now - self._waited_at >= sync.seconds
+        return due or self.steps in sync.at
+
+    @contextlib.contextmanager
+    def training(self, source: Source) -> Iterator[None]:
+        """For an integration that reports from that source, and heeds `should_stop` meanwhile."""
+        self.send(training=True, source=source)
+        try:
+            yield
+        finally:
+            self.send(training=False, source=source)
+
+    def send(self, **message: Any) -> None:
+        if self._socket:
+            with self._lock:
+                self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def _receive(self) -> bytes:
+        assert self._socket
+        word = self._socket.recv(1)
+        self._told_to_stop |= word != GO
+        self._waited_at = time.monotonic()
+        return word
+
+    def should_stop(self) -> bool:
+        """Whether the trial was pruned, or has had its steps."""
+        with self._lock:
+            if self._socket and select.select([self._socket], [], [], 0)[0]:
+                self._receive()
+        return self._told_to_stop
+
+    def _write(self, metrics: dict[str, float], at: int) -> None:
+        if self.run_dir and metrics:
+            from guild_raytune.core import eventfile
+
+            scalars = [Scalar(name, value, time.time(), at) for name, value in metrics.items()]
+            eventfile.append(self.run_dir / ".guild" / eventfile.OURS, scalars)
+
+
+_clients: dict[int, Client] = {}
+
+
+def current() -> Client:
+    """Each process has its own, since a fork must not share a socket."""
+    pid = os.getpid()
+    return _clients.get(pid) or _clients.setdefault(pid, Client())
+
+
+def is_first_rank() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return bool(distributed.get_rank() == 0)
+    return os.environ.get("LOCAL_RANK", "0") == "0"

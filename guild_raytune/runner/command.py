@@ -1,0 +1,124 @@
+"""The command that each trial runs, made from the user's operation and the trial's flags."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from guild_raytune.compat.guild.operation import Operation, add_output_scalars
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import REPORT, Allocation, Flags, Source
+from guild_raytune.core.trial_context import SyncSteps, TrialContext
+from guild_raytune.resources import environment
+from guild_raytune.runner import import_scan
+from guild_raytune.runner.client import MAX_STEPS
+from guild_raytune.runner.entry import OP_MAIN, Entry
+from guild_raytune.runner.import_scan import ImportScan
+from guild_raytune.runner.job import Job
+from guild_raytune.runner.sources.printed import objective_pattern
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.trial_state import TrialData
+
+
+class TrialCommand:
+    def __init__(
+        self, plan: Plan, proto: Run, env: Mapping[str, str], sync_steps: SyncSteps
+    ) -> None:
+        self._plan, self._env, self._sync_steps = plan, env, sync_steps
+        self.operation = Operation(proto)
+        typical = plan.space.constants | plan.space.sample(plan.seed, 0) | plan.members[0]
+        self._args, self._added = self.operation.command(typical, proto)
+        self.entry = Entry.parse(self._args)
+        self.imports = self._scan(typical)
+
+    def _scan(self, flags: Flags) -> ImportScan:
+        root = self.operation.source_dir
+        if not self.entry:
+            return ImportScan()
+        if self.entry.main.startswith("guild_raytune."):
+            return import_scan.of_trainer(root, flags)
+        main = self.entry.source(root)
+        return import_scan.scan(root, [main] if main else [])
+
+    def check(self) -> None:
+        """Refuses a command that no trial could start."""
+        if self.operation.has_dependencies or self._plan.options.address:
+            return  # it may come from there
+        program, entry, root = self._args[0], self.entry, self.operation.source_dir
+        path = (dict(self._env) | self._added).get("PATH")
+        if not shutil.which(root / program if "/" in program else program, path=path):
+            raise UsageError(f"the operation runs '{program}', but there is no such program")
+        if entry and not entry.source(root) and not entry.source(self.operation.proto.dir):
+            top = entry.main.partition(".")[0]
+            findable = entry.script is None and ("/" in top or find_spec(top))
+            on_path = entry.module == OP_MAIN and self._env.get("PYTHONPATH")
+            if not (findable or on_path or Path(entry.main).is_absolute()):
+                raise UsageError(
+                    f"the operation runs '{entry.main}', which is neither in its source nor "
+                    "installed. Check 'main' and 'sourcecode' in guild.yml; Guild copies no file "
+                    "over 1 MB, and at most 100."
+                )
+
+    @property
+    def cold_because(self) -> str | None:
+        """Why trials cannot be forks of the fork server, where the user may wonder."""
+        options = self._plan.options
+        if options.gpus_per_trial or "GPU" in (options.resize_by or {}):
+            return "forking with GPUs is not known to be safe"
+        if options.openmp_binding == "keep" and environment.bindings(self._env):
+            return "OpenMP binds at import"
+        if options.pin_cpus:
+            return "libraries count their cores at import"
+        return self.imports.obstacle
+
+    @property
+    def preload(self) -> tuple[str, ...] | None:
+        debugs = {"PROFILE", "PDB_BREAKS", "BREAK_ON_ERROR"} & {*self._env, *self._added}
+        cold = not self.entry or self._plan.options.preload == "no" or self.cold_because or debugs
+        return None if cold else self.imports.preload
+
+    def fill(self, run: Run, flags: Flags) -> None:
+        """Gives a new trial's run its source and its command."""
+        # A lone re-run keeps these: thread counts can change a result, and a trainable may not end.
+        steps = self._plan.options.max_steps
+        limit = {MAX_STEPS: str(steps)} if steps and flags.get("trainable") else {}
+        lone = dict(self._env) | self._added
+        threads = environment.thread_counts(lone, self._plan.request.threads)
+        self.operation.copy_into(run, flags, threads | limit)
+
+    def keep_output_pattern(self, run: Run) -> None:
+        """Lets a lone re-run read a printed objective that Guild's own patterns miss."""
+        name = self._plan.objective.name
+        add_output_scalars(run, name, objective_pattern(name))
+
+    def typical_job(self) -> Job:
+        folder = self.operation.proto.dir
+        return Job(folder, self._args, self._added, self._plan.request, TrialContext())
+
+    def job(
+        self,
+        trial: TrialData,
+        run: Run,
+        checkpoint: str | None,
+        allocation: Allocation,
+        expected: Source | None,
+    ) -> Job:
+        """`expected` is the source from which other trials' objective was read."""
+        options = self._plan.options
+        args, env = self.operation.command(trial.flags, run)
+        context = TrialContext(
+            objective=trial.objective.name,
+            steps=trial.steps,
+            sync_steps=self._sync_steps,
+            checkpoint=checkpoint,
+            saves_checkpoints=bool(options.keep_checkpoints),
+        )
+        return replace(
+            Job(run.dir, args, env, allocation, context, list(trial.flags)),
+            patterns=self.operation.output_scalars,
+            expected=expected or (REPORT if self.imports.reports else None),
+            max_steps=options.max_steps,
+            secrets=tuple(self._plan.secrets),
+        )

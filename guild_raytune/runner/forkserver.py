@@ -1,0 +1,53 @@
+"""One process for each node, with the heavy libraries imported and nothing of the user's.
+
+For each attempt it forks a supervisor, which forks the trial's process.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+
+from guild_raytune.runner import fork, supervisor
+from guild_raytune.runner.entry import Entry
+
+
+def serve() -> None:
+    """Reads its orders from standard input, and lives until that is closed."""
+    orders = json.loads(sys.stdin.readline())
+    listener = socket.socket(fileno=orders["listener"])
+    is_preloaded = bool(orders["command"]) and _preload(orders["command"], orders["preload"])
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        connection, _ = listener.accept()
+        if not os.fork():
+            try:
+                listener.close()
+                supervisor.supervise(connection, is_preloaded)
+            finally:
+                os._exit(1)
+        connection.close()
+    os._exit(0)
+
+
+def _preload(command: list[str], preload: list[str]) -> bool:
+    entry = Entry.parse(command)
+    assert entry
+    gc.disable()  # collecting during these imports frees little, and costs a tenth of their time
+    try:
+        entry.prepare()
+        for name in preload:
+            with contextlib.suppress(ModuleNotFoundError):
+                importlib.import_module(name)
+    except Exception:
+        traceback.print_exc()
+        return False  # a new interpreter will show the error where it belongs
+    fork.freeze()
+    gc.enable()
+    return True

@@ -1,0 +1,118 @@
+"""Starts a node's fork server, and asks it for trials."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from guild_raytune.runner import fork
+
+_PROGRAM = "from guild_raytune.runner.forkserver import serve; serve()"
+
+
+@dataclass(frozen=True)
+class PreloadSpec:
+    """What a fork server is like. Only a trial that is alike may be a fork of it."""
+
+    command: tuple[str, ...] = ()  # none: it starts each trial in a new interpreter
+    preload: tuple[str, ...] = ()
+
+
+class ForkServer:
+    def __init__(self, scratch: Path, spec: PreloadSpec, env: Mapping[str, str]) -> None:
+        self.address = str(scratch / "forkserver")
+        self._home = scratch / "empty"
+        self._home.mkdir()
+        self._spec, self._env = spec, fork.shared_part(env)
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(self.address)
+        self._listener.listen(1024)
+        self._is_closed = False
+        self._process = self._start()
+        threading.Thread(target=self._keep_alive, daemon=True).start()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        with (self._home.parent / "forkserver.log").open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _PROGRAM],
+                env=self._env,
+                cwd=self._home,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[self._listener.fileno()],
+                start_new_session=True,
+                bufsize=0,
+            )
+        assert process.stdin
+        orders = vars(self._spec) | {"listener": self._listener.fileno()}
+        process.stdin.write(json.dumps(orders).encode() + b"\n")
+        return process
+
+    def can_fork(self, env: Mapping[str, str]) -> bool:
+        return bool(self._spec.command) and fork.shared_part(env) == self._env
+
+    def _keep_alive(self) -> None:
+        """Requests wait at the socket, so a fork server that died loses none of them."""
+        while self._process.wait() and not self._is_closed:
+            if self._process.returncode != -signal.SIGKILL:  # so an import crashes it
+                self._spec = PreloadSpec()
+                time.sleep(1)
+            self._process = self._start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._process.kill()
+
+
+def is_this_python(program: str, env: Mapping[str, str]) -> bool:
+    """Two virtual environments link to the same file, so the folder must match too."""
+    found = shutil.which(program, path=env.get("PATH"))
+    return bool(
+        found
+        and os.path.samefile(found, sys.executable)
+        and os.path.samefile(os.path.dirname(found), os.path.dirname(sys.executable))
+    )
+
+
+class Child:
+    """The process of one attempt, as its supervisor lets us see it."""
+
+    def __init__(
+        self,
+        address: str,
+        args: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path,
+        cores: Sequence[int],
+        may_fork: bool,
+    ) -> None:
+        self.connection = socket.socket(socket.AF_UNIX)
+        self.connection.connect(address)
+        (self.stdout, out), (self.stderr, err) = os.pipe(), os.pipe()
+        socket.send_fds(self.connection, [b"\0"], [out, err])
+        os.close(out)
+        os.close(err)
+        request = {"args": args, "env": env, "cwd": str(cwd), "cores": cores, "fork": may_fork}
+        self.connection.sendall(json.dumps(request).encode() + b"\n")
+
+    def signal(self, signum: int) -> None:
+        """Sends it to the trial's process group."""
+        try:
+            self.connection.send(bytes([signum]))
+        except OSError:
+            return  # it has ended, as the next read will tell
+
+    def close(self) -> None:
+        """Whatever still runs is killed."""
+        self.connection.close()
+        os.close(self.stdout)
+        os.close(self.stderr)

@@ -1,0 +1,37 @@
+"""What the search asks of a node."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.core.events import Allocation, Event, Source
+from guild_raytune.core.trial_context import TrialContext
+
+
+@dataclass(frozen=True)
+class Job:
+    """One attempt of a trial."""
+
+    run_dir: Path
+    args: list[str]
+    env: dict[str, str]  # what Guild adds, until a node has put its own beneath
+    allocation: Allocation
+    context: TrialContext
+    flags: list[str] = field(default_factory=list)
+    patterns: list[Any] | None = None  # the operation's `output-scalars`
+    expected: Source | None = None
+    max_steps: int | None = None
+    secrets: tuple[str, ...] = ()  # names, beyond those that look secret
+    # The node fills in the rest.
+    node: str = ""
+    forkserver: str = ""
+    may_fork: bool = False
+    uploads: bool = False  # `run_dir` is a copy, whose new files go back to the search
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What readying a run for an attempt gave. With no job, the last event is `Ended`."""
+
+    events: list[Event]
+    job: Job | None = None

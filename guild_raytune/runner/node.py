@@ -1,0 +1,57 @@
+"""One machine's part in a search: its environment and its fork server."""
+
+import socket
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from guild_raytune.resources import environment
+from guild_raytune.runner.entry import Entry
+from guild_raytune.runner.forkserver_client import ForkServer, PreloadSpec, is_this_python
+from guild_raytune.runner.job import Job
+
+
+class Node:
+    def __init__(
+        self,
+        scratch: Path,
+        env: Mapping[str, str],
+        typical: Job,
+        preload: tuple[str, ...] | None,
+        keep_binding: bool,
+    ) -> None:
+        """`env` is what a lone run would inherit here. With no `preload`, trials start cold."""
+        self.name = socket.gethostname()
+        self._env, self._keep_binding = dict(env), keep_binding
+        typical_env, spec = self._environment(typical), PreloadSpec()
+        if preload is not None and is_this_python(typical.args[0], typical_env):
+            spec = PreloadSpec(tuple(typical.args), preload)
+        self._forkserver = ForkServer(scratch, spec, typical_env)
+
+    def accept(self, job: Job) -> Job:
+        """The job as it runs here."""
+        env = self._environment(job)
+        if "MASTER_PORT" in env:  # concurrent trials would meet at it
+            env["MASTER_PORT"] = str(_free_port())
+        return replace(
+            job,
+            env=env,
+            node=self.name,
+            forkserver=self._forkserver.address,
+            may_fork=self._forkserver.can_fork(env),
+        )
+
+    def _environment(self, job: Job) -> dict[str, str]:
+        env = environment.for_trial(self._env | job.env, job.allocation, self._keep_binding)
+        if not (Entry.parse(job.args) and job.args[1] in ("-u", "-um")):
+            env.setdefault("PYTHONUNBUFFERED", "1")  # or else no step is seen before the end
+        return env
+
+    def close(self) -> None:
+        self._forkserver.close()
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,266 @@
+"""The search's loop. It knows neither Ray, nor Guild, nor the wall clock.
+
+Events come from the executor. Their results go to the scheduler, whose decisions go back to the
+executor. Everything that happens is told to the listeners.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from guild_raytune.algorithms.scheduler import Decision, Scheduler
+from guild_raytune.algorithms.searcher import Searcher
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Checkpointed, Ended, Event, Fault, Rewound, State, StopReason
+from guild_raytune.executor.protocol import Executor
+from guild_raytune.search import notifications as told
+from guild_raytune.search import resume
+from guild_raytune.search.checks import Checks
+from guild_raytune.search.commands import Abort, CommandQueue, Interrupt, StopTrial
+from guild_raytune.search.configuration import Configuration
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.ranking import Score
+from guild_raytune.search.trial import Trial
+from guild_raytune.search.trial_queue import TrialQueue
+
+_INTERRUPT_SECONDS = 3.1  # for the trials to end; `guild stop` waits for 5
+_TICK_SECONDS = 0.1
+
+
+class Clock(Protocol):
+    """The module `time` is one."""
+
+    def time(self) -> float: ...
+    def monotonic(self) -> float: ...
+
+
+class Controller:
+    def __init__(
+        self,
+        plan: Plan,
+        executor: Executor,
+        searcher: Searcher,
+        scheduler: Scheduler,
+        clock: Clock,
+        listeners: Sequence[told.Listener],
+        commands: CommandQueue,
+        stops_at_failure: bool = False,
+    ) -> None:
+        self._plan, self._options, self._executor = plan, plan.options, executor
+        self._searcher, self._scheduler = searcher, scheduler
+        self._clock, self._listeners, self._commands = clock, listeners, commands
+        self._queue = TrialQueue(plan, executor, searcher, scheduler)
+        self._checks = Checks(plan, stops_at_failure)
+        self._running: dict[str, Trial] = {}
+        self._best: Score[Trial] | None = None
+        self._may_have_room = True
+        self._began = self._ticked = clock.monotonic()
+        self._deadline: float | None = None  # set once the search is ending
+        self._error: UsageError | None = None
+        self.is_out_of_time = False
+
+    def resume(self, earlier: Iterable[resume.EarlierTrial]) -> None:
+        """Takes up the trials that the search had before it was restarted."""
+        for configuration in resume.replay(self._plan, earlier, self._searcher, self._scheduler):
+            self._rank(configuration)
+            for trial in configuration.trials:
+                self._checks.observe(trial.data)
+            if not configuration.is_done:
+                self._queue.add(configuration)
+                if self._scheduler.pauses:
+                    self._say("The scheduler starts afresh, from each trial's checkpoint")
+
+    def run(self) -> None:
+        while self._deadline is None or self._clock.monotonic() < self._deadline:
+            self._take_commands()
+            self._start_trials()
+            if not self._running:
+                break
+            for trial_id, events in self._executor.poll():
+                try:
+                    self._handle(self._running[trial_id], events)
+                except UsageError as error:
+                    self._abort(error)
+            self._tick()
+        if self._error:
+            raise self._error
+
+    def _notify(self, notification: told.Notification) -> None:
+        for listener in self._listeners:
+            listener(notification)
+
+    def _say(self, text: str) -> None:
+        self._notify(told.Notice(text))
+
+    def _take_commands(self) -> None:
+        while not self._commands.empty():
+            match self._commands.get():
+                case Interrupt():
+                    self._interrupt()
+                case Abort(error):
+                    self._abort(error)
+                case StopTrial(trial_id) if trial_id in self._running:
+                    self._stop(self._running[trial_id], StopReason.STOP)
+
+    def _interrupt(self) -> None:
+        if self._deadline is None:
+            self._deadline = self._clock.monotonic() + _INTERRUPT_SECONDS
+            for trial in self._running.values():
+                self._stop(trial, StopReason.INTERRUPT)
+
+    def _abort(self, error: Exception) -> None:
+        """After bad input the other trials can still end in good order. After a fault, not."""
+        if not isinstance(error, UsageError):
+            raise self._error or error
+        self._error = self._error or error
+        self._interrupt()
+
+    def _stop(self, trial: Trial, reason: StopReason) -> None:
+        self._executor.stop(trial.id, trial.request_stop(reason))
+
+    def _start_trials(self) -> None:
+        if self._deadline is not None or (self._running and not self._may_have_room):
+            return
+        self._may_have_room = False
+        for trial, allocation in self._queue.admit(len(self._running)):
+            if not trial.has_run:
+                self._notify(told.TrialCreated(trial.data))
+            trial.begin_attempt(allocation, list(self._running.values()))
+            self._running[trial.id] = trial
+            self._executor.start(trial.data)
+
+    def _handle(self, trial: Trial, events: list[Event]) -> None:
+        configuration = self._queue.configuration_of(trial)
+        for event in events:
+            configuration.add_results(trial, trial.apply(event, self._clock.time()))
+            self._notify(told.EventReceived(trial.data, event))
+            if isinstance(event, Checkpointed):
+                self._scheduler.on_checkpoint(configuration.position)
+            elif isinstance(event, Rewound) and trial.allocation:
+                configuration.drop_lost_results(trial)
+                self._notify(told.TrialContinued(trial.data, trial.allocation))
+        self._checks.observe(trial.data)
+        self._schedule(configuration)
+        if events and isinstance(events[-1], Ended):
+            self._end_attempt(trial, configuration, events[-1])
+
+    def _schedule(self, configuration: Configuration) -> None:
+        """Gives the scheduler the configuration's new results, and does what it decides."""
+        position, scheduler = configuration.position, self._scheduler
+        for result in configuration.advance():
+            decision = scheduler.on_result(position, result, configuration.is_at_checkpoint)
+            self._may_have_room |= decision != Decision.CONTINUE
+            if decision == Decision.STOP:
+                self._prune(configuration)
+            resizes = self._options.resize != "no"
+            if resizes and result.step > 1 and not configuration.has_checkpoint:
+                self._say("Trials that save no checkpoint are not resized")
+        if scheduler.is_paused(position):
+            for trial in configuration.trials:
+                self._pause(trial)
+        while (stopped := scheduler.pop_stopped()) is not None:
+            if other := self._queue.get(stopped):
+                self._prune(other)
+
+    def _prune(self, configuration: Configuration) -> None:
+        for trial in configuration.trials:
+            if not trial.has_work_left(self._options.max_steps):
+                continue
+            if trial.is_running:
+                self._stop(trial, StopReason.PRUNE)
+            elif trial.has_run:
+                self._end_as_pruned(trial)
+                self._conclude(trial, configuration)
+
+    def _end_as_pruned(self, trial: Trial) -> None:
+        ended = Ended(0, StopReason.PRUNE)
+        outcome = trial.end_attempt(ended, self._clock.time())
+        self._notify(told.AttemptEnded(trial.data, ended, outcome))
+
+    def _pause(self, trial: Trial) -> None:
+        """A trial runs on to its next checkpoint, unless it is about to take another's."""
+        if not (trial.is_running and trial.has_work_left(self._options.max_steps)):
+            return
+        if trial.data.is_at_checkpoint or self._scheduler.exploit(trial.data.position):
+            self._stop(trial, StopReason.PAUSE)
+        elif not trial.data.saved:
+            self._say("Warning: a trial cannot be paused until it saves a checkpoint")
+
+    def _end_attempt(self, trial: Trial, configuration: Configuration, ended: Ended) -> None:
+        wanted_pause = self._scheduler.pauses or self._scheduler.is_paused(configuration.position)
+        del self._running[trial.id]
+        self._executor.release(trial.id)
+        self._may_have_room = True
+        is_refused = ended.fault == Fault.REFUSED and not trial.data.steps
+        if is_refused or ended.fault == Fault.DELETED:
+            configuration.replace(trial)
+            self._notify(told.TrialDiscarded(trial.data))
+            if is_refused:
+                raise UsageError(ended.message)
+            return
+        others = len(self._running)
+        outcome = trial.end_attempt(ended, self._clock.time(), self._options.retries, others)
+        if trial.restore_trained_flags():
+            self._notify(told.FlagsChanged(trial.data))
+        self._notify(told.AttemptEnded(trial.data, ended, outcome, others))
+        if trial.state == State.WAITING:
+            self._exploit(configuration)
+        elif trial.state.final:
+            self._conclude(trial, configuration)
+        if wanted_pause:
+            self._checks.check_can_pause(trial.data)
+
+    def _exploit(self, configuration: Configuration) -> None:
+        """Makes PBT's clone. A source that has done its last step leaves nothing to go on with."""
+        if not (exploit := self._scheduler.exploit(configuration.position)):
+            return
+        better = self._queue.get(exploit.source)
+        if better and better.has_checkpoint and not (source := better.trials[0]).is_finishing:
+            configuration.clone(source, exploit.flags)
+            self._notify(told.FlagsChanged(configuration.trials[0].data, source.data))
+        self._scheduler.on_exploit(configuration.position, configuration.step, configuration.flags)
+
+    def _conclude(self, trial: Trial, configuration: Configuration) -> None:
+        """For a trial that has just got its final state."""
+        if trial.state in (State.FAILED, State.TERMINATED):
+            self._scheduler.on_end(configuration.position, failed=True)
+        if configuration.is_done:
+            self._end_configuration(configuration)
+        score = configuration.score
+        value, is_best = score.value if score else None, self._rank(configuration)
+        self._notify(told.TrialEnded(trial.data, value, is_best))
+        self._checks.check_ended(trial.data)
+        self._schedule(configuration)  # the others need not wait for a member that completed
+
+    def _end_configuration(self, configuration: Configuration) -> None:
+        trials, position = configuration.trials, configuration.position
+        if any(trial.state == State.PRUNED for trial in trials):
+            # A member may have completed before the others came to the step that pruned them.
+            for trial in [trial for trial in trials if trial.state == State.COMPLETED]:
+                self._end_as_pruned(trial)
+        result = configuration.final_result
+        value = result.metrics[self._plan.objective.name] if result else None
+        self._notify(told.ConfigurationEnded([trial.data for trial in trials], value))
+        self._scheduler.on_end(position)
+        self._searcher.on_end(position, configuration.flags, result)
+        self._queue.remove(configuration)
+
+    def _rank(self, configuration: Configuration) -> bool:
+        """Returns whether it is the best so far."""
+        score = configuration.score
+        if is_best := score is not None and (self._best is None or score < self._best):
+            self._best = score
+        return is_best
+
+    def _tick(self) -> None:
+        now, options = self._clock.monotonic(), self._options
+        if now - self._ticked < _TICK_SECONDS:
+            return
+        self._may_have_room |= int(now) != int(self._ticked)  # an executor can gain resources
+        self._ticked, running = now, list(self._running.values())
+        self._notify(told.Tick([t.data for t in running], self._best.value if self._best else None))
+        for trial in running if options.trial_timeout else ():
+            if trial.data.seconds(self._clock.time()) > (options.trial_timeout or 0):
+                self._stop(trial, StopReason.TIMEOUT)
+        if options.time_budget and now - self._began > options.time_budget:
+            self.is_out_of_time = True
+            self._interrupt()

@@ -1,0 +1,105 @@
+"""The owner of a trial's state while its search runs. Nothing else assigns to these fields."""
+
+from guild_raytune.core import results
+from guild_raytune.core.events import (
+    Allocation,
+    Ended,
+    Event,
+    Fault,
+    Finishing,
+    Flags,
+    Rewound,
+    Scalars,
+    State,
+    StopReason,
+)
+from guild_raytune.core.results import Result
+from guild_raytune.search import outcome
+from guild_raytune.search.outcome import Outcome
+from guild_raytune.search.trial_state import TrialData
+
+
+class Trial:
+    def __init__(self, data: TrialData, has_run: bool = False) -> None:
+        self.data = data
+        self.has_run = has_run  # its Guild run is made when it first starts
+        self.allocation: Allocation | None = None
+        self.stop_reason: StopReason | None = None
+        self.is_finishing = False
+        self.concurrency_cap: int | None = None  # the most trials at a time, for lack of memory
+        self.metrics: dict[str, float] = {}  # the last value of each
+        self._is_pruned = False
+        self._was_alone = True
+
+    @property
+    def id(self) -> str:
+        return self.data.id
+
+    @property
+    def state(self) -> State:
+        return self.data.state
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it holds an allocation. Its process may not have started yet."""
+        return self.allocation is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        return not self.is_running and not self.state.final
+
+    def has_work_left(self, max_steps: int | None) -> bool:
+        is_at_limit = max_steps and self.data.steps >= max_steps
+        return not (self.is_finishing or is_at_limit or self.state.final)
+
+    def begin_attempt(self, allocation: Allocation, running: "list[Trial]") -> None:
+        self.allocation, self.has_run, self.is_finishing = allocation, True, False
+        self._was_alone = not running
+        for other in running:
+            other._was_alone = False
+
+    def apply(self, event: Event, now: float) -> list[Result]:
+        """Returns the results that the event holds."""
+        self.data = self.data.after(event, now)
+        match event:
+            case Rewound():
+                self.metrics = dict(event.metrics)
+            case Scalars(scalars):
+                found = list(results.collect(self.metrics, scalars))
+                self.is_finishing &= not found  # a script may fit again
+                return found
+            case Finishing() | Ended(exit_code=0, stop_reason=None):
+                self.is_finishing = True
+        return []
+
+    def request_stop(self, reason: StopReason) -> StopReason:
+        """Returns the reason that holds. That is the first, unless a person gives a later one."""
+        self._is_pruned |= reason == StopReason.PRUNE
+        if not self.stop_reason or reason in (StopReason.STOP, StopReason.INTERRUPT):
+            self.stop_reason = reason
+        return self.stop_reason
+
+    def end_attempt(self, ended: Ended, now: float, retries: int = 0, others: int = 0) -> Outcome:
+        """Also ends a trial that is not running. `others` is how many trials still run."""
+        decided = outcome.decide(
+            ended, self.data.failures, retries, self._was_alone, self._is_pruned
+        )
+        self.data = self.data.ended(decided, now)
+        self.allocation = self.stop_reason = None
+        if decided.is_retried and ended.fault == Fault.OUT_OF_MEMORY:
+            self.concurrency_cap = max(1, others)
+        return decided
+
+    def clone(self, source: "Trial", flags: Flags) -> None:
+        self.data = self.data.cloned_from(source.data, flags)
+
+    def restore_trained_flags(self) -> bool:
+        """If a PBT clone completed and never trained, restore the flags that produced its result.
+
+        Returns whether the flags changed.
+        """
+        data = self.data
+        is_untrained = data.is_at_checkpoint and data.trained_flags != data.flags
+        if is_restored := data.state == State.COMPLETED and is_untrained:
+            self.data = data.with_flags(data.trained_flags)
+        return is_restored

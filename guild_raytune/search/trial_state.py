@@ -1,0 +1,133 @@
+"""The state of a trial, and every way in which it can change.
+
+The state is immutable. So listeners, which may work on other threads, can keep it and cannot
+change it.
+"""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from guild_raytune.core.events import (
+    Allocation,
+    Checkpointed,
+    Event,
+    Flags,
+    Objective,
+    Progress,
+    Rewound,
+    Scalars,
+    SourceChosen,
+    Started,
+    State,
+)
+from guild_raytune.search.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class TrialData:
+    """docs/run-format.md describes most of these fields, which trial.json stores."""
+
+    id: str  # of its Guild run
+    position: int
+    flags: Flags
+    objective: Objective
+    member: int = 0
+    origin: str | None = None
+    state: State = State.WAITING
+    message: str = ""
+    source: str | None = None
+    progress: Progress = Progress()
+    saved: Progress | None = None  # at its last checkpoint
+    failures: int = 0
+    attempts: tuple[dict[str, Any], ...] = ()
+    changes: tuple[dict[str, Any], ...] = ()
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:8]
+
+    @property
+    def steps(self) -> int:
+        return self.progress.steps
+
+    @property
+    def is_at_checkpoint(self) -> bool:
+        return self.saved is not None and self.saved.steps == self.steps
+
+    @property
+    def trained_flags(self) -> Flags:
+        """The flags that led to its checkpoint. A new PBT clone has not trained with its own."""
+        last = self.changes[-1] if self.changes else {}
+        is_new_clone = last.get("copied") and self.saved and last["step"] == self.saved.steps
+        return last["inherited"] if is_new_clone else self.flags
+
+    def seconds(self, now: float) -> float:
+        """How long it has run, over all attempts."""
+        return sum((attempt["ended"] or now) - attempt["started"] for attempt in self.attempts)
+
+    def value(self, rank_by: str) -> float | None:
+        """What it is ranked by. None if its last value is missing or not finite."""
+        last = self.progress.last
+        if last is None or not math.isfinite(last):
+            return None
+        return self.progress.best if rank_by == "best" else last
+
+    def describe_start(self) -> str:
+        """Where its next attempt begins, in words."""
+        if self.saved:
+            return f"from its checkpoint at step {self.steps}"
+        return "from the start, since it has no checkpoint"
+
+    def is_resized(self, allocation: Allocation) -> bool:
+        """Whether that has another size than its last attempt's."""
+        return any(
+            self.attempts[-1][n] != getattr(allocation, n) for n in ("cpus", "gpus", "workers")
+        )
+
+    def after(self, event: Event, now: float) -> "TrialData":
+        match event:
+            case Rewound(progress, has_checkpoint):
+                return replace(self, progress=progress, saved=progress if has_checkpoint else None)
+            case Started(node, allocation, forked):
+                attempt = {"started": now, "ended": None, "node": node, "forked": forked}
+                attempts = (*self.attempts, attempt | {"step": self.steps} | asdict(allocation))
+                return replace(self, state=State.RUNNING, message="", attempts=attempts)
+            case Scalars(scalars):
+                return self.with_progress(self.progress.after(scalars, self.objective))
+            case SourceChosen(source):
+                return replace(self, source=source.name)
+            case Checkpointed():
+                return replace(self, saved=self.progress)
+        return self
+
+    def ended(self, outcome: Outcome, now: float) -> "TrialData":
+        is_open = self.attempts and self.attempts[-1]["ended"] is None
+        closed = self.with_attempt(ended=now) if is_open else self
+        failures = self.failures + outcome.is_failure
+        return replace(closed, state=outcome.state, message=outcome.message, failures=failures)
+
+    def staged(self) -> "TrialData":
+        return replace(self, state=State.STAGED)
+
+    def with_progress(self, progress: Progress) -> "TrialData":
+        return replace(self, progress=progress)
+
+    def with_objective(self, objective: Objective) -> "TrialData":
+        return replace(self, objective=objective)
+
+    def with_attempt(self, **fields: Any) -> "TrialData":
+        """With those fields of its last attempt changed."""
+        return replace(self, attempts=(*self.attempts[:-1], self.attempts[-1] | fields))
+
+    def with_flags(self, flags: Flags, **origin: Any) -> "TrialData":
+        changed = {name: value for name, value in flags.items() if self.flags.get(name) != value}
+        before = {name: self.flags.get(name) for name in changed}
+        change = {"step": self.steps, "flags": changed, "before": before} | origin
+        return replace(self, flags=flags, changes=(*self.changes, change))
+
+    def cloned_from(self, source: "TrialData", flags: Flags) -> "TrialData":
+        """At another trial's last checkpoint, with new flags, as PBT asks."""
+        assert source.saved
+        clone = replace(self, progress=source.saved, saved=source.saved)
+        return clone.with_flags(flags, copied=source.id, inherited=source.trained_flags)

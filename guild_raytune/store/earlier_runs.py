@@ -1,0 +1,45 @@
+"""Reads what earlier runs found: a restarted search's own trials, and those of `prev-trials`."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+
+from guild_raytune.compat.guild import scalars
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.events import Flags, State
+from guild_raytune.core.results import Result
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.resume import EarlierTrial
+from guild_raytune.store.search import SearchRecord
+
+
+def own_trials(search: SearchRecord) -> Iterator[EarlierTrial]:
+    for record in search.trials:
+        if not record.state.final:
+            record.rewind()
+        yield EarlierTrial(record.data, record.history)
+
+
+def previous_results(plan: Plan, search: SearchRecord) -> list[tuple[Flags, Result]]:
+    """The points of other completed runs that lie in this space, each with its mean result."""
+    own, objective = {trial.run.id for trial in search.trials}, plan.objective
+
+    def identity(run: Run) -> str:
+        by_source = plan.options.prev_trials == "sourcecode"
+        return run.get("sourcecode_digest") if by_source else run.operation
+
+    wanted, points, values = identity(search.run.proto), {}, defaultdict(list)
+    for run in Run.all():
+        if run.id in own or run.status != State.COMPLETED.value or identity(run) != wanted:
+            continue
+        if point := plan.space.point_of(run.get("flags", {})):
+            curve = scalars.values(run, objective.name)
+            if curve and math.isfinite(curve[-1]):
+                best = min(filter(math.isfinite, curve), key=objective.loss)
+                points[key := plan.space.key(point)] = point, len(curve)
+                values[key].append(best if plan.options.rank_by == "best" else curve[-1])
+    return [
+        (point, Result(steps, {objective.name: statistics.mean(values[key])}))
+        for key, (point, steps) in points.items()
+    ]

@@ -1,0 +1,56 @@
+"""The plugin's own files in a run are JSON, and carry the version of their format."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Objective, Progress, State
+from guild_raytune.core.files import write_whole
+from guild_raytune.search.trial_state import TrialData
+
+VERSION = 1
+
+_PLAIN_FIELDS = ("position", "flags", "member", "origin", "message", "source", "failures")
+
+
+def save(path: Path, data: dict[str, Any]) -> None:
+    write_whole(path, json.dumps({"format": VERSION} | data, default=str))
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(path.read_bytes())
+        version = data.pop("format")
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UsageError(f"{path} is damaged. Restore it, or delete that run.") from None
+    if version > VERSION:
+        raise UsageError(
+            f"{path} has format {version}, and guild-raytune reads up to {VERSION}. Upgrade it."
+        )
+    return data
+
+
+def save_trial(
+    path: Path, search_id: str, trial: TrialData, checkpoints: list[dict[str, Any]]
+) -> None:
+    plain = {name: getattr(trial, name) for name in (*_PLAIN_FIELDS, "attempts", "changes")}
+    named = {"search": search_id, "objective": str(trial.objective), "state": trial.state.value}
+    save(path, named | plain | vars(trial.progress) | {"checkpoints": checkpoints})
+
+
+def load_trial(path: Path, run_id: str) -> tuple[str, TrialData, list[dict[str, Any]]]:
+    """The id of its search, its state, and its checkpoints."""
+    stored = load(path)
+    checkpoints = stored["checkpoints"]
+    trial = TrialData(
+        id=run_id,
+        objective=Objective.parse(stored["objective"]),
+        state=State(stored["state"]),
+        progress=Progress(stored["steps"], stored["last"], stored["best"]),
+        saved=Progress(checkpoints[-1]["step"]) if checkpoints else None,
+        attempts=tuple(stored["attempts"]),
+        changes=tuple(stored["changes"]),
+        **{name: stored[name] for name in _PLAIN_FIELDS},
+    )
+    return stored["search"], trial, checkpoints

@@ -1,0 +1,164 @@
+"""A trial's scalars: the journal that the plugin trusts, and the event files that Guild reads."""
+
+import itertools
+import json
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import eventfile
+from guild_raytune.core.events import Scalar
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A point in a history, to which it can be cut back without reading what came before."""
+
+    journal_size: int = 0
+    published_size: int = 0
+    count: int = 0
+    steps: int = 0
+    latest: dict[str, Scalar] = field(default_factory=dict)
+
+
+class History:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._journal, self._published = run.ours / "scalars.jsonl", run.path(eventfile.OURS)
+        self._latest: dict[str, Scalar] = {}
+        self.count = self._steps = 0
+
+    def __iter__(self) -> Iterator[Scalar]:
+        return self._read(Mark())
+
+    def _read(self, start: Mark) -> Iterator[Scalar]:
+        """The journal says only whether a scalar is a step, so steps are numbered as they come."""
+        steps = itertools.count(start.steps + 1)
+        try:
+            with self._journal.open("rb") as lines:
+                lines.seek(start.journal_size)
+                for name, value, time, at, folder, is_step in map(json.loads, lines):
+                    yield Scalar(name, value, time, at, folder, next(steps) if is_step else 0)
+        except (FileNotFoundError, ValueError):  # a kill can tear the last line
+            return
+
+    def objective(self) -> Iterator[Scalar]:
+        return (scalar for scalar in self if scalar.step)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The last value of each name."""
+        return {name: scalar.value for name, scalar in self._latest.items()}
+
+    def append(self, scalars: Iterable[Scalar]) -> None:
+        placed = [self._place(scalar) for scalar in scalars]
+        with self._journal.open("a") as journal:
+            journal.writelines(map(_line, placed))
+        self.publish(scalar for scalar in placed if not scalar.folder)
+
+    def _place(self, scalar: Scalar) -> Scalar:
+        """A scalar with no step of its own goes at the trial's, or after its own last one."""
+        self.count += 1
+        self._steps = scalar.step or self._steps
+        if scalar.at is None:
+            before = self._latest.get(scalar.name)
+            scalar = scalar._replace(at=max((before.at or 0) + 1 if before else 1, self._steps))
+        self._latest[scalar.name] = scalar
+        return scalar
+
+    def publish(self, scalars: Iterable[Scalar]) -> None:
+        """Shows them in Guild."""
+        rest = iter(scalars)
+        if first := next(rest, None):
+            eventfile.append(self._published, itertools.chain([first], rest))
+
+    def mark(self) -> Mark:
+        sizes = _size(self._journal), _size(self._published)
+        return Mark(*sizes, self.count, self._steps, dict(self._latest))
+
+    def truncate(self, mark: Mark, time: float) -> list[Scalar]:
+        """Drops what came after the mark, except for the scalars up to `time`, which it returns.
+
+        Those were written before the mark and read after it, as happens with TensorBoard files.
+        """
+        late = [scalar for scalar in self._read(mark) if scalar.time <= time]
+        if mark.count + len(late) < self.count:
+            os.truncate(self._journal, mark.journal_size)
+            if self._published.exists():
+                os.truncate(self._published, mark.published_size)
+            self.count, self._steps, self._latest = mark.count, mark.steps, dict(mark.latest)
+            self.append(late)
+        return late
+
+    def rewrite(self, count: int, time: float, source: "History | None" = None) -> None:
+        """Keeps the first `count` scalars, and of the rest those up to `time`.
+
+        Times are compared only within an attempt, since two nodes' clocks may differ.
+        With `source`, this trial takes on another's history in place of its own.
+        """
+        kept = (s for i, s in enumerate(source or self) if i < count or s.time <= time)
+        aside = self._journal.with_suffix(".aside")
+        with aside.open("w") as file:
+            file.writelines(_line(s._replace(folder="") if source else s) for s in kept)
+        aside.replace(self._journal)
+        self._published.unlink(missing_ok=True)
+        self._latest, self.count, self._steps = {}, 0, 0
+        self.publish(scalar for scalar in map(self._place, self) if not scalar.folder)
+
+    def cut_own_files(self, after: float) -> None:
+        """Drops the later scalars from the TensorBoard files that the trial wrote itself."""
+        for path in eventfile.find(self._run.dir):
+            if any(scalar.time > after for scalar in eventfile.Reader(path).read()):
+                eventfile.drop_scalars(path, lambda _, time: time > after)
+
+    def names(self) -> set[str]:
+        return {scalar.name for scalar in itertools.chain(self, self._own(-math.inf))}
+
+    def _own(self, since: float) -> Iterator[Scalar]:
+        for path in eventfile.find(self._run.dir):
+            scalars = eventfile.Reader(path, str(path.parent)).read()
+            yield from (scalar for scalar in scalars if scalar.time >= since)
+
+    def deduplicate(self, since: float, was_continued: bool) -> None:
+        """Leaves each name in one place, since of two Guild would silently pick either.
+
+        The trial's own files win unless ours are fuller. A series that several attempts
+        wrote into one folder each is joined in ours.
+        """
+        theirs, spans = Counter[str](), defaultdict[str, dict[str, tuple[float, float]]](dict)
+        for scalar in self._own(since):
+            theirs[scalar.name] += 1
+            first, _ = spans[scalar.name].get(scalar.folder, (scalar.time, 0))
+            spans[scalar.name][scalar.folder] = first, scalar.time
+        if not theirs:
+            return
+        ours = Counter(scalar.name for scalar in eventfile.Reader(self._published).read())
+        superseded = {name for name in theirs if ours[name] > theirs[name]}
+        scattered = {
+            name for name in theirs if was_continued and _follow_each_other(spans[name].values())
+        } - superseded
+        if doubled := {name for name in theirs if ours[name]} - superseded:
+            eventfile.drop_scalars(self._published, lambda name, _: name in doubled)
+        if scattered:
+            moved = (scalar for scalar in self._own(since) if scalar.name in scattered)
+            self.publish(sorted(moved, key=lambda scalar: scalar.time))
+        if taken := superseded | scattered:
+            for path in eventfile.find(self._run.dir):
+                eventfile.drop_scalars(path, lambda name, time: name in taken and time >= since)
+
+
+def _follow_each_other(spans: Iterable[tuple[float, float]]) -> bool:
+    ordered = sorted(spans)
+    return len(ordered) > 1 and all(a[1] < b[0] for a, b in itertools.pairwise(ordered))
+
+
+def _line(scalar: Scalar) -> str:
+    return json.dumps([*scalar[:-1], bool(scalar.step)]) + "\n"
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

@@ -1,0 +1,30 @@
+"""A process for a running trial's LOCK file.
+
+Guild counts a run as running while that process lives, and `guild stop` signals it. The trial's
+own may be on another machine, and the search's would take all trials down. This one also dies
+with the search, which holds its input.
+"""
+
+import os
+import subprocess
+
+
+class LockProcess:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            ["cat"],
+            env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self.pid = self._process.pid
+
+    @property
+    def was_stopped(self) -> bool:
+        return self._process.poll() is not None
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()

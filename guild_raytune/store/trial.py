@@ -1,0 +1,241 @@
+"""Writes a trial's state and events into its Guild run. It decides nothing."""
+
+import math
+import shutil
+import signal
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import checkpoints
+from guild_raytune.core.events import (
+    STDERR,
+    Checkpointed,
+    Ended,
+    Event,
+    FileChunk,
+    Objective,
+    Output,
+    Progress,
+    Rewound,
+    Scalars,
+    Started,
+    State,
+    StopReason,
+)
+from guild_raytune.search import outcome
+from guild_raytune.search.trial_state import TrialData
+from guild_raytune.store import formats
+from guild_raytune.store.history import History, Mark
+from guild_raytune.store.lock_process import LockProcess
+
+FILE = "trial.json"
+
+
+class TrialRecord:
+    """`data` is the last state that it was given."""
+
+    def __init__(self, run: Run, search_id: str, data: TrialData, keep_checkpoints: int = 1):
+        self.run, self._search_id, self.data = run, search_id, data
+        self.history = History(run)
+        self.keep_checkpoints = keep_checkpoints
+        self._checkpoints: list[dict[str, Any]] = []
+        self._lock_process: LockProcess | None = None
+        self._inherited = 0  # scalars from earlier attempts
+        self._mark: tuple[str | None, Mark, Progress] | None = None  # at its last checkpoint
+
+    @classmethod
+    def open(cls, run: Run) -> "TrialRecord":
+        search_id, data, kept = formats.load_trial(run.ours / FILE, run.id)
+        record = cls(run, search_id, data)
+        record._checkpoints = kept
+        return record
+
+    def save(self) -> None:
+        formats.save_trial(self.run.ours / FILE, self._search_id, self.data, self._checkpoints)
+
+    @property
+    def objective(self) -> Objective:
+        return self.data.objective
+
+    @property
+    def state(self) -> State:
+        return self.data.state
+
+    @property
+    def checkpoint(self) -> str | None:
+        return self._checkpoints[-1]["path"] if self._checkpoints else None
+
+    @property
+    def seconds(self) -> float:
+        return self.data.seconds(time.time())
+
+    @property
+    def is_live(self) -> bool:
+        """Whether Guild shows an attempt of it as running."""
+        return self._lock_process is not None and self.state == State.RUNNING
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether someone ran `guild stop` on it, or deleted it."""
+        lock_process = self._lock_process
+        return bool(lock_process and lock_process.was_stopped) or not self.run.exists
+
+    def write(self, data: TrialData, event: Event, is_live: bool = True) -> None:
+        """`data` is the state after the event. An imported trial is not live."""
+        self.data = data
+        if not self.run.exists:  # someone has deleted it
+            return
+        match event:
+            case Started():
+                self._start(event, is_live)
+            case Scalars(scalars):
+                self.history.append(scalars)
+            case Output(lines, stream, when):
+                self.run.append_output(lines, stream, when)
+            case Checkpointed():
+                self._checkpoints.append(asdict(event) | {"inherited": self._inherited})
+                self._mark = event.path, self.history.mark(), data.progress
+                self.save()
+            case FileChunk():
+                self._receive(event)
+
+    def _start(self, event: Started, is_live: bool) -> None:
+        if len(self.data.attempts) == 1:
+            self.run.set("started", int(self.data.attempts[0]["started"] * 1e6))
+        self._inherited = self.history.count
+        self.save()
+        self.run.set("allocation", asdict(event.allocation))
+        self.run.set("node", event.node)
+        if event.env:
+            self.run.set("env", event.env)
+        if is_live:
+            self._lock_process = self._lock_process or LockProcess()
+            self.run.mark_running(self._lock_process.pid)
+
+    def drop_old_checkpoints(self) -> None:
+        """Also makes the last one available under the name `latest`."""
+        if not (self.checkpoint and self.run.exists):
+            return
+        checkpoints.link_latest(self.run.dir, self.checkpoint)
+        if dropped := self._checkpoints[: -self.keep_checkpoints]:
+            del self._checkpoints[: len(dropped)]
+            self.save()
+        for checkpoint in dropped:
+            checkpoints.discard(self.run.dir, checkpoint["path"])
+
+    def _receive(self, part: FileChunk) -> None:
+        path = self.run.dir / part.path
+        if not path.parent.resolve().is_relative_to(self.run.dir.resolve()):
+            self.note(f"{part.path} is not brought back, since a link leads it out of the run")
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not part.offset:
+            path.unlink(missing_ok=True)
+        with path.open("ab") as file:
+            file.write(part.data)
+        path.chmod(part.mode | 0o600)
+
+    def note(self, text: str) -> None:
+        """Adds a line of ours to the trial's output."""
+        if self.run.exists:
+            line = f"[raytune] {text}\n".encode(errors="replace")
+            self.run.append_output(line, STDERR, time.time())
+
+    def rewind(self) -> Rewound:
+        """Takes the run back to its last checkpoint, or to the start, for the next attempt.
+
+        Only what came after that checkpoint is read, unless another process wrote the history.
+        """
+        self._checkpoints = [c for c in self._checkpoints if (self.run.dir / c["path"]).exists()]
+        checkpoints.keep_only(self.run.dir, [c["path"] for c in self._checkpoints])
+        last = self._checkpoints[-1] if self._checkpoints else {}
+        if self._mark and self._mark[0] == self.checkpoint:
+            late = self.history.truncate(self._mark[1], last.get("time", -math.inf))
+            progress = self._mark[2].after(late, self.objective)
+        else:
+            self.history.rewrite(last.get("inherited", 0), last.get("time", -math.inf))
+            progress = self.stored_progress()
+        self.history.cut_own_files(last.get("time", self._began))
+        self._mark = self.checkpoint, self.history.mark(), progress
+        rewound = Rewound(progress, bool(last), self.history.metrics)
+        self.data = self.data.after(rewound, time.time())
+        return rewound
+
+    def stored_progress(self) -> Progress:
+        return Progress().after(self.history, self.objective)
+
+    def clone(self, source: "TrialRecord") -> None:
+        """Takes on another trial's last checkpoint, and the history that led to it."""
+        theirs = source._checkpoints[-1]
+        folder = checkpoints.folder_of(theirs["path"])
+        shutil.rmtree(staged := checkpoints.staging(self.run.dir))
+        shutil.copytree(source.run.dir / folder, staged)
+        name = str(Path(theirs["path"]).relative_to(folder))
+        path = checkpoints.commit(self.run.dir, theirs["step"], name)
+        self.history.rewrite(theirs["inherited"], theirs["time"], source.history)
+        self.history.cut_own_files(self._began)
+        self._checkpoints = [theirs | {"path": path, "inherited": self.history.count}]
+        self._mark = path, self.history.mark(), self.stored_progress()
+
+    def write_flags_change(self, data: TrialData) -> None:
+        """`data` has it as its last change."""
+        self.data, change = data, data.changes[-1]
+        self.save()
+        self.run.set("flag_changes", list(data.changes))
+        what = " ".join(f"{name}={value}" for name, value in change["flags"].items())
+        whom = f" from a copy of {change['copied'][:8]}" if "copied" in change else ""
+        self.note(f"goes on at step {data.steps}{whom} with {what or 'the same flags'}")
+
+    def end(self, data: TrialData, exit_code: int = 0, when: float | None = None) -> None:
+        """Ends the attempt, and with any state but WAITING the run."""
+        self.data = data
+        try:
+            if self.run.exists:
+                self._write_ending(exit_code, when)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        if lock_process := self._lock_process:
+            self._lock_process = None
+            lock_process.close()
+
+    def _write_ending(self, exit_code: int, when: float | None) -> None:
+        try:
+            if self.state != State.WAITING:
+                self.history.deduplicate(self._began, len(self.data.attempts) > 1)
+                self.run.set("trial_steps", self.data.steps)
+                self.run.set("pruned", self.state == State.PRUNED)
+            if self.state == State.PRUNED:
+                self.run.retag(["pruned"])
+            self.save()
+        finally:
+            self._show_status(exit_code, when)
+
+    def _show_status(self, exit_code: int = 0, when: float | None = None) -> None:
+        """Tells Guild, to which a negative exit status means terminated."""
+        if self.state == State.WAITING:
+            self.run.mark_pending()
+        elif self.state == State.FAILED:
+            self.run.mark_ended(128 - exit_code if exit_code < 0 else exit_code or 1, when)
+        else:
+            succeeded = self.state in (State.COMPLETED, State.PRUNED)
+            self.run.mark_ended(0 if succeeded else -signal.SIGTERM.value, when)
+
+    def abandon(self) -> None:
+        """For a trial whose search ended before the trial did."""
+        if self.state in (State.RUNNING, State.WAITING):
+            when = max(path.stat().st_mtime for path in self.run.path().iterdir())
+            interrupted = outcome.decide(Ended(0, StopReason.INTERRUPT))
+            data = self.data.with_progress(self.stored_progress())
+            self.end(data.ended(interrupted, when), when=when)
+        elif self.state != State.STAGED and self.run.get("exit_status") is None:
+            self._show_status()
+
+    @property
+    def _began(self) -> float:
+        """A second early, since some writers of TensorBoard files round their times."""
+        return self.data.attempts[0]["started"] - 1 if self.data.attempts else math.inf

@@ -1,0 +1,151 @@
+"""Turns what Tune says of its trials into events, live or from an experiment's files.
+
+For these trials it owns the state, as the controller does for a search of commands.
+"""
+
+import hashlib
+import math
+import signal
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.compat.guild.operation import describe_tune_trial, set_tune_flags
+from guild_raytune.compat.guild.runs import Run, foreign_opref
+from guild_raytune.compat.ray import STEP
+from guild_raytune.core import checkpoints
+from guild_raytune.core.events import (
+    Checkpointed,
+    Ended,
+    Event,
+    Objective,
+    Output,
+    Scalar,
+    Scalars,
+    Started,
+    State,
+)
+from guild_raytune.core.values import as_flags
+from guild_raytune.runner.terminal_filter import TerminalFilter
+from guild_raytune.search import outcome
+from guild_raytune.search.trial_state import TrialData
+from guild_raytune.store.search import SearchData, SearchRecord
+from guild_raytune.store.trial import TrialRecord
+from guild_raytune.tuner import results
+
+
+def new_search(name: str, kind: str, started: float | None = None) -> SearchRecord:
+    """For an experiment that has no Guild run of its own."""
+    run = Run.new()
+    run.create()
+    run.set("started", int((started or time.time()) * 1e6))
+    run.mark_ended(0)
+    search = SearchRecord(run, SearchData(kind))
+    search.save()
+    run.reveal(foreign_opref(name))
+    return search
+
+
+def exit_status(search: SearchRecord) -> int:
+    """What the trials say of a search whose driver has ended."""
+    if any(trial.state == State.INTERRUPTED for trial in search.trials):
+        return -signal.SIGTERM.value
+    return 1 if search.configurations and not search.has_completed_trial else 0
+
+
+def origin(experiment: str, trial_folder: str) -> str:
+    """What tells a Tune trial from all others, live and on disk."""
+    return hashlib.sha256(f"{experiment}/{trial_folder}".encode(errors="replace")).hexdigest()[:32]
+
+
+class TuneRecorder:
+    """The trials of one experiment."""
+
+    def __init__(self, search: SearchRecord, objective: Objective | None) -> None:
+        self.search = search
+        self.by_origin = {trial.data.origin: trial for trial in search.trials}
+        self._iterations: dict[TrialRecord, int] = {}
+        self._records: set[TrialRecord] = set()
+        self.set_objective(objective)
+
+    def set_objective(self, objective: Objective | None) -> None:
+        """With None, no trial wins. It holds for the results that come from now on."""
+        self._objective = objective or Objective("")
+        self.search.data.objective = str(self._objective)
+        self.search.save()
+        for record in self._records:
+            record.data = record.data.with_objective(self._objective)
+
+    def trial(self, origin: str, config: Mapping[str, Any]) -> TrialRecord:
+        """Its record, which is made if there is none. New flags are recorded as a change."""
+        search, flags = self.search, as_flags(config)
+        if not (record := self.by_origin.get(origin)):
+            position = max(search.configurations, default=-1) + 1
+            record = self.by_origin[origin] = search.add(
+                TrialData(Run.new().id, position, flags, self._objective, origin=origin),
+                search.run.opref,
+                list(flags),
+                lambda run: describe_tune_trial(run, flags, search.run),
+            )
+        elif repr(flags) != repr(record.data.flags):
+            record.write_flags_change(record.data.with_flags(flags))
+            set_tune_flags(record.run, flags)
+        self._records.add(record)
+        record.data = record.data.with_objective(self._objective)
+        return record
+
+    def _apply(self, record: TrialRecord, event: Event) -> None:
+        record.write(record.data.after(event, time.time()), event)
+
+    def start(self, record: TrialRecord, event: Started, when: float | None = None) -> None:
+        """With `when`, it ran at that time, and no longer does."""
+        record.write(record.data.after(event, when or time.time()), event, is_live=when is None)
+
+    def update_attempt(self, record: TrialRecord, **fields: Any) -> None:
+        record.data = record.data.with_attempt(**fields)
+
+    def repeat_from(self, record: TrialRecord, at: int) -> None:
+        """Drops the scalars from that step on, which the trial is about to report again."""
+        record.history.rewrite(sum((scalar.at or 0) < at for scalar in record.history), -math.inf)
+        record.data = record.data.with_progress(record.stored_progress())
+
+    def result(self, record: TrialRecord, result: Mapping[str, Any], when: float) -> None:
+        """A step that comes again replaces the earlier one, and those after it."""
+        last = self._iterations.get(record)
+        at = int(result.get(STEP) or (last or 0) + 1)
+        may_repeat = len(record.data.attempts) > 1 if last is None else at <= last
+        if may_repeat:
+            self.repeat_from(record, at)
+        self._iterations[record] = at
+        objective, step = self._objective.name, record.data.steps + 1
+        scalars = [
+            Scalar(name, value, when, at, step=step if name == objective else 0)
+            for name, value in results.metrics(result, objective).items()
+        ]
+        self._apply(record, Scalars(scalars))
+
+    def checkpoint(self, record: TrialRecord, folder: Path, may_link: bool) -> None:
+        """The run keeps one. Tune's storage holds as many as the script asked for."""
+        if folder.is_dir():
+            path = checkpoints.store(record.run.dir, record.data.steps, folder, may_link)
+            self._apply(record, Checkpointed(path, record.data.steps, time.time()))
+            record.drop_old_checkpoints()
+
+    def output(self, record: TrialRecord, text: str, stream: int) -> None:
+        terminal = TerminalFilter()
+        lines = terminal.write(text.encode(errors="replace")) + terminal.close()
+        self._apply(record, Output(lines.encode(), stream, time.time()))
+
+    def end(
+        self, record: TrialRecord, ended: Ended, is_retried: bool = False, when: float | None = None
+    ) -> None:
+        decided = outcome.decide(ended, retries=int(is_retried))
+        record.end(record.data.ended(decided, when or time.time()), ended.exit_code, when)
+        if record.state != State.WAITING:
+            self.search.rank(record)
+
+    def finish(self) -> None:
+        """Now that all trials are known, so is what was searched."""
+        self.search.infer_space()
+        self.search.rank_anew()

@@ -1,0 +1,126 @@
+"""Reads the files that Tune leaves of an experiment. Nothing is unpickled, and nothing changed."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.compat.ray import STEP
+from guild_raytune.core.errors import UsageError
+
+_TRIAL_FILES = ("result.json", "params.json", "progress.csv")
+
+
+@dataclass
+class StoredTrial:
+    folder: Path
+    config: dict[str, Any]
+    results: list[dict[str, Any]]
+    error: str = ""
+    status: str | None = None  # as Tune last wrote it
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return max(filter(Path.is_dir, self.folder.glob("checkpoint_[0-9]*")), default=None)
+
+
+def experiments(root: Path) -> dict[Path, list[Path]]:
+    """The trial folders under `root`, by the folder of their experiment."""
+    found: dict[Path, list[Path]] = {}
+    for folder, children, names in os.walk(root):
+        children.sort()
+        if not set(_TRIAL_FILES).isdisjoint(names):
+            found.setdefault(Path(folder).parent, []).append(Path(folder))
+            children.clear()
+    return found
+
+
+def snapshot(experiment: Path) -> tuple[str | None, dict[str, str]]:
+    """The metric, and the status of each trial folder, as far as Tune's last snapshot tells."""
+    try:
+        state = json.loads(max(experiment.glob("experiment_state*.json")).read_bytes())
+        entries = [e[0] for e in state.get("trial_data", [])] or state.get("checkpoints", [])
+        trials = [json.loads(entry) if isinstance(entry, str) else entry for entry in entries]
+        folders = [Path(t.get("relative_logdir") or t.get("logdir") or "").name for t in trials]
+        metric = state.get("runner_data", {}).get("_metric")
+        statuses = {folder: t["status"] for folder, t in zip(folders, trials, strict=True)}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None, {}
+    return metric if isinstance(metric, str) else None, statuses
+
+
+def read(folder: Path, status: str | None = None) -> StoredTrial:
+    trial = StoredTrial(folder, {}, [], _text(folder / "error.txt"), status)
+    if text := _text(folder / "result.json").strip():
+        trial.results = list(_json_lines(text, trial.warnings))
+    elif text := _text(folder / "progress.csv"):
+        trial.results = _table(text, trial.warnings)
+    try:
+        config = json.loads(_text(folder / "params.json"))
+    except ValueError:
+        config = None
+    last = trial.results[-1] if trial.results else {}
+    columns = {n[7:].replace("/", "."): v for n, v in last.items() if n.startswith("config/")}
+    choices = (config, last.get("config"), columns)
+    trial.config = next(choice for choice in choices if isinstance(choice, dict))
+    return trial
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig", "replace")
+    except FileNotFoundError:
+        return ""
+
+
+def _json_lines(text: str, warnings: list[str]) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            result = json.loads(line) if line.strip() else None
+        except ValueError:
+            warnings.append(f"line {number} of result.json is torn, and was left out")
+            continue
+        if isinstance(result, dict):
+            yield result
+
+
+def _table(text: str, warnings: list[str]) -> list[dict[str, Any]]:
+    """After a restore Tune can write values under the wrong headers, so each row is checked
+    against what its bookkeeping columns must hold."""
+    try:
+        names, *rows = [row for row in csv.reader(io.StringIO(text, newline="")) if row] or [[]]
+    except csv.Error as error:
+        raise UsageError(f"progress.csv cannot be read: {error}") from None
+    if STEP not in names:
+        raise UsageError(
+            f"progress.csv has no header as Tune writes it, with commas and the column {STEP}, "
+            "and there is no result.json"
+        )
+    if rows and not text.endswith("\n"):  # a number that is cut short still reads as one
+        warnings.append("the last row of progress.csv has no line end, and was left out as torn")
+        rows.pop()
+    results = []
+    for number, row in enumerate(rows, 2):
+        result = {name: _cell(cell) for name, cell in zip(names, row, strict=False) if cell}
+        kinds = {STEP: int, "done": bool, "pid": int, "timestamp": int | float}
+        fits = all(isinstance(result.get(n), kind) for n, kind in kinds.items() if n in names)
+        if len(row) != len(names) or not fits:
+            raise UsageError(
+                f"row {number} of progress.csv does not fit its header, and there is no result.json"
+            )
+        results.append(result)
+    return results
+
+
+def _cell(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"True": True, "False": False}.get(text, text)

@@ -1,0 +1,244 @@
+"""Drives the real controller, searchers and schedulers with a simulated executor and clock."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from guild_raytune.algorithms import factory
+from guild_raytune.core.events import (
+    Allocation,
+    Checkpointed,
+    Ended,
+    Progress,
+    Rewound,
+    Scalar,
+    Scalars,
+    Started,
+    StopReason,
+)
+from guild_raytune.resources import gpus
+from guild_raytune.resources.capacity import Capacity
+from guild_raytune.resources.cpus import CpuLimits
+from guild_raytune.search import notifications as told
+from guild_raytune.search.commands import CommandQueue
+from guild_raytune.search.controller import Controller
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.resume import EarlierTrial
+
+
+def default_metrics(flags, step):
+    return {"loss": flags["x"] + flags.get("fold", 0) + 1 / step, "x_seen": flags["x"]}
+
+
+@dataclass
+class Script:
+    """What a simulated trial does. A flag named `steps` or `seconds` overrides that field."""
+
+    steps: int = 3
+    seconds: float = 1  # of each step
+    save_every: int = 0
+    metrics: Callable = default_metrics
+    fault: Callable = lambda trial, step: None  # an `Ended` that comes in place of that step
+
+
+class Clock:
+    now = 0.0
+
+    def time(self):
+        return self.now
+
+    monotonic = time
+
+
+@dataclass
+class Attempt:
+    batches: object  # yields the seconds until the next events, and those events
+    due: float = 0
+    events: list = field(default_factory=list)
+    stop_reason: StopReason | None = None
+
+
+class SimulatedExecutor:
+    """A trial waits for the scheduler at every step. With `rng`, events come in a random order and
+    in random batches, and a trial may go on for some steps after it was stopped."""
+
+    def __init__(self, plan, script, clock, rng=None):
+        options = plan.options
+        devices = gpus.arrange((), options.num_gpus, options.gpu_order)
+        capacity = Capacity(options.num_cpus or 2, devices, CpuLimits((0,)), ())
+        self.totals = Allocation(capacity.cpus, len(devices))
+        self.slots = capacity.slots(plan.request, options)
+        self.held, self.most_at_once = {}, 0
+        self._resources, self._max_steps = capacity.resource_pool(options), options.max_steps
+        self._script, self._clock, self._rng = script, clock, rng
+        self._attempts = {}
+
+    def reserve(self, trial_id, request, group):
+        assert trial_id not in self.held
+        if allocation := self._resources.reserve(trial_id, request, group):
+            self.held[trial_id] = allocation
+            self.most_at_once = max(self.most_at_once, len(self.held))
+        return allocation
+
+    def release(self, trial_id):
+        assert trial_id not in self._attempts
+        del self.held[trial_id]
+        self._resources.release(trial_id)
+
+    def start(self, trial):
+        attempt = self._attempts[trial.id] = Attempt(self._run(trial, self.held[trial.id]))
+        self._advance(attempt)
+
+    def stop(self, trial_id, reason):
+        if attempt := self._attempts.get(trial_id):
+            attempt.stop_reason = reason
+
+    def poll(self):
+        for attempt in self._attempts.values():
+            ends_now = not self._rng or self._rng.random() < 0.5
+            if attempt.stop_reason and ends_now and not isinstance(attempt.events[0], Rewound):
+                attempt.due, attempt.events = 0, [Ended(-15, attempt.stop_reason)]
+        clock, next_due = self._clock, min(attempt.due for attempt in self._attempts.values())
+        clock.now = max(clock.now, min(next_due, clock.now + 1))
+        ready = [name for name, attempt in self._attempts.items() if attempt.due <= clock.now]
+        if self._rng:
+            self._rng.shuffle(ready)
+        return [(name, self._take(name)) for name in ready]
+
+    def _take(self, trial_id):
+        attempt, events = self._attempts[trial_id], []
+        while not events or (self._rng and self._rng.random() < 0.3):
+            events += attempt.events
+            if isinstance(events[-1], Ended):
+                del self._attempts[trial_id]
+                break
+            self._advance(attempt)
+        return events
+
+    def _advance(self, attempt):
+        seconds, attempt.events = next(attempt.batches)
+        attempt.due = self._clock.now + seconds * (self._rng.choice([0, 1, 3]) if self._rng else 1)
+
+    def _run(self, trial, allocation):
+        script, flags, start = self._script, trial.flags, trial.saved or Progress()
+        if trial.attempts:
+            yield 0, [Rewound(start, trial.saved is not None)]
+        yield 0, [Started("simulated", allocation)]
+        seconds = flags.get("seconds", script.seconds)
+        for step in range(start.steps + 1, flags.get("steps", script.steps) + 1):
+            if self._max_steps and step > self._max_steps:
+                yield 0, [Ended(-15, StopReason.MAX_STEPS)]
+            if ended := script.fault(trial, step):
+                yield seconds, [ended]
+            objective, now = trial.objective.name, self._clock.now
+            scalars = [
+                Scalar(name, value, now, step=step if name == objective else 0)
+                for name, value in script.metrics(flags, step).items()
+            ]
+            saves = script.save_every and step % script.save_every == 0
+            events = [Scalars(scalars), *([Checkpointed("state", step, now)] if saves else [])]
+            is_last = step == flags.get("steps", script.steps)
+            yield seconds, events + [Ended(0)] * is_last
+        yield 0, [Ended(0)]
+
+
+class Run:
+    """What the store would hold of a trial."""
+
+    def __init__(self, data):
+        self.data, self.scalars, self.saved_scalars = data, [], 0
+
+    def values(self, name="loss"):
+        return [scalar.value for scalar in self.scalars if scalar.name == name]
+
+    @property
+    def state(self):
+        return self.data.state.value
+
+    @property
+    def flags(self):
+        return self.data.flags
+
+    def rewind(self):
+        del self.scalars[self.saved_scalars :]
+
+
+class Search:
+    """A search that keeps its runs in memory. Calling `run` again is a restart."""
+
+    def __init__(self, flags, script=None, objective="loss", count=None, seed=0, **options):
+        self.flags, self.script, self.objective = flags, script or Script(), objective
+        self.count, self.seed = count, seed
+        self.options = {name.replace("_", "-"): value for name, value in options.items()}
+        self.runs, self.told, self.endings = {}, [], Counter()
+        self.clock, self.commands, self.best = Clock(), CommandQueue(), None
+
+    def run(self, *listeners, rng=None, searcher=None, scheduler=None, **settings):
+        plan = Plan(self.flags, [], {}, self.objective, self.options, self.count, self.seed)
+        plan.check()
+        self.executor = SimulatedExecutor(plan, self.script, self.clock, rng)
+        positions = {run.data.position: run.flags for run in self.trials}
+        self.controller = Controller(
+            plan,
+            self.executor,
+            searcher or factory.searcher(plan, positions),
+            scheduler or factory.scheduler(plan, self.executor.totals),
+            self.clock,
+            [self._record, *listeners],
+            self.commands,
+            **settings,
+        )
+        self.controller.resume(map(self._earlier, self.trials))
+        self.controller.run()
+        return self
+
+    def _earlier(self, run):
+        if not run.data.state.final:
+            run.rewind()
+            saved = run.data.saved
+            run.data = run.data.after(Rewound(saved or Progress(), saved is not None), 0)
+        return EarlierTrial(run.data, run.scalars)
+
+    def _record(self, notification):
+        self.told.append(notification)
+        match notification:
+            case told.TrialCreated(trial):
+                self.runs[trial.id] = Run(trial)
+            case told.TrialDiscarded(trial):
+                del self.runs[trial.id]
+            case told.EventReceived(trial, event):
+                self._write(self.runs[trial.id], event)
+            case told.FlagsChanged(trial, cloned) if cloned:
+                run, source = self.runs[trial.id], self.runs[cloned.id]
+                run.scalars = source.scalars[: source.saved_scalars]
+                run.saved_scalars = source.saved_scalars
+            case told.TrialEnded(trial, _, is_best):
+                self.endings[trial.id] += 1
+                self.best = self.runs[trial.id] if is_best else self.best
+        if (trial := getattr(notification, "trial", None)) and trial.id in self.runs:
+            self.runs[trial.id].data = trial
+
+    def _write(self, run, event):
+        match event:
+            case Rewound():
+                run.rewind()
+            case Scalars(scalars):
+                run.scalars += scalars
+            case Checkpointed():
+                run.saved_scalars = len(run.scalars)
+
+    @property
+    def trials(self):
+        return list(self.runs.values())
+
+    def by(self, flag):
+        return {run.flags[flag]: run for run in self.trials}
+
+    def states(self, flag="x"):
+        return {value: run.state for value, run in self.by(flag).items()}
+
+    def steps(self, flag="x"):
+        return {value: run.data.steps for value, run in self.by(flag).items()}
+
+    def all(self, kind):
+        return [notification for notification in self.told if isinstance(notification, kind)]
