@@ -5,9 +5,9 @@ VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-SOURCES := $(shell find guild_raytune -type f -not -name '*.pyc')
+SOURCES := setup.py guild_raytune.pth $(shell find guild_raytune -type f -not -name '*.pyc')
 
-.PHONY: demo test lint bench soak
+.PHONY: demo test quick lint bench soak
 
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
@@ -18,6 +18,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	pytest $(ARGS)
+
+quick: $(VENV)/.installed-dev
+	pytest tests/unit $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	ruff check

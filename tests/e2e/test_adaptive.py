@@ -75,11 +75,13 @@ def test_tensorboard_files_are_followed_as_they_grow(project):
 class TestAwkwardOutput:
     @pytest.fixture(scope="class")
     def terminal(self, shared):
-        shared.write(
+        shared.add("flags.py").write(
             "noisy.py",
             r"""
             import os, sys
+            from flags import wait_for
             from tqdm import tqdm
+            wait_for()
             x = os.environ["FLAG_X"]
             for i in (bar := tqdm(range(3000), mininterval=0, miniters=1)):
                 bar.set_postfix(loss=-i, refresh=False)
@@ -100,6 +102,8 @@ class TestAwkwardOutput:
         with pytest.raises(OSError, match="Input/output"):  # the terminal's end of file
             while True:
                 shown += os.read(ours, 4096)
+                if b" running" in shown:
+                    shared.open_gate()
         assert search.wait() == 0, shown
         return shown.decode()
 
@@ -162,14 +166,13 @@ def test_factories(project):
 
 
 def test_time_limits(project):
-    flags = {"x": [0, 1, 2], "gate_at": 2, "gate_from": 1}
-    project.define("curve.py", flags, raytune={"max-concurrent": 1})
-    search = project.start("run op -Fo trial-timeout=2s")
-    assert "ran past trial-timeout" in project.finish(search)
-    assert [trial.status for trial in project.trials] == ["completed", "terminated", "terminated"]
+    flags = {"x": [1, 2], "gate_at": 2, "gate_from": 1}
+    project.define("curve.py", flags, raytune={"num-cpus": 2})
+    assert "The time budget is spent" in project.guild("run op -Fo time-budget=2", fails=True)
+    assert [trial.data["state"] for trial in project.trials] == ["interrupted"] * 2
+    assert [trial.status for trial in project.trials] == ["terminated"] * 2
 
-    assert "The time budget is spent" in project.guild(
-        "run op x=[1,2] -Fo time-budget=3", fails=True
-    )
-    assert [trial.status for trial in project.trials] == ["terminated"]
+    restart = f"run --restart {project.search.id} -Fo time-budget=null -Fo trial-timeout=1s"
+    assert project.guild(restart, fails=True).count("ran past trial-timeout") == 2
+    assert [trial.data["state"] for trial in project.trials] == ["terminated"] * 2
     wait_until(lambda: not project.processes())

@@ -41,6 +41,7 @@ class Cluster:
     def __init__(self, root):
         self.machine = Project(root / "cluster")
         self.machine.env |= TOKEN | {"ON_NODE": "yes", "RAY_health_check_period_ms": "500"}
+        self.machine.env |= {"RAY_health_check_initial_delay_ms": "0"}
         self.hidden = root / "hidden"
         self.hidden.mkdir()
         self.port = free_port()
@@ -79,13 +80,20 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    made = Cluster(tmp_path_factory.mktemp("cluster"))
-    try:
+def clusters():
+    made = []
+    yield made
+    for each in made:
+        each.machine.close()
+
+
+@pytest.fixture
+def cluster(clusters, tmp_path_factory):
+    """Tests share one, until a test has killed its head."""
+    if not clusters or clusters[-1].head.poll() is not None:
+        clusters.append(made := Cluster(tmp_path_factory.mktemp("cluster")))
         made.blind = made.add_blind_node()
-        yield made
-    finally:
-        made.machine.close()
+    return clusters[-1]
 
 
 @pytest.fixture
@@ -132,14 +140,10 @@ def test_trials_run_on_both_nodes(project, cluster):
     cluster.assert_nothing_of_ours_runs()
 
 
-def test_gpus_are_spread_and_trials_fork(project):
+def test_gpus_are_spread(project):
     project.define("holds.py", {"x": [1, 2], "together": 2}, raytune=project.options)
     project.guild("run op -Fo gpus-per-trial=0.25")
     assert sorted(trial.json("seen.json")["devices"] for trial in project.trials) == ["0", "1"]
-    project.guild("run op -Fo num-cpus=2 -Fo cpus-per-trial=2")
-    assert [(is_remote(t), t.data["attempts"][0]["forked"]) for t in project.trials] == [
-        (True, True)
-    ] * 2
 
 
 def test_what_cannot_work_is_refused(project):
@@ -203,6 +207,7 @@ def assert_whole(project):
 
 def test_killing_the_search_leaves_the_cluster_clean(project, cluster):
     search = start_gated(project, 3)
+    assert [t.data["attempts"][0]["forked"] for t in project.trials if is_remote(t)] == [True] * 2
     project.processes_named("operations.search")[-1].kill()
     project.finish(search, fails=True)
     cluster.assert_nothing_of_ours_runs()
@@ -212,7 +217,6 @@ def test_killing_the_search_leaves_the_cluster_clean(project, cluster):
 
 
 def test_a_lost_node_and_then_a_lost_head(project, cluster):
-    """It comes last, since it leaves no cluster."""
     search = start_gated(project, 3)
     cluster.kill(cluster.blind)
     wait_until(lambda: [trial.status for trial in project.trials].count("pending") == 2)

@@ -20,9 +20,10 @@ def start_gated(project, arguments="", save_every=1):
     return search
 
 
-def wait_at_gate(project):
+def wait_at_gate(project, attempt=1):
     def waiting():
-        return [t for t in project.trials if "at the gate" in t.output and len(t.values()) == 2]
+        arrived = [t for t in project.trials if t.output.count("at the gate") == attempt]
+        return [trial for trial in arrived if len(trial.values()) == 2]
 
     wait_until(lambda: len(waiting()) == 2, "two trials at the gate")
 
@@ -96,21 +97,22 @@ def test_guild_stop_in_the_background(project):
     assert statuses(project) == {0: "completed", 1: "terminated", 2: "completed", 3: "completed"}
 
 
-@pytest.mark.parametrize("victim", ["group", "driver", "raylet"])
-def test_after_a_kill_nothing_is_left_and_nothing_lost(project, victim):
+def test_after_each_kind_of_kill_nothing_is_left_and_nothing_lost(project):
     search = start_gated(project)
-    if victim == "group":
-        os.killpg(search.pid, signal.SIGKILL)
-    else:
-        name = {"driver": "operations.search", "raylet": "raylet/raylet"}[victim]
-        project.processes_named(name)[-1].kill()
-    console = project.finish(search, fails=True)
-    assert victim != "raylet" or "Ray died" in console
-    project.assert_nothing_left()
-    assert statuses(project) == {0: "completed", 1: "terminated", 2: "terminated"}
-    assert list(project.temp.iterdir()) == []
+    for attempt, victim in enumerate(["group", "operations.search", "raylet/raylet"], 1):
+        wait_at_gate(project, attempt)
+        if victim == "group":
+            os.killpg(search.pid, signal.SIGKILL)
+        else:
+            project.processes_named(victim)[-1].kill()
+        console = project.finish(search, fails=True)
+        project.assert_nothing_left()
+        assert statuses(project) == {0: "completed", 1: "terminated", 2: "terminated"}
+        assert list(project.temp.iterdir()) == []
+        search = project.start(f"run --restart {project.search.id}")
+    assert "Ray died" in console
     project.open_gate()
-    project.guild(f"run --restart {project.search.id}")
+    project.finish(search)
     assert_whole(project)
 
 
@@ -131,9 +133,8 @@ def test_killed_actors_cost_a_retry_and_another_search_nothing(project, tmp_path
         other.close()
 
 
-@pytest.mark.parametrize("searcher", ["optuna", "hyperopt"])
-def test_extending_after_deleting_and_moving(project, tmp_path, searcher):
-    options = {"searcher": searcher, "scheduler": "asha", "max-concurrent": 1}
+def test_extending_after_deleting_and_moving(project, tmp_path):
+    options = {"searcher": "optuna", "scheduler": "asha", "max-concurrent": 1}
     project.define("curve.py", {"x": "[0:14:9]", "steps": 2}, raytune=options)
     project.guild("run op -m 12 --maximize loss")
     assert project.trials[0].flags["x"] == 9
@@ -148,7 +149,7 @@ def test_extending_after_deleting_and_moving(project, tmp_path, searcher):
 
     earlier = set(project.by("x"))
     console = project.guild(f"run --restart {project.search.id} -m 15")
-    assert f"maximizing loss with {searcher} and asha" in console
+    assert "maximizing loss with optuna and asha" in console
     assert sorted(trial.flags["x"] for trial in project.trials) == list(range(15))
     assert deleted not in earlier
     assert project.best.flags["x"] == 14
@@ -170,7 +171,7 @@ def test_deleting_trials_while_the_search_runs(project):
 def test_prev_trials(project):
     project.define("curve.py", {"x": [1, 2], "steps": 1}, raytune={})
     project.guild("run op")
-    console = project.guild("run op x=[1:4] -m 2 -Fo searcher=optuna -Fo prev-trials=sourcecode")
+    console = project.guild("run op x=[1:4] -m 2 -Fo searcher=hyperopt -Fo prev-trials=sourcecode")
     assert "learns from 2 earlier results" in console
     assert sorted(project.by("x")) == [3, 4]
 

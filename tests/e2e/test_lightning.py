@@ -15,22 +15,6 @@ LOOPBACK_ONLY = [
 ]
 
 
-def test_the_bundled_search(project):
-    project.write("notes.txt", "not source")
-    console = project.guild("run raytune:train -m 5 num_cpus=1 epochs=4 --random-seed 1")
-    assert "5 trials, 1 at a time on 1 CPU and 0 GPUs; minimizing val/loss with asha" in console
-    assert "Reading val/loss from Lightning's self.log" in console
-    best, pruned = project.best, [trial for trial in project.trials if "pruned" in trial.tags]
-    assert sorted(best.flags) == ["batch_size", "epochs", "hidden", "lr", "seed"]
-    assert len(best.values("val/loss")) == len(best.values("train/loss")) == 4
-    assert best.values("val/acc")[-1] > 0.8
-    assert {len(trial.values("val/loss")) for trial in pruned} in ({1}, {3}, {1, 3})
-    assert not (best.dir / "notes.txt").exists()
-    assert len(best.output.splitlines()) < 25
-    project.guild(f"run --proto {best.id}")
-    assert project.runs[-1].values("val/loss") == best.values("val/loss")
-
-
 NET = """
     import os, pathlib, pytorch_lightning as pl, torch
 
@@ -71,10 +55,11 @@ class TestOwnModel:
         return shared
 
     def test_flags_reach_their_constructors_in_every_ddp_worker(self, project):
-        project.guild(
+        console = project.guild(
             f"{self.COMMAND} model.size=[1,2] data.size=10 trainer.gradient_clip_val=0.5 "
-            "train-workers=2 num-cpus=4"
+            "train-workers=2 num_cpus=4"
         )
+        assert "2 trials, 2 at a time on 4 CPUs and 0 GPUs; minimizing val_loss" in console
         for size, trial in project.by("model.size").items():
             assert trial.values("val_loss") == [110 + size] * 2
             for rank in (0, 1):

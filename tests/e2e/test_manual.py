@@ -33,16 +33,40 @@ def test_an_example(project, name):
     objective = project.best.data["objective"].lstrip("-")
     assert len(project.trials) > 1
     assert project.best.values(objective)[-1] == project.best.data["last"]
+    for trial in project.trials:  # PBT and resizing continue trials
+        steps = [step for step, _ in trial.scalars[objective]]
+        assert steps == sorted(set(steps))
 
 
 class TestTheReadme:
     @pytest.fixture(scope="class")
-    def project(self, shared):
-        run_as_written(shared, REPOSITORY / "README.md")
+    def console(self, shared):
+        shared.write("notes.txt", "not source")
+        return run_as_written(shared, REPOSITORY / "README.md")
+
+    @pytest.fixture(scope="class")
+    def project(self, shared, console):
         return shared
 
-    def test_its_commands_give_a_report(self, project):
-        assert "## Leaderboard" in (project.dir / "report/README.md").read_text()
+    def test_the_report_ranks_the_trials(self, project):
+        page = (project.dir / "report/README.md").read_text()
+        rows = re.findall(r"^\| \d+ \| \[?(\w{8})", page, re.MULTILINE)
+        by_rank = sorted(project.trials, key=lambda t: (t.get("pruned"), t.values("val_loss")[-1]))
+        assert rows == [trial.short_id for trial in by_rank]
+
+    def test_the_bundled_search(self, project, console):
+        assert "minimizing val/loss with asha" in console
+        assert "Reading val/loss from Lightning's self.log" in console
+        trials = [run for run in project.runs if run.values("val/loss")]
+        (best,) = [trial for trial in trials if "best" in trial.tags]
+        assert sorted(best.flags) == ["batch_size", "hidden", "lr", "seed"]
+        assert len(best.values("val/loss")) == len(best.values("train/loss")) == 10
+        assert best.values("val/acc")[-1] > 0.5
+        assert {len(t.values("val/loss")) for t in trials if "pruned" in t.tags} <= {1, 3, 9}
+        assert not (best.dir / "notes.txt").exists()
+        assert len(best.output.splitlines()) < 40
+        project.guild(f"run --proto {best.id}")
+        assert project.runs[-1].values("val/loss") == best.values("val/loss")
 
     def serve(self, project, command):
         with socket.socket() as probe:

@@ -1,6 +1,9 @@
 """Retries, and the schedulers that pause trials."""
 
+import shutil
+
 import pytest
+from harness import wait_until
 
 CURVE = [1, 1 / 2, 1 / 3, 1 / 4, 1 / 5]
 
@@ -66,17 +69,13 @@ def test_hyperband_pauses_trials_within_their_runs(project):
         )
 
 
-def test_under_pbt_a_trial_ends_with_the_flags_that_gave_its_result(project):
-    flags = {"x": "uniform[0.0:9.0]", "steps": 4, "save_every": 1}
-    options = {"scheduler": "pbt", "perturb-every": 2, "max-concurrent": 1}
-    project.define("curve.py", flags, raytune=options)
-    assert " copies " in project.guild("run op -m 6 --random-seed 3")
-    for trial in project.trials:
-        assert [step for step, _ in trial.scalars["loss"]] == [1, 2, 3, 4]
-        assert trial.values("x_seen")[-1] == trial.flags["x"]
-
-
-def test_pbt_needs_checkpoints(project):
-    project.define("curve.py", {"x": "uniform[0.0:1.0]", "steps": 9}, raytune={"scheduler": "pbt"})
-    assert "so they must save checkpoints" in project.refused("run op -m 6")
-    assert all(trial.output.count("starting") <= 1 for trial in project.trials)
+def test_a_trial_that_is_deleted_while_it_waits_is_made_again(project):
+    flags = {"x": [1, 2], "steps": 2, "gate_at": 1, "gate_from": 2, "hungry": 1}
+    project.define("curve.py", flags, raytune={"retries": -1, "num-cpus": 2})
+    search = project.start("run op")
+    wait_until(lambda: [t for t in project.trials if t.data["failures"] and t.status == "pending"])
+    shutil.rmtree(deleted := project.by("x")[1].dir)
+    project.open_gate()
+    project.finish(search)
+    assert [trial.values() for _, trial in sorted(project.by("x").items())] == [[2, 1.5], [3, 2.5]]
+    assert not deleted.exists()

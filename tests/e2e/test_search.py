@@ -36,6 +36,11 @@ class TestAScript:
             env={"NO_PIP_FREEZE": "0"},
         )
 
+    @pytest.fixture(scope="class", autouse=True)
+    def first_compare(self, shared, console):
+        """Any later command would fill Guild's cache itself."""
+        return shared.guild("--debug compare -t")
+
     def test_console(self, shared, console):
         search, best = shared.search.short_id, shared.best.short_id
         assert f"Search {search}: 3 trials, " in console
@@ -71,10 +76,9 @@ class TestAScript:
         assert shared.search.scalars == {}
         assert shared.search.get("resources")["cpus"] >= 1
 
-    def test_the_first_compare_finds_guilds_cache_filled(self, shared, console):
-        log = shared.guild("--debug compare -t")
-        assert log.count("found events in") == 2
-        assert "is stale" not in log
+    def test_the_first_compare_finds_guilds_cache_filled(self, first_compare):
+        assert first_compare.count("found events in") == 2
+        assert "is stale" not in first_compare
 
     def test_compare(self, shared, console):
         table = shared.guild(f"compare -Ft search-{shared.search.short_id} --min loss --csv -")
@@ -141,20 +145,26 @@ class TestTheBlock:
         )
         return shared
 
-    def test_it_makes_a_search_and_the_command_line_wins(self, project):
+    @pytest.fixture(scope="class")
+    def search(self, project):
+        """Its console, its trials and its winner, whatever other tests run later."""
         console = project.guild("run train -m 3 -Fo max-concurrent=1 --random-seed 0")
+        return console, project.trials, project.best
+
+    def test_it_makes_a_search_and_the_command_line_wins(self, search):
+        console, trials, best = search
         assert "3 trials, 1 at a time" in console
         assert "x: integers from 1 to 1000" in console
-        for trial in project.trials:
+        for trial in trials:
             x = trial.flags["x"]
             assert trial.output == f"score {7 * x} x-{x}\n"
             assert trial.values("score") == [7 * x]
-        assert project.best.flags["x"] == max(project.by("x"))
+        assert best.flags["x"] == max(trial.flags["x"] for trial in trials)
 
-    def test_the_seed_repeats_the_trials(self, project):
+    def test_the_seed_repeats_the_trials(self, project, search):
         project.guild("run train -m 3 --random-seed 0 --save-trials saved.json")
         saved = json.loads((project.dir / "saved.json").read_text())
-        assert saved == [trial.flags for trial in project.trials]
+        assert saved == [trial.flags for trial in search[1]]
         printed = project.guild("run train --random-seed 0 --print-trials").splitlines()
         assert len(printed) == 1 + 5
         assert [int(line.split()[1]) for line in printed[1:4]] == [row["x"] for row in saved]
@@ -213,9 +223,37 @@ def test_loading_the_plugin_imports_neither_ray_nor_torch():
     program = (
         "import sys, guild.commands.run_impl, guild.plugin, guild_raytune\n"
         "guild.plugin.for_name('raytune'), guild_raytune.report({'a': 1})\n"
-        "print({'ray', 'torch'} & set(sys.modules), 'guild_raytune.compat.guild.hooks' in sys.modules)"
+        "print({'ray', 'torch'} & set(sys.modules), end=' ')\n"
+        "print('guild_raytune.compat.guild.hooks' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-Ic", program], text=True) == "set() True\n"
+
+
+def test_the_controller_imports_neither_ray_nor_guild_nor_torch():
+    program = (
+        "import sys, guild_raytune.search.controller\n"
+        "print({'ray', 'guild', 'torch'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-Ic", program], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("command", ["op x=[1,2]", "tuner"])
+def test_a_ray_that_lacks_an_internal_gets_one_line(project, command):
+    project.define("curve.py", {"x": 0}, raytune={})
+    with (project.dir / "guild.yml").open("a") as file:
+        file.write("tuner: {exec: python tuner.py, plugins: [raytune]}\n")
+    project.write("tuner.py", "import ray\nray.init()")
+    project.write(
+        "../site/sitecustomize.py",
+        """
+        from guild_raytune.compat.patching import after_import
+        after_import("ray._private.node", lambda node: delattr(node.Node, "start_api_server"))
+        """,
+    )
+    output = project.refused(f"run {command}", {"PYTHONPATH": str(project.dir.parent / "site")})
+    assert re.search(
+        r"^guild: Ray .*start_api_server.* Ray 2.58 to 2.61 are supported", output, re.M
+    )
 
 
 def test_other_operations_behave_as_before(project):

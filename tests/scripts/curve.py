@@ -14,6 +14,8 @@ x, fold, steps = flag("x", 0), flag("fold", 0), flag("steps", 3)
 checkpoint = guild_raytune.last_checkpoint()
 done = json.loads(checkpoint.read_text()) if checkpoint else 0
 print(f"starting after step {done} with x={x}")
+if flag("hungry") == x and first_time("hungry"):
+    raise MemoryError
 if flag("grandchild"):
     subprocess.Popen(["sleep", "1000"], start_new_session=True)
 

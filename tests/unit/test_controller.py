@@ -119,13 +119,12 @@ class TestPausing:
             assert [attempt["step"] for attempt in run.data.attempts].count(0) == 1
             assert run.values() == [x + 1 / step for step in range(1, run.data.steps + 1)]
 
-    @pytest.mark.parametrize("seed", range(5))
-    def test_under_pbt_a_trial_ends_with_the_flags_that_gave_its_result(self, seed):
-        options = {"scheduler": "pbt", "perturb_every": 2, "max_concurrent": 1}
-        script = Script(4, save_every=1)
-        search = Search({"x": "uniform[0.0:9.0]"}, script, count=6, seed=seed, **options).run()
-        assert any(change.cloned for change in search.all(told.FlagsChanged))
-        for run in search.trials:
+    def test_under_pbt_a_trial_ends_with_the_flags_that_gave_its_result(self):
+        options = {"scheduler": "pbt", "perturb_every": 2, "max_concurrent": 1, "count": 6}
+        space, script = {"x": "uniform[0.0:9.0]"}, Script(4, save_every=1)
+        searches = [Search(space, script, seed=seed, **options).run() for seed in range(20)]
+        assert any(change.cloned for s in searches for change in s.all(told.FlagsChanged))
+        for run in (run for search in searches for run in search.trials):
             assert [scalar.step for scalar in run.scalars if scalar.step] == [1, 2, 3, 4]
             assert run.values("x_seen")[-1] == run.flags["x"]
 
@@ -149,7 +148,7 @@ class TestResizing:
 
     def test_best_gives_it_to_the_leader(self):
         options = {"num_cpus": 8, "cpus_per_trial": 2, "resize_by": "CPU=2", "resize": "best"}
-        runs = Search({"x": [2, 1, 3]}, Script(9, save_every=1), **options).run().by("x")
+        runs = Search({"x": [1, 2, 3]}, Script(9, save_every=1), **options).run().by("x")
         assert {x: run.data.attempts[-1]["cpus"] for x, run in runs.items()} == {1: 4, 2: 2, 3: 2}
 
     def test_a_trial_with_no_checkpoint_is_not_resized(self):

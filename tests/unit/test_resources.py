@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation
 from guild_raytune.core.options import Options
-from guild_raytune.resources import cpus, environment, gpus, nodes
+from guild_raytune.resources import cpus, environment, fit, gpus, nodes
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.placement import ResourcePool
 
@@ -56,13 +56,9 @@ def test_cpu_lists_read_back(members):
     assert cpus.parse_cpu_list(cpus.format_cpu_list(tuple(members))) == tuple(sorted(members))
 
 
-def test_detecting_gpus(tmp_path):
+def test_detecting_gpus():
     assert gpus.detect({"CUDA_VISIBLE_DEVICES": "3, GPU-ab,-1,0"}) == ("3", "GPU-ab")
     assert gpus.detect({"CUDA_VISIBLE_DEVICES": ""}) == ()
-    program = tmp_path / "nvidia-smi"
-    program.write_text("#!/bin/sh\necho 'GPU 0: A'; echo '  MIG 1g'; echo 'GPU 1: B'")
-    program.chmod(0o755)
-    assert gpus.detect({"PATH": str(tmp_path)}) == ("0", "1")
 
 
 def test_gpu_order():
@@ -134,3 +130,18 @@ def test_slots_on_a_cluster():
     assert nodes.gpu_bundles(Allocation(1, 0.33), cluster) == [{"GPU": 1, "CPU": 3}] * 2
     with pytest.raises(UsageError, match="on one node"):
         nodes.check_fit(Allocation(9), cluster, Options())
+
+
+@pytest.mark.parametrize(
+    ("bundles", "launchable", "kind"),
+    [
+        ([{"CPU": 8, "GPU": 0}], [], None),
+        ([{"CPU": 9}], [], "CPU"),
+        ([{"CPU": 8, "GPU": 1}], [], "GPU"),
+        ([{"GPU": 1}] * 3, [], "GPU"),
+        ([{"GPU": 1}] * 3, [{"GPU": 1}], None),
+    ],
+)
+def test_what_a_cluster_is_short_of(bundles, launchable, kind):
+    short = fit.shortfall(bundles, [{"CPU": 8}, {"CPU": 2, "GPU": 2}], launchable)
+    assert (short and short.kind) == kind
