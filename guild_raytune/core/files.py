@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+LARGE = 100 << 20  # bytes: too many to send to a node, or to copy into each trial unasked
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts so
 
 
@@ -26,3 +27,18 @@ def can_write_in(folder: Path) -> bool:
     """Or can make it."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def size_of(path: Path) -> int:
+    """In bytes. It stops counting at LARGE."""
+    total = path.stat().st_size if path.is_file() else 0
+    for folder, _, names in os.walk(path, followlinks=True):
+        files = (Path(folder, name) for name in names)
+        total += sum(file.stat().st_size for file in files if file.is_file())
+        if total >= LARGE:
+            break
+    return total
+
+
+def is_large(path: Path) -> bool:
+    return size_of(path) >= LARGE

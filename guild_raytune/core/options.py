@@ -79,6 +79,16 @@ def _names(value: Any) -> tuple[str, ...]:
     return names
 
 
+def _paths(value: Any) -> tuple[str, ...]:
+    return _names(value if isinstance(value, list) else [p.strip() for p in str(value).split(",")])
+
+
+def _pass_as(value: Any) -> str:
+    if not re.fullmatch(r"args|overrides|env|config:.+", _word(value)):
+        raise ValueError("one of args, overrides, env, config:FILE")
+    return _word(value)
+
+
 def _duration(value: Any) -> float:
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([smhd]?)", _word(value).lower())
     if not match or not float(match[1]):
@@ -190,6 +200,15 @@ class Options:
     keep_checkpoints: int = _option(1, _count(0), "Checkpoints kept per trial; `0` saves none")
     preload: str = _option(
         "auto", _one_of("auto", "no"), "`no` starts each trial in a new interpreter"
+    )
+    pass_as: str | None = _option(
+        None,
+        _pass_as,
+        "How flags are passed: `args`, `overrides`, `env` or `config:FILE`",
+        "detected",
+    )
+    link: tuple[str, ...] = _option(
+        (), _paths, "Files or folders of the project that trials share, such as `data,cache`"
     )
     publish: str | None = _option(None, _text, "A folder for the report, written when it ends")
     publish_top: int = _option(3, _count(0), "Trials that get a page of their own in that report")

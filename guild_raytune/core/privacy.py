@@ -10,10 +10,13 @@ CREDENTIAL_FILES = (
 )
 
 _NAME = re.compile(
-    r"password|passwd|passphrase|token|secret|credential|apikey|accesskey|privatekey"
+    r"password|passwd|passphrase|secret|credential|apikey|accesskey|privatekey"
     r"|(^|_)(key|keys|pass|auth|authorization|pat|dsn|cookie|webhook)(_|$)",
     re.IGNORECASE,
 )
+# In machine learning most tokens are words: MAX_TOKENS, TOKENIZER, PAD_TOKEN, TOKEN_LIMIT=512.
+_TOKEN = re.compile(r"(?:api|auth|access)_?token|token(?!s|i[sz])", re.IGNORECASE)
+_SPECIAL_TOKEN = re.compile(r"(?:^|_)(?:pad|[be]os|unk|mask|sep|cls|stop)_token", re.IGNORECASE)
 _FLAG_NAME = re.compile(r"(password|secret|token|(api|access|private).?key)$", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _PARAMETER = re.compile(
@@ -26,9 +29,10 @@ _DISTINCTIVE = re.compile(r"(?!/)(?![a-z]+$)(?![\d.]{1,11}$).{8,}", re.DOTALL)
 def is_secret(name: str, value: object, declared: Collection[str] = ()) -> bool:
     """`declared` holds the names in the operation's `env-secrets`."""
     text = str(value)
-    return bool(
-        name in declared or _NAME.search(name) or _URL_LOGIN.search(text) or _PARAMETER.search(text)
-    )
+    is_count = re.fullmatch(r"[\d.]{1,7}", text)
+    is_token = _TOKEN.search(name) and not (_SPECIAL_TOKEN.search(name) or is_count)
+    is_named = name in declared or is_token or _NAME.search(name)
+    return bool(is_named or _URL_LOGIN.search(text) or _PARAMETER.search(text))
 
 
 def public(env: Mapping[str, str], declared: Collection[str] = ()) -> dict[str, str]:

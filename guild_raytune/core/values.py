@@ -14,19 +14,19 @@ _LARGE_FRAME = re.compile(r"\n\[(\d+) rows x (\d+) columns\]\Z")
 
 def as_scalars(metrics: Mapping[Any, Any]) -> dict[str, float]:
     """The numbers among the values, tensors of one element too. Nested names join with `/`."""
-    numbers_ = ((name, _as_number(value)) for name, value in _flatten(metrics, "/"))
+    numbers_ = ((name, _as_number(value)) for name, value in flatten(metrics, "/"))
     return {name: number for name, number in numbers_ if number is not None}
 
 
 def as_flags(config: Mapping[Any, Any]) -> Flags:
     """Nested names join with `.`, and an object becomes a short text."""
-    return {name: _as_flag(value) for name, value in _flatten(config, ".")}
+    return {name: _as_flag(value) for name, value in flatten(config, ".")}
 
 
-def _flatten(mapping: Mapping[Any, Any], separator: str) -> Iterator[tuple[str, Any]]:
+def flatten(mapping: Mapping[Any, Any], separator: str) -> Iterator[tuple[str, Any]]:
     for name, value in mapping.items():
         if isinstance(value, Mapping) and value:
-            yield from ((f"{name}{separator}{n}", v) for n, v in _flatten(value, separator))
+            yield from ((f"{name}{separator}{n}", v) for n, v in flatten(value, separator))
         else:
             yield str(name), value
 

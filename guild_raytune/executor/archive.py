@@ -1,12 +1,9 @@
 """Packs files for a node that cannot see the Guild home, and unpacks them there."""
 
 import io
-import os
 import tarfile
 from collections.abc import Iterable
 from pathlib import Path
-
-LIMIT = 100 << 20  # bytes of the source, and of each dependency, that are sent
 
 
 def pack(root: Path, names: Iterable[str]) -> bytes:
@@ -23,14 +20,3 @@ def unpack(data: bytes, folder: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(folder)
-
-
-def size_of(path: Path, enough: int) -> int:
-    """In bytes. It stops counting at `enough`."""
-    total = path.stat().st_size if path.is_file() else 0
-    for folder, _, names in os.walk(path, followlinks=True):
-        files = (Path(folder, name) for name in names)
-        total += sum(file.stat().st_size for file in files if file.is_file())
-        if total >= enough:
-            break
-    return total

@@ -1,35 +1,32 @@
 """Chooses which of a trial's files go to a node that cannot see the Guild home."""
 
-from pathlib import Path
-
 from guild_raytune.compat.guild.operation import Operation, dependency_files, source_files
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import checkpoints
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.files import LARGE, is_large
 from guild_raytune.executor import archive
 from guild_raytune.executor.remote_node import RunFiles
+from guild_raytune.runner.flags.passing import Passing
 from guild_raytune.runner.job import Job
 
 _ATTRIBUTES = ("flags", "cmd", "op")
 
 
-def is_large(path: Path) -> bool:
-    return archive.size_of(path, archive.LIMIT) >= archive.LIMIT
-
-
 def source(operation: Operation) -> bytes:
     if is_large(operation.proto.dir):
         raise UsageError(
-            f"the operation's source is over {archive.LIMIT >> 20} MB, too large to send to the "
+            f"the operation's source is over {LARGE >> 20} MB, too large to send to the "
             "nodes. Narrow 'sourcecode' in guild.yml, and name data with 'requires'."
         )
     return archive.pack(operation.proto.dir, source_files(operation.proto))
 
 
-def run_files(job: Job) -> RunFiles:
+def run_files(job: Job, passing: Passing) -> RunFiles:
     """The trial's attributes, its dependencies, and the checkpoint that it goes on from."""
-    run, links = Run(job.run_dir), {}
+    run, links = Run(job.run_dir), dict(passing.links)
     names = [str(run.path("attrs", name).relative_to(run.dir)) for name in _ATTRIBUTES]
+    names += filter(None, [passing.config_file])
     for name, origin in dependency_files(run).items():
         if is_large(run.dir / name):
             links[name] = str(origin)

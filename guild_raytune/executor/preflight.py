@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from guild_raytune import __version__
 from guild_raytune.core.errors import RayError, UsageError
-from guild_raytune.executor.remote_node import too_large
+from guild_raytune.executor.remote_node import missing_on_node
 
 _SECONDS = 60
 
@@ -18,6 +18,7 @@ _SECONDS = 60
 class Needs:
     modules: list[str]
     paths: list[str]  # of large dependencies
+    links: list[str]
     marker: str  # a file in the search's run
 
 
@@ -52,8 +53,8 @@ def inspect(node_ids: Iterable[str], needs: Needs) -> dict[str, bool]:
                 f"the node {name} has guild-raytune {found['version']}, and this machine "
                 f"{__version__}. Install the same on every node."
             )
-        if found["paths"] and not found["sees_home"]:
-            raise UsageError(too_large(found["paths"][0], name))
+        for path in [] if found["sees_home"] else found["paths"]:
+            raise UsageError(missing_on_node(path, name, path in needs.links))
         sees_home[node_id] = found["sees_home"]
     return sees_home
 
@@ -61,7 +62,9 @@ def inspect(node_ids: Iterable[str], needs: Needs) -> dict[str, bool]:
 def _probe() -> Callable[..., dict[str, Any]]:
     """It is nested so that it travels by value, and runs where this package is missing."""
 
-    def probe(modules: list[str], paths: list[str], marker: str) -> dict[str, Any]:
+    def probe(
+        modules: list[str], paths: list[str], links: list[str], marker: str
+    ) -> dict[str, Any]:
         import importlib.util
         import os
         import socket
@@ -71,7 +74,7 @@ def _probe() -> Callable[..., dict[str, Any]]:
             "host": socket.gethostname(),
             "modules": missing,
             "version": None if missing else importlib.import_module("guild_raytune").__version__,
-            "paths": [path for path in paths if not os.path.exists(path)],
+            "paths": [path for path in paths + links if not os.path.exists(path)],
             "sees_home": os.path.exists(marker),
         }
 

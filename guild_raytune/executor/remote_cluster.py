@@ -17,6 +17,7 @@ import ray
 from guild_raytune.compat.ray import clusters
 from guild_raytune.core.errors import RayError, UsageError
 from guild_raytune.core.events import Allocation
+from guild_raytune.core.files import is_large
 from guild_raytune.executor import file_transfer, preflight
 from guild_raytune.executor.cluster import Reservation
 from guild_raytune.executor.remote_node import RemoteNode
@@ -52,9 +53,12 @@ class RemoteCluster:
         operation, imports = self._command.operation, self._command.imports
         # What this machine lacks too is an optional import.
         modules = [name for name in imports.libraries if find_spec(name)]
-        large = [str(path) for path in operation.required_files() if file_transfer.is_large(path)]
+        large = [
+            str(path) for path in operation.required_files(self._command.typical) if is_large(path)
+        ]
+        links = list(self._command.passing.links.values())
         marker = str(operation.proto.path("opref"))
-        return preflight.Needs(sorted({"guild", "guild_raytune", *modules}), large, marker)
+        return preflight.Needs(sorted({"guild", "guild_raytune", *modules}), large, links, marker)
 
     def connect(self) -> None:
         """With `spread`, each GPU is reserved on its own, since Ray fills one before the next."""
@@ -101,7 +105,11 @@ class RemoteCluster:
             if node_id not in self._actors:
                 self._actors[node_id] = self._start_node_actor(node_id)
             actor = self._actors[node_id]
-        files = None if self._sees_home.get(node_id) else file_transfer.run_files(job)
+        files = (
+            None
+            if self._sees_home.get(node_id)
+            else file_transfer.run_files(job, self._command.passing)
+        )
         return actor.accept.remote(self._portable(job), files)
 
     def _start_node_actor(self, node_id: str) -> Any:

@@ -12,7 +12,7 @@ import ray
 
 from guild_raytune.core import processes
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.files import own_folder
+from guild_raytune.core.files import LARGE, own_folder
 from guild_raytune.executor import archive
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.node import Node
@@ -68,13 +68,15 @@ class RemoteNode:
         own_folder(folder).mkdir(parents=True, exist_ok=True)
         for name, target in files.links.items():
             if not os.path.exists(target):
-                raise UsageError(too_large(target, self._name))
+                raise UsageError(missing_on_node(target, self._name))
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).symlink_to(target)
 
 
-def too_large(path: object, node: str) -> str:
+def missing_on_node(path: object, node: str, is_link: bool = False) -> str:
+    if is_link:
+        return f"link names {path}, which the node {node} lacks. Put it at that path on every node."
     return (
-        f"the dependency {path} is over {archive.LIMIT >> 20} MB, too large to send, and is "
+        f"the dependency {path} is over {LARGE >> 20} MB, too large to send, and is "
         f"missing on the node {node}. Put it at that path on every node."
     )

@@ -5,6 +5,7 @@ functions, since every Python process of a trial loads it.
 
 - `HOOKS` maps a module's name to a function, which is called with the module once a trial has
   imported it. There it wraps the framework with `compat.patching`, to report to `runner.client`.
+- `FLAG_PARSER` is a `core.flag_parser.FlagParser`, which says how the framework takes flags.
 - `PRELOAD` maps each package that the fork server can safely import to the further modules that it
   should import with it.
 """
@@ -19,11 +20,21 @@ from types import ModuleType
 from typing import Any
 
 from guild_raytune.compat import patching
+from guild_raytune.core.flag_parser import FlagParser
+
+
+def _defined(name: str) -> list[Any]:
+    modules = (import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
+    return [vars(module)[name] for module in modules if name in vars(module)]
 
 
 def _collect(name: str) -> Iterator[tuple[str, Any]]:
-    for found in pkgutil.iter_modules(__path__):
-        yield from getattr(import_module(f"{__name__}.{found.name}"), name, {}).items()
+    return (item for mapping in _defined(name) for item in mapping.items())
+
+
+@functools.cache
+def flag_parsers() -> dict[str, FlagParser]:
+    return {parser.name: parser for parser in _defined("FLAG_PARSER")}
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from guild_raytune.core.options import PLAIN_FLAGS, TABLE
 from guild_raytune.integrations.lightning import DEFAULT_EPOCHS
 
 PACKAGE = "guild_raytune.operations"
-TRAIN, TUNER = f"{PACKAGE}.train", f"{PACKAGE}.tuner"
+TRAIN, TUNER, LAUNCH = f"{PACKAGE}.train", f"{PACKAGE}.tuner", f"{PACKAGE}.launch"
 
 # These hold only while no model or trainable of the user's is named.
 BUNDLED_FLAGS = {
@@ -30,6 +30,14 @@ With no flags it tunes a small classifier on scikit-learn's digits under ASHA. F
 say which, and 'trainer.X' goes to the Trainer. Give flags lists or functions, such as \
 lr='loguniform[1e-4:1e-1]', to search them. 'guild run raytune --help-op' lists the options for -Fo.
 """
+_COMMAND = """\
+Tune any command with Ray Tune.
+
+Give the command as cmd='python -m pkg.train --epochs 9'. It is split into words as a shell would \
+split it, but no shell runs it. {name} in it stands for that flag's value, and the other flags are \
+passed as 'pass-as' says. Give flags lists or functions, such as lr='loguniform[1e-4:1e-1]', to \
+search them. 'guild run raytune --help-op' lists the options for -Fo.
+"""
 
 
 def search() -> dict[str, Any]:
@@ -38,7 +46,13 @@ def search() -> dict[str, Any]:
 
 
 def built_in() -> dict[str, Any]:
-    return {"train": _train(), "publish": _publish(), "import": _import(), "check": _check()}
+    return {
+        "train": _train(),
+        "command": _command(),
+        "publish": _publish(),
+        "import": _import(),
+        "check": _check(),
+    }
 
 
 def trainer_flags() -> dict[str, Any]:
@@ -62,6 +76,15 @@ def _train() -> dict[str, Any]:
         "description": _TRAIN,
         "exec": f"${{python_exe}} -um {TRAIN}",
         "flags": flags,
+        "raytune": {},
+    }
+
+
+def _command() -> dict[str, Any]:
+    return {
+        "description": _COMMAND,
+        "exec": f"${{python_exe}} -um {LAUNCH}",
+        "flags": {"cmd": _flag("The command", "string"), "pass-as": _option("pass-as")},
         "raytune": {},
     }
 

@@ -5,26 +5,27 @@ import os
 import re
 import sys
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.compat.guild.launch import Definition, Launch
+from guild_raytune.compat.guild.definition import Definition
+from guild_raytune.compat.guild.launch import Launch
 from guild_raytune.compat.guild.operation import decode_flag
 from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
-from guild_raytune.core.options import FACTORY, PLAIN_FLAGS, option_name
-from guild_raytune.operations import batch_files, definitions
+from guild_raytune.core.options import PLAIN_FLAGS, Options, option_name
+from guild_raytune.core.source import imported_names
+from guild_raytune.operations import batch_files, choose_passing, definitions, links, trainer_flags
+from guild_raytune.operations.check_flags import FlagChecks
 from guild_raytune.reporting import destination
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.runner.entry import Entry
-from guild_raytune.runner.import_scan import imported_names
+from guild_raytune.runner.flags.passing import GLOBALS, Passing
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.space import parse_dimension
 from guild_raytune.store import lock
 
-_CODE_FLAGS = ("model", "data", "trainable")
 _UNQUOTED_RANGE = r"^\s*(?:{}|default):\s*(\[-?[\d.]+(?::[\d.]+)+\])"
 
 
@@ -35,44 +36,59 @@ class RunPreparer:
     def is_trainer(self, definition: Definition) -> bool:
         return definitions.TRAIN in definition.command
 
+    def is_command(self, definition: Definition) -> bool:
+        return definitions.LAUNCH in definition.command
+
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]:
         known = definition.defaults
-        closed = bool(known) and not self.is_trainer(definition)
+        closed = bool(known) and not (
+            self.is_built_in(definition) or choose_passing.takes_any_flag(definition)
+        )
         rows = batch_files.read(path, known, decode_flag, closed)
         return [definition.coerce(row) for row in rows]
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
-        """Lets `raytune:train` take any flag. Returns the options, taken out of `given`."""
+        """Returns the options that were given as plain flags, and takes them out of `given`."""
         _refuse_unquoted_ranges(definition, given)
-        if not self.is_trainer(definition):
-            return {}
-        options = {}
+        is_trainer, options = self.is_trainer(definition), {}
+        plain = PLAIN_FLAGS if is_trainer else ("pass-as",) if self.is_command(definition) else ()
         for flags in (definition.defaults, given):
-            for name in [name for name in flags if name.replace("_", "-") in PLAIN_FLAGS]:
+            for name in [name for name in flags if name.replace("_", "-") in plain]:
                 options[option_name(name)] = flags.pop(name)
                 definition.undeclare([name])
-        chosen = definition.defaults | earlier | given
-        if not definition.is_from_guildfile:
-            if chosen.get("model") or chosen.get("trainable"):
-                definition.undeclare(definitions.BUNDLED_FLAGS)
-            elif not chosen.get("data"):
-                definition.copy_no_source()
-        definition.declare([*given, *earlier])
-        if given.get("data-dir"):
-            given["data-dir"] = _data_dir(given["data-dir"])
-        _check_trainer_flags(definition, chosen)
+        if is_trainer:
+            trainer_flags.adapt(definition, given, earlier)
         return {name: value for name, value in options.items() if value is not None}
+
+    def choose_passing(
+        self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
+    ) -> dict[str, Any]:
+        """`options` are those of the command line."""
+        passing = replace(Passing(**stored or {}), is_command=self.is_command(definition))
+        asked = options.get("pass-as") or (
+            not stored and _read_block(definition.block)[2].get("pass-as")
+        )
+        pass_as = Options.parse({"pass-as": asked or None}).pass_as
+        if not self.is_trainer(definition):
+            passing = choose_passing.choose(definition, given, earlier, passing, pass_as)
+        elif pass_as:
+            raise UsageError("raytune:train gives its flags to constructors. Drop pass-as.")
+        return passing.as_data()
 
     def has_space(self, flags: Flags) -> bool:
         return any(parse_dimension(name, value) for name, value in flags.items())
 
     def prepare(self, launch: Launch) -> None:
         if launch.is_search:
-            self._prepare_search(launch)
-        elif (definition := launch.definition) and not self.is_built_in(definition):
-            _notice_tuner(launch, definition)
+            _store_passing(launch, self._prepare_search(launch).options.link)
+        elif definition := launch.definition:
+            if not self.is_built_in(definition):
+                _notice_tuner(launch, definition)
+            if launch.passing:
+                linked = _read_block(definition.block)[2].get("link")
+                _store_passing(launch, Options.parse({"link": linked}).link or None)
 
-    def _prepare_search(self, launch: Launch) -> None:
+    def _prepare_search(self, launch: Launch) -> Plan:
         if sys.platform != "linux":
             raise UsageError(f"a search needs Linux, and this is {sys.platform}")
         refuse_unwritable_home()
@@ -100,6 +116,7 @@ class RunPreparer:
             Capacity.of_this_machine(plan.options, launch.env).slots(plan.request, plan.options)
         objective = str(plan.objective) if plan.needs_objective else None
         launch.store_plan(plan.as_data(), options, objective, plan.max_trials)
+        return plan
 
     def _plan_of_definition(self, launch: Launch) -> Plan:
         definition = launch.definition
@@ -110,20 +127,45 @@ class RunPreparer:
         if self.is_trainer(definition):
             workers = flags.get("train-workers") or 1
             if not flags.get("trainable"):
-                objective = objective or _validation_loss(definition, flags.get("model"))
+                objective = objective or trainer_flags.validation_loss(
+                    definition, flags.get("model")
+                )
             if not (flags.get("model") or flags.get("trainable")):
                 options = definitions.BUNDLED_OPTIONS | options
         elif (options | launch.options).get("resize-workers"):
             raise UsageError("resize-workers is for raytune:train, which starts them. Drop it.")
+        checks = FlagChecks(definition, Passing(**launch.passing or {}))
+        types = checks.types(flags)
+        for warning in checks.warnings(flags, types):
+            print(warning, file=sys.stderr)
         return Plan(
             launch.flags,
-            types=definition.types,
+            types=types,
             given_objective=objective,
             given_options=options,
             max_trials=max_trials,
             workers=workers,
             secrets=definition.secrets,
         )
+
+
+def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
+    """With None for `linked`, a repeated run keeps its links."""
+    passing = Passing(**launch.passing or {})
+    if linked is not None:
+        passing = replace(passing, links=links.resolve(linked, launch.project_dir))
+    if definition := launch.definition:
+        definition.extras.excluded += passing.links
+        checks = FlagChecks(definition, passing)
+        for row in launch.rows or [{}]:
+            flags = launch.flags | row
+            checks.check(flags if launch.is_batch else {n: [value] for n, value in flags.items()})
+    kept = passing.for_flags([*launch.flags, *(name for row in launch.rows for name in row)])
+    is_needed, takes_args = (
+        bool(passing.style or passing.links),
+        passing.style not in (None, GLOBALS),
+    )
+    launch.store_passing(kept.as_data(), is_needed, takes_args)
 
 
 def _read_block(block: Any) -> tuple[str | None, int | None, dict[str, Any]]:
@@ -153,49 +195,6 @@ def _refuse_unquoted_ranges(definition: Definition, given: Flags) -> None:
                     f"YAML reads {found[1]} in guild.yml as the list {value}. "
                     f'Put it in quotes: {name}: "{found[1]}"'
                 )
-
-
-def _data_dir(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_data_dir(item) for item in value]
-    path = Path(value).expanduser().absolute()
-    if not path.exists():
-        raise UsageError(f"data-dir is {path}, which does not exist")
-    return str(path)
-
-
-def _check_trainer_flags(definition: Definition, flags: Flags) -> None:
-    if flags.get("trainable") and (flags.get("model") or flags.get("data")):
-        raise UsageError("give either trainable, or model and data, but not both")
-    workers = flags.get("train-workers")
-    if workers is not None and (type(workers) is not int or workers < 1):
-        raise UsageError(f"train-workers must be one whole number from 1, but is {workers}")
-    for name in _CODE_FLAGS:
-        value = flags.get(name)
-        for target in value if isinstance(value, list) else [value] if value else []:
-            if not FACTORY.fullmatch(str(target)):
-                raise UsageError(f"{name} must be module:Name, as in net:Net, but is '{target}'")
-            module = target.partition(":")[0]
-            if not definition.source_of(module) and not _is_installed(module, definition):
-                raise UsageError(
-                    f"{name}={target} needs the module '{module}', which is neither in "
-                    f"{definition.project_dir.resolve()} nor installed. Run from your project's "
-                    "folder, or install it."
-                )
-
-
-def _is_installed(module: str, definition: Definition) -> bool:
-    if (definition.project_dir / module.replace(".", "/") / "__init__.py").exists():
-        return True
-    return find_spec(module.partition(".")[0]) is not None
-
-
-def _validation_loss(definition: Definition, model: Any) -> str:
-    """The name under which a model seems to log it."""
-    path = definition.source_of(model.partition(":")[0]) if isinstance(model, str) else None
-    text = path.read_text(errors="replace") if path else ""
-    found = re.search(r"""["'](val(?:id|idation)?[/_]loss)["']""", text)
-    return found[1] if found else "val/loss"
 
 
 def _notice_tuner(launch: Launch, definition: Definition) -> None:

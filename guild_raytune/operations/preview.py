@@ -12,6 +12,7 @@ from guild_raytune.core.events import Flags
 from guild_raytune.operations import batch_files
 from guild_raytune.reporting import formatting
 from guild_raytune.runner.command import TrialCommand
+from guild_raytune.runner.flags.invocation import Invocation
 from guild_raytune.search.commands import CommandQueue
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
@@ -30,9 +31,9 @@ def show(plan: Plan, search: Run) -> int:
     elif os.environ.get("PRINT_TRIALS"):
         print_trials(trials)
     else:
-        operation = Operation(search.proto)
+        invocation = Invocation(Operation(search.proto))
         for flags in trials:
-            print(shlex.join(operation.command(flags, search.proto)[0]))
+            print(shlex.join(invocation.command(flags, search.proto)[0]))
     return 0
 
 

@@ -42,6 +42,8 @@ class SearchRun:
         """Returns the exit status."""
         for line in introduction.lines(self._plan, self._search, self._command, cluster):
             self._console.say(line)
+        for path in self._command.operation.required_files(self._command.typical, only_copied=True):
+            self._recorder.freeze(path)
         cluster.connect()
         threading.Thread(target=_watch, args=[cluster], daemon=True).start()
         self._search.run.set("resources", cluster.describe())
@@ -67,7 +69,8 @@ class SearchRun:
             make_importable(self._command.operation.source_dir)
         scheduler = factory.scheduler(plan, cluster.totals)
         searcher = factory.searcher(plan, {t.data.position: t.data.flags for t in search.trials})
-        progress = ProgressReporter(plan, console, done, total)
+        progress = ProgressReporter(plan, console, done, total, self._command.operation.project_dir)
+        progress.recall(trial.data for trial in search.trials)
         listeners: list[told.Listener] = [self._recorder, progress, self._reclaim]
         stops = bool(self._parameters.get("fail_on_trial_error"))
         controller = Controller(

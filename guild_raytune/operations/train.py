@@ -8,13 +8,14 @@ from guild_raytune.compat.guild import secrets
 from guild_raytune.compat.guild.operation import make_importable
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
-from guild_raytune.operations import exit_handling
+from guild_raytune.operations import definitions, exit_handling
 from guild_raytune.runner import client
 
 
 def main() -> None:
     run = Run.current()
-    flags = {name: value for name, value in run.get("flags", {}).items() if value is not None}
+    own, given = definitions.trainer_flags(), run.get("flags", {})
+    flags = {name: value for name, value in given.items() if value is not None or name not in own}
     make_importable(Path(run.dir, os.environ.get("GUILD_SOURCECODE", ".")))
     try:
         secrets.restore_in_lone_run()

@@ -1,7 +1,9 @@
 """The lines with which a search opens."""
 
+import os
 from collections.abc import Iterator
 
+from guild_raytune.core.files import LARGE, size_of
 from guild_raytune.core.text import amount
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.reporting import formatting
@@ -32,8 +34,24 @@ def lines(
     yield line + (f" with {' and '.join(methods)}" if methods else "")
     for name, dimension in search.data.space.items():
         yield f"  {name}: {formatting.printable(dimension['text'])}"
+    yield from filter(None, [command.passing.describe(), _copy_warning(command)])
     if search.trials:
         yield f"Resuming: {done} of them are done"
     yield from cluster.notices
     if command.cold_because and command.imports.preload and options.preload == "auto":
         yield f"Each trial starts a new interpreter, since {command.cold_because}"
+
+
+def _copy_warning(command: TrialCommand) -> str | None:
+    operation = command.operation
+    source = [path for path in operation.source_dir.iterdir() if path.name != ".guild"]
+    sizes = {p: size_of(p) for p in source + operation.required_files(command.typical, True)}
+    if sum(sizes.values()) <= LARGE:
+        return None
+    largest = max(sizes, key=sizes.__getitem__)
+    name = largest.name if largest in source else os.path.relpath(largest, operation.project_dir)
+    remedy = "'target-type: link' in guild.yml" if name.startswith("..") else f"-Fo link={name}"
+    return (
+        f"Warning: over {LARGE >> 20} MB are copied into each trial, and most of it is {name}. "
+        f"Share that with {remedy}"
+    )

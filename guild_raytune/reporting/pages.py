@@ -10,6 +10,7 @@ from guild_raytune.core.text import amount, duration
 from guild_raytune.reporting import formatting, plots
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.reporting.document import Block, Code, Figure, Heading, Link, Paragraph, Table
+from guild_raytune.search.identical import IdenticalResults
 from guild_raytune.store.trial import TrialRecord
 
 TRIALS = "trials"
@@ -26,6 +27,10 @@ def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Itera
     operation = search.run.operation.removesuffix("+raytune")
     yield Heading(f"Search {search.run.short_id}: {operation}", 1)
     yield Paragraph([_overview(analysis)])
+    identical = IdenticalResults()
+    for trial in analysis.trials:
+        identical.add(trial.data)
+    yield from [Paragraph([identical.warning])] if identical.warning else []
     yield from _winner(analysis, name)
     if search.data.space:
         yield Heading("What was searched")

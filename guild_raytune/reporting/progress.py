@@ -2,13 +2,16 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.events import Allocation, Fault, SourceChosen, State
 from guild_raytune.core.text import duration
-from guild_raytune.reporting import formatting
+from guild_raytune.reporting import formatting, missing_path
 from guild_raytune.reporting.console import Console
 from guild_raytune.search import notifications as told
+from guild_raytune.search.identical import IdenticalResults
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 
@@ -17,12 +20,17 @@ _FAILURES_SHOWN_WHOLE = 3  # of those that end alike
 
 
 class ProgressReporter:
-    def __init__(self, plan: Plan, console: Console, done: int, total: int) -> None:
-        self._plan, self._console = plan, console
+    def __init__(self, plan: Plan, console: Console, done: int, total: int, project: Path) -> None:
+        self._plan, self._console, self._project = plan, console, project
+        self._identical = IdenticalResults()
         self._done_before, self._done, self._total = done, done, total
         self._began = time.monotonic()
         self._failures = Counter[str]()
         self._flag_width = 0
+
+    def recall(self, earlier: Iterable[TrialData]) -> None:
+        for trial in earlier:
+            self._identical.add(trial)
 
     def __call__(self, notification: told.Notification) -> None:
         say, plan = self._console.say, self._plan
@@ -75,15 +83,21 @@ class ProgressReporter:
             self._show_failure(trial)
         elif trial.message:
             self._console.say(f"    {trial.message}")
+        self._identical.add(trial)
+        if self._identical.warning:
+            self._console.say_once(self._identical.warning)
 
     def _show_failure(self, trial: TrialData) -> None:
-        output = Run.with_id(trial.id).last_lines(_LAST_LINES)
+        run = Run.with_id(trial.id)
+        output = run.last_lines(_LAST_LINES)
         lines = [formatting.printable(line)[:300] for line in output]
         ending = "".join(lines[-1:])
         self._failures[ending] += 1
         for line in lines if self._failures[ending] <= _FAILURES_SHOWN_WHOLE else lines[-1:]:
             self._console.say(f"    | {line}")
         self._console.say(f"    {trial.message}; see 'guild cat --output {trial.short_id}'")
+        if hint := missing_path.explain(output, self._project, run.dir):
+            self._console.say_once(f"    {formatting.printable(hint)}")
 
     def _show_live_line(self, running: int, best: float | None) -> None:
         parts = [f"{self._done}/{self._total} done", f"{running} running"]

@@ -1,5 +1,6 @@
 """What must change in a lone run's environment so that trials keep their CPUs and GPUs."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from guild_raytune.core.errors import UsageError
@@ -24,10 +25,19 @@ SLURM_TASK = (
     "SLURM_LOCALID",
     "SLURM_NODEID",
 )
-_OF_THE_MACHINE = frozenset(
+OF_THE_MACHINE = frozenset(
     f"{VISIBLE} CONDA_PREFIX HOME HOSTNAME LD_LIBRARY_PATH PATH PYTHONHOME PYTHONPATH SHELL TMPDIR "
     "USER VIRTUAL_ENV".split()
 )
+_FOR_LIBRARIES = re.compile(
+    r"(?:PY)?TORCH|PYTHON|MPL|XGBOOST|TRANSFORMERS|TOKENIZERS|OPENBLAS|NUMEXPR|SKLEARN|TQDM"
+    r"|(?:ATEN|CUDA|CUDNN|DNNL|G?OMP|HF|JAX|KERAS|KMP|LD|MKL|NCCL|NPY|ONEDNN|PL|SCIPY|TF|XLA)_"
+)
+
+
+def is_for_a_library(name: str) -> bool:
+    """Whether Python, or a library that the fork server imports, may read it at start-up."""
+    return _FOR_LIBRARIES.match(name) is not None
 
 
 def bindings(env: Mapping[str, str]) -> list[str]:
@@ -60,7 +70,7 @@ def for_trial(
 def passed(env: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
     """The user's variables that go to a cluster's nodes."""
     for name in names:
-        if name in _OF_THE_MACHINE:
+        if name in OF_THE_MACHINE:
             raise UsageError(f"pass-env names {name}, which each node has its own of. Drop it.")
         if name not in env:
             raise UsageError(f"pass-env names {name}, which is not set. Export it, or drop it.")
@@ -71,6 +81,6 @@ def passed(env: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
 
 def portable(env: Mapping[str, str]) -> dict[str, str]:
     """Those of an operation's variables that mean the same on another machine."""
-    kept = {name: value for name, value in env.items() if name not in _OF_THE_MACHINE}
+    kept = {name: value for name, value in env.items() if name not in OF_THE_MACHINE}
     inside = [path for path in env.get("PYTHONPATH", "").split(":") if path and path[0] != "/"]
     return kept | ({"PYTHONPATH": ":".join(inside)} if inside else {})

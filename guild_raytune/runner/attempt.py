@@ -37,6 +37,7 @@ from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.runner import out_of_memory
 from guild_raytune.runner.event_buffer import EventBuffer
 from guild_raytune.runner.file_upload import FileUploader
+from guild_raytune.runner.flags import unknown_flag
 from guild_raytune.runner.forkserver_client import Child
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.metric_router import MetricRouter
@@ -96,8 +97,7 @@ class Attempt:
         address = str(Path(job.forkserver).with_name(uuid.uuid4().hex[:8]))
         replace(job.context, address=address, allocation=job.allocation).write(job.run_dir)
         self._channel = Channel(address, self._selector, self._receive)
-        cores = job.allocation.cores
-        self._child = Child(job.forkserver, job.args, job.env, job.run_dir, cores, job.may_fork)
+        self._child = Child(job)
         try:
             self._follow()
         finally:
@@ -245,6 +245,9 @@ class Attempt:
         assert self._exit_code is not None
         code, stop_reason, fault = self._exit_code, self._stop_sequence.reason, None
         kernel_killed = out_of_memory.kernel_kills() > self._kernel_kills
+        if code > 0 and not (stop_reason or self._refusal or self._router.steps):
+            output = privacy.mask(self._last_output, self._secrets)
+            self._refusal = unknown_flag.refusal(output, self._job.flags) or ""
         if self._refusal:
             fault = Fault.REFUSED
         elif not stop_reason and out_of_memory.ran_out_of_memory(

@@ -15,11 +15,17 @@ from guild_raytune.resources import environment
 from guild_raytune.runner import import_scan
 from guild_raytune.runner.client import MAX_STEPS
 from guild_raytune.runner.entry import OP_MAIN, Entry
+from guild_raytune.runner.flags.invocation import Invocation
 from guild_raytune.runner.import_scan import ImportScan
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.sources.printed import objective_pattern
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
+
+_CHECK_CMD = "Check cmd, and run it from your project's folder."
+_CHECK_MAIN = (
+    "Check 'main' and 'sourcecode' in guild.yml; Guild copies no file over 1 MB, and at most 100."
+)
 
 
 class TrialCommand:
@@ -28,10 +34,12 @@ class TrialCommand:
     ) -> None:
         self._plan, self._env, self._sync_steps = plan, env, sync_steps
         self.operation = Operation(proto)
-        typical = plan.space.constants | plan.space.sample(plan.seed, 0) | plan.members[0]
-        self._args, self._added = self.operation.command(typical, proto)
+        self._invocation = Invocation(self.operation)
+        self.passing = self._invocation.passing
+        self.typical = plan.space.constants | plan.space.sample(plan.seed, 0) | plan.members[0]
+        self._args, self._added = self._invocation.command(self.typical, proto)
         self.entry = Entry.parse(self._args)
-        self.imports = self._scan(typical)
+        self.imports = self._scan(self.typical)
 
     def _scan(self, flags: Flags) -> ImportScan:
         root = self.operation.source_dir
@@ -44,7 +52,7 @@ class TrialCommand:
 
     def check(self) -> None:
         """Refuses a command that no trial could start."""
-        if self.operation.has_dependencies or self._plan.options.address:
+        if self.operation.has_dependencies or self.passing.links or self._plan.options.address:
             return  # it may come from there
         program, entry, root = self._args[0], self.entry, self.operation.source_dir
         path = (dict(self._env) | self._added).get("PATH")
@@ -57,8 +65,7 @@ class TrialCommand:
             if not (findable or on_path or Path(entry.main).is_absolute()):
                 raise UsageError(
                     f"the operation runs '{entry.main}', which is neither in its source nor "
-                    "installed. Check 'main' and 'sourcecode' in guild.yml; Guild copies no file "
-                    "over 1 MB, and at most 100."
+                    f"installed. {_CHECK_CMD if self.passing.is_command else _CHECK_MAIN}"
                 )
 
     @property
@@ -87,6 +94,15 @@ class TrialCommand:
         lone = dict(self._env) | self._added
         threads = environment.thread_counts(lone, self._plan.request.threads)
         self.operation.copy_into(run, flags, threads | limit)
+        self.set_flags(run, flags)
+
+    def set_flags(self, run: Run, flags: Flags) -> None:
+        self.operation.set_flags(run, flags, self._invocation.command(flags, run)[0])
+
+    def _own_variables(self, flags: Flags) -> tuple[str, ...]:
+        """The flags that `pass-as=env` sets, less those that a library may read at its import."""
+        names = self._invocation.variables(flags)
+        return tuple(name for name in names if not environment.is_for_a_library(name))
 
     def keep_output_pattern(self, run: Run) -> None:
         """Lets a lone re-run read a printed objective that Guild's own patterns miss."""
@@ -95,7 +111,8 @@ class TrialCommand:
 
     def typical_job(self) -> Job:
         folder = self.operation.proto.dir
-        return Job(folder, self._args, self._added, self._plan.request, TrialContext())
+        job = Job(folder, self._args, self._added, self._plan.request, TrialContext())
+        return replace(job, own_variables=self._own_variables(self.typical))
 
     def job(
         self,
@@ -107,7 +124,8 @@ class TrialCommand:
     ) -> Job:
         """`expected` is the source from which other trials' objective was read."""
         options = self._plan.options
-        args, env = self.operation.command(trial.flags, run)
+        args, env = self._invocation.command(trial.flags, run)
+        self._invocation.write_files(trial.flags, run)
         context = TrialContext(
             objective=trial.objective.name,
             steps=trial.steps,
@@ -120,5 +138,6 @@ class TrialCommand:
             patterns=self.operation.output_scalars,
             expected=expected or (REPORT if self.imports.reports else None),
             max_steps=options.max_steps,
+            own_variables=self._own_variables(trial.flags),
             secrets=tuple(self._plan.secrets),
         )

@@ -18,7 +18,7 @@ from guild_raytune import integrations
 from guild_raytune.core.processes import exit_with
 from guild_raytune.runner.entry import Entry
 
-_OWN_VARIABLES = ("RUN_DIR", "RUN_ID", "FLAG_", "MASTER_PORT")
+_OWN_VARIABLES = ("RUN_DIR", "RUN_ID", "FLAG_", "MASTER_PORT", "PET_MASTER_PORT")
 _FILE = io.IOBase.__mro__[1]  # not abstract, and so far quicker to test for
 
 
@@ -46,7 +46,9 @@ def is_shadowed(entry: Entry, run_dir: Path) -> bool:
     return not (names - {"__main__"}).isdisjoint([*sys.modules, "sitecustomize", "usercustomize"])
 
 
-def become(entry: Entry, run_dir: Path, env: Mapping[str, str]) -> NoReturn:
+def become(
+    entry: Entry, run_dir: Path, env: Mapping[str, str], own_variables: list[str]
+) -> NoReturn:
     # Python made the relative parts of PYTHONPATH absolute when the fork server started.
     home = os.getcwd()
     sys.path[:] = [
@@ -57,7 +59,8 @@ def become(entry: Entry, run_dir: Path, env: Mapping[str, str]) -> NoReturn:
     sys.path_importer_cache.pop("", None)
     for name in [name for name in os.environ if name.startswith(_OWN_VARIABLES)]:
         del os.environ[name]
-    os.environ.update({n: value for n, value in env.items() if n.startswith(_OWN_VARIABLES)})
+    own = (name for name in env if name.startswith(_OWN_VARIABLES) or name in own_variables)
+    os.environ.update({name: env[name] for name in own})
     _reseed()
     integrations.install()
     code = 1

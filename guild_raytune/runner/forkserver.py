@@ -14,6 +14,7 @@ import socket
 import sys
 import traceback
 
+from guild_raytune import integrations
 from guild_raytune.runner import fork, supervisor
 from guild_raytune.runner.entry import Entry
 
@@ -42,6 +43,7 @@ def _preload(command: list[str], preload: list[str]) -> bool:
     gc.disable()  # collecting during these imports frees little, and costs a tenth of their time
     try:
         entry.prepare()
+        integrations.preloads()  # which imports them all
         for name in preload:
             with contextlib.suppress(ModuleNotFoundError):
                 importlib.import_module(name)

@@ -9,11 +9,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from guild_raytune.runner import fork
+from guild_raytune.runner.job import Job
 
 _PROGRAM = "from guild_raytune.runner.forkserver import serve; serve()"
 
@@ -86,22 +87,15 @@ def is_this_python(program: str, env: Mapping[str, str]) -> bool:
 class Child:
     """The process of one attempt, as its supervisor lets us see it."""
 
-    def __init__(
-        self,
-        address: str,
-        args: Sequence[str],
-        env: Mapping[str, str],
-        cwd: Path,
-        cores: Sequence[int],
-        may_fork: bool,
-    ) -> None:
+    def __init__(self, job: Job) -> None:
         self.connection = socket.socket(socket.AF_UNIX)
-        self.connection.connect(address)
+        self.connection.connect(job.forkserver)
         (self.stdout, out), (self.stderr, err) = os.pipe(), os.pipe()
         socket.send_fds(self.connection, [b"\0"], [out, err])
         os.close(out)
         os.close(err)
-        request = {"args": args, "env": env, "cwd": str(cwd), "cores": cores, "fork": may_fork}
+        request = {"args": job.args, "env": job.env, "cwd": str(job.run_dir), "fork": job.may_fork}
+        request |= {"cores": job.allocation.cores, "own": job.own_variables}
         self.connection.sendall(json.dumps(request).encode() + b"\n")
 
     def signal(self, signum: int) -> None:

@@ -1,15 +1,14 @@
 """Reads a project's source, without running it, to learn what can be imported ahead of a trial."""
 
 import ast
-import os
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from guild_raytune import integrations
 from guild_raytune.core.events import Flags
+from guild_raytune.core.source import Project, imported_names
 from guild_raytune.runner.entry import Entry
 
 _PACKAGE = Path(__file__).parent.parent
@@ -30,29 +29,16 @@ class ImportScan:
 
 def scan(root: Path, mains: Iterable[Path]) -> ImportScan:
     """Follows the imports of the main files through the project."""
-    by_name = defaultdict(list)
-    for folder, _, names in os.walk(root):
-        for path in (Path(folder, name) for name in names if name.endswith(".py")):
-            by_name[path.parent.name if path.stem == "__init__" else path.stem].append(path)
-    pending, seen = list(mains), set[Path]()
+    project = Project(root)
     imports, obstacle, reports = set[str](), None, False
-    while pending:
-        if (path := pending.pop()) in seen:
-            continue
-        seen.add(path)
-        try:
-            tree = ast.parse(text := path.read_bytes())
-        except (OSError, SyntaxError, ValueError):
-            continue  # the trial will say so
-        names_here = imported_names(tree)
-        imports |= names_here
-        reports |= b"guild_raytune" in text and b"report" in text
-        if reason := next(_obstacles(tree), None):
-            obstacle = obstacle or f"{path.name} {reason}"
-        pending += [file for n in names_here for part in n.split(".") for file in by_name[part]]
-    wanted = sorted(name for name in imports if _is_preloaded(name) and not by_name[_top(name)])
+    for module in project.modules(mains):
+        imports |= module.imports
+        reports |= "guild_raytune.report" in module.names
+        if reason := next(_obstacles(module.tree), None):
+            obstacle = obstacle or f"{module.path.name} {reason}"
+    wanted = sorted(n for n in imports if _is_preloaded(n) and not project.defines(_top(n)))
     companions = [other for name in wanted for other in integrations.preloads().get(_top(name), ())]
-    outside = {top for top in map(_top, imports) if top and not by_name[top]}
+    outside = {top for top in map(_top, imports) if top and not project.defines(top)}
     libraries = tuple(sorted(outside - sys.stdlib_module_names))
     return ImportScan(tuple(dict.fromkeys(wanted + companions)), obstacle, reports, libraries)
 
@@ -68,18 +54,6 @@ def of_trainer(root: Path, flags: Flags) -> ImportScan:
     modules = ("compat.guild.operation", "operations.exit_handling", trainer)
     preload = own.preload + users.preload + tuple(f"guild_raytune.{name}" for name in modules)
     return ImportScan(preload, users.obstacle, bool(trainable), own.libraries + users.libraries)
-
-
-def imported_names(tree: ast.AST) -> set[str]:
-    """`from a import b` gives both `a` and `a.b`, which may be no module."""
-    names: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = "." * node.level + (node.module or "")
-            names.update([base], (f"{base}.{alias.name}" for alias in node.names))
-    return names
 
 
 def _obstacles(tree: ast.Module) -> Iterator[str]:

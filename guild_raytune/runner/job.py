@@ -22,6 +22,7 @@ class Job:
     expected: Source | None = None
     max_steps: int | None = None
     secrets: tuple[str, ...] = ()  # names, beyond those that look secret
+    own_variables: tuple[str, ...] = ()  # that a fork may have of its own, beyond Guild's
     # The node fills in the rest.
     node: str = ""
     forkserver: str = ""

@@ -1,5 +1,6 @@
 """One machine's part in a search: its environment and its fork server."""
 
+import os
 import socket
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +10,8 @@ from guild_raytune.resources import environment
 from guild_raytune.runner.entry import Entry
 from guild_raytune.runner.forkserver_client import ForkServer, PreloadSpec, is_this_python
 from guild_raytune.runner.job import Job
+
+_TORCHRUN = {"torchrun", "torch.distributed.run", "torch.distributed.launch"}
 
 
 class Node:
@@ -26,19 +29,21 @@ class Node:
         typical_env, spec = self._environment(typical), PreloadSpec()
         if preload is not None and is_this_python(typical.args[0], typical_env):
             spec = PreloadSpec(tuple(typical.args), preload)
-        self._forkserver = ForkServer(scratch, spec, typical_env)
+        self._forkserver = ForkServer(scratch, spec, _shared(typical_env, typical))
 
     def accept(self, job: Job) -> Job:
         """The job as it runs here."""
         env = self._environment(job)
         if "MASTER_PORT" in env:  # concurrent trials would meet at it
             env["MASTER_PORT"] = str(_free_port())
+        if not _TORCHRUN.isdisjoint(map(os.path.basename, job.args[:3])):
+            env.setdefault("PET_MASTER_PORT", str(_free_port()))  # its default for --master-port
         return replace(
             job,
             env=env,
             node=self.name,
             forkserver=self._forkserver.address,
-            may_fork=self._forkserver.can_fork(env),
+            may_fork=self._forkserver.can_fork(_shared(env, job)),
         )
 
     def _environment(self, job: Job) -> dict[str, str]:
@@ -49,6 +54,10 @@ class Node:
 
     def close(self) -> None:
         self._forkserver.close()
+
+
+def _shared(env: Mapping[str, str], job: Job) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name not in job.own_variables}
 
 
 def _free_port() -> int:

@@ -59,7 +59,7 @@ def _start(request: dict[str, Any], streams: list[int], entry: Entry | None) -> 
     args = request["args"]
     if entry:
         sys.orig_argv = args
-        fork.become(entry, Path(request["cwd"]), request["env"])
+        fork.become(entry, Path(request["cwd"]), request["env"], request["own"])
     for signum in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
         signal.signal(signum, signal.SIG_DFL)
     try:

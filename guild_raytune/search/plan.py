@@ -119,6 +119,7 @@ class Plan:
                 "the batch file": plan.rows,
                 "the objective": str(plan.objective),
                 "average-over": plan.options.average_over,
+                "pass-as": plan.options.pass_as,
                 "the way of choosing trials": "a grid" if plan.grid_size else "drawing",
             }
 

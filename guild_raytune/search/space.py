@@ -1,5 +1,6 @@
 """Reads search spaces in Guild's notation. Plain data: `guild run` checks them before any work."""
 
+import difflib
 import math
 import random
 import re
@@ -18,10 +19,12 @@ USAGE = {
     "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",
     "loguniform": "loguniform[LOW:HIGH] or loguniform[LOW:HIGH:FIRST]",
     "randint": "randint[LOW:HIGH] or randint[LOW:HIGH:FIRST]",
+    "logint": "logint[LOW:HIGH] or logint[LOW:HIGH:FIRST]",
     "quniform": "quniform[LOW:HIGH:STEP]",
     "normal": "normal[MEAN:SD]",
     "choice": "choice[A:B:...]",
 }
+_OTHER_TUNERS = ("int", "float", "log", "rand", "random", "randn", "gauss", "interval", "grid")
 _FUNCTION = re.compile(r"([\w.-]*)\[(.*)\]", re.DOTALL)
 
 
@@ -121,7 +124,7 @@ def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dime
                 raise UsageError(f"{flag} has '{item}' inside a list. Use one or the other.")
         return Choice(tuple(value))
     match = _FUNCTION.fullmatch(value.strip()) if isinstance(value, str) else None
-    if not match or (match[1] not in USAGE and ":" not in match[2]):
+    if not match or not _is_function(match[1], match[2], flag_type):
         return None
     name = match[1] or "uniform"
     if name not in USAGE:
@@ -133,6 +136,14 @@ def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dime
         return _function(name, match[2], flag_type)
     except ValueError as problem:
         raise UsageError(f"{flag}={value}: {problem}. Write {USAGE[name]}.") from None
+
+
+def _is_function(name: str, arguments: str, flag_type: str | None) -> bool:
+    """`train[:10%]` and `train[0:1000]` are text, and `unifrom[0:1]` is a mistake."""
+    if name in USAGE or ":" not in arguments:
+        return name in USAGE
+    is_like_one = name in _OTHER_TUNERS or difflib.get_close_matches(name.lower(), USAGE, 1, 0.75)
+    return bool(not name or is_like_one or flag_type in ("int", "float", "number"))
 
 
 def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
@@ -151,10 +162,10 @@ def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
         return Normal(low, high, flag_type == "int")
     if low >= high or not math.isfinite(high - low):
         raise ValueError(f"the low bound {low} must be below the high bound {high}")
-    if name == "loguniform" and low <= 0:
+    if name in ("loguniform", "logint") and low <= 0:
         raise ValueError(f"the bounds must be above 0, but the low one is {low}")
     whole = all(isinstance(n, int) for n in (numbers if name == "quniform" else (low, high)))
-    if name == "randint" and not whole:
+    if name in ("randint", "logint") and not whole:
         raise ValueError("the bounds must be integers")
     integer = flag_type == "int" or (whole and name != "loguniform" and flag_type != "float")
     if integer and math.ceil(low) > math.floor(high):
@@ -163,8 +174,8 @@ def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
         if third is None or not 0 < third <= high - low:
             raise ValueError(f"the step must be above 0 and at most {high - low}, but is {third}")
         return Range(low, high, integer, step=third)
-    step = 1 if name == "randint" and not integer else None
-    dimension = Range(low, high, integer, name == "loguniform", step)
+    step = 1 if name in ("randint", "logint") and not integer else None
+    dimension = Range(low, high, integer, name.startswith("log"), step)
     if third is None:
         return dimension
     if third not in dimension:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 
 from guild_raytune.core.events import (
     OUTPUT,
@@ -27,7 +28,7 @@ from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Abort, CommandQueue, StopTrial
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
-from guild_raytune.store import mean_curve
+from guild_raytune.store import frozen_files, mean_curve
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.task_queue import TaskQueue
 from guild_raytune.store.trial import TrialRecord
@@ -71,6 +72,9 @@ class Recorder:
                 for trial in running:
                     self._check_stopped(trial.id)
 
+    def freeze(self, path: Path) -> Path:
+        return frozen_files.freeze(self._search.run, bool(self._plan.options.address), path)
+
     def close(self) -> None:
         """Returns once all is written."""
         self._tasks.join()
@@ -100,7 +104,7 @@ class Recorder:
         events: list[Event] = [record.rewind()] if trial.attempts else []
         if self._command.operation.has_dependencies:
             with self._downloading:
-                self._command.operation.resolve_dependencies(record.run)
+                self._command.operation.resolve_dependencies(record.run, self.freeze)
         job = self._command.job(
             record.data, record.run, record.checkpoint, allocation, self._source
         )
@@ -120,7 +124,7 @@ class Recorder:
         if cloned:
             record.clone(self._records[cloned.id])
         record.write_flags_change(trial)
-        self._command.operation.set_flags(record.run, trial.flags)
+        self._command.set_flags(record.run, trial.flags)
 
     def _end(self, record: TrialRecord, ending: told.AttemptEnded) -> None:
         if ending.ended.overran:

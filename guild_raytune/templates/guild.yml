@@ -33,6 +33,18 @@
       flags-import: all
       raytune: {}
 
+- config: command
+  description: Tunes any command
+  params:
+    cmd: null
+  operations:
+    train:
+      description: Tune a command; {name} in it stands for that flag, and others go by pass-as
+      exec: ${python_exe} -um guild_raytune.operations.launch
+      flags:
+        cmd: {default: "{{cmd}}", type: string, description: The command}
+      raytune: {}
+
 - config: trainable
   description: Tunes a Tune trainable
   params:

@@ -140,9 +140,15 @@ def test_trials_run_on_both_nodes(project, cluster):
     cluster.assert_nothing_of_ours_runs()
 
 
-def test_gpus_are_spread(project):
-    project.define("holds.py", {"x": [1, 2], "together": 2}, raytune=project.options)
-    project.guild("run op -Fo gpus-per-trial=0.25")
+def test_a_command_has_its_config_file_and_gpus_are_spread(project):
+    project.add("holds.py", "flags.py").write("base.json", '{"x": 0, "together": 0}')
+    command = "cmd='sh -c \"cat base.json && python holds.py\"' pass-as=config:base.json"
+    options = " ".join(f"-Fo {name}={value}" for name, value in project.options.items())
+    project.guild(
+        f"run raytune:command {command} x=[1,2] together=2 {options} -Fo gpus-per-trial=0.25"
+    )
+    assert [json.loads(trial.output)["x"] for trial in project.trials] == [1, 2]
+    assert all(map(is_remote, project.trials))
     assert sorted(trial.json("seen.json")["devices"] for trial in project.trials) == ["0", "1"]
 
 
@@ -153,6 +159,8 @@ def test_what_cannot_work_is_refused(project):
     )
     assert "did not accept this machine" in project.refused("run op", {"RAY_AUTH_TOKEN": "wrong"})
     assert "the most on one are 2 CPUs and 2 GPUs" in project.refused("run op -Fo cpus-per-trial=3")
+    project.write("data/rows.txt", "")
+    assert "data, which the node" in project.refused("run op -Fo link=data")
     assert "on a cluster Ray does that" in project.refused("run op -Fo pin-cpus=yes")
 
     project.write("../libraries/only_here.py", "")

@@ -25,8 +25,12 @@ def run_as_written(project, readme):
 
 
 # The Ray Train example needs a network of its own, and runs in test_tuner.py.
+# test_flags.py runs the recipes for the frameworks.
 @pytest.mark.parametrize(
-    "name", sorted({path.name for path in (REPOSITORY / "examples").iterdir()} - {"ray_train"})
+    "name",
+    sorted(
+        {path.name for path in (REPOSITORY / "examples").iterdir()} - {"ray_train", "frameworks"}
+    ),
 )
 def test_an_example(project, name):
     run_as_written(project, REPOSITORY / "examples" / name / "README.md")

@@ -55,3 +55,16 @@ def test_a_project_module_that_hides_a_loaded_one(tmp_path):
 def test_which_commands_can_be_forked(command, main):
     entry = Entry.parse(command.split())
     assert (entry and entry.main) == main
+
+
+@pytest.mark.parametrize(
+    ("code", "reports"),
+    [
+        ("import guild_raytune as g\ng.report({})", True),
+        ("from guild_raytune import report\nreport({})", True),
+        ("import guild_raytune\nprint('report', guild_raytune.allocation())", False),
+        ("# guild_raytune.report would do too", False),
+    ],
+)
+def test_only_a_use_of_report_counts_as_one(tmp_path, code, reports):
+    assert of(tmp_path, code).reports == reports

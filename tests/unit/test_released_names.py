@@ -12,12 +12,12 @@ import guild_raytune
 from guild_raytune.compat.ray import versions
 from guild_raytune.core.options import TABLE
 
-OPERATIONS = "search train tuner no_rerun publish import_results check".split()
+OPERATIONS = "search train tuner no_rerun publish import_results check launch".split()
 OPTIONS = """num-cpus num-gpus cpus-per-trial gpus-per-trial max-concurrent address pass-env
 pin-cpus openmp-binding gpu-placement gpu-order gpu-by resize resize-by resize-times resize-reserve
 resize-workers searcher scheduler grace-period reduction-factor perturb-every max-steps time-budget
 trial-timeout retries rank-by average-over prev-trials keep-checkpoints preload publish
-publish-top""".split()
+publish-top pass-as link""".split()
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
@@ -43,7 +43,9 @@ def test_the_options():
 
 def test_the_templates():
     templates = yaml.safe_load((REPOSITORY / "guild_raytune/templates/guild.yml").read_text())
-    assert {"lightning", "script", "trainable", "tuner"} <= {each["config"] for each in templates}
+    assert {"lightning", "script", "command", "trainable", "tuner"} <= {
+        each["config"] for each in templates
+    }
 
 
 @pytest.mark.parametrize(

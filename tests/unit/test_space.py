@@ -144,3 +144,26 @@ def test_hyperopt_says_how_to_install_it(monkeypatch):
 def test_lists_alone_give_a_searcher_no_more_trials_than_points(values, searcher, asked, count):
     plan = Plan({"x": values}, given_options={"searcher": searcher}, max_trials=asked)
     assert plan.configurations == count
+
+
+@pytest.mark.parametrize("text", ["train[:10%]", "train[0:1000]", "test[50%:60%]", "x[1:]"])
+def test_a_slice_is_text(text):
+    assert parse_dimension("split", text) is None
+    assert parse_dimension("split", [text]).values == (text,)
+
+
+@pytest.mark.parametrize(
+    ("text", "flag_type"), [("unifrom[0:1]", None), ("log_uniform[1:2]", None), ("f[0:1]", "float")]
+)
+def test_a_misspelt_function_is_refused(text, flag_type):
+    with pytest.raises(UsageError, match="unknown function"):
+        parse_dimension("x", text, flag_type)
+
+
+def test_logint_draws_integers_on_a_log_scale():
+    found = draws("logint[1:10000]")
+    assert {type(value) for value in found} == {int}
+    assert min(found) >= 1
+    assert 0.4 < sum(value < 100 for value in found) / len(found) < 0.6
+    with pytest.raises(UsageError, match="must be integers"):
+        parse_dimension("x", "logint[0.5:8]")

@@ -4,6 +4,7 @@ Each wrapper passes operations that are not ours straight on.
 """
 
 import functools
+import glob
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,7 +14,8 @@ from guild import cli, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild.launch import NAMES, Definition, Launch, is_search_operation
+from guild_raytune.compat.guild.definition import NAMES, Definition
+from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
 from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core.errors import RayTuneError
 from guild_raytune.core.events import Flags
@@ -29,7 +31,11 @@ class RunPreparer(Protocol):
     def is_built_in(self, definition: Definition) -> bool: ...
     def is_trainer(self, definition: Definition) -> bool: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
+    def is_command(self, definition: Definition) -> bool: ...
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
+    def choose_passing(
+        self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
+    ) -> Any: ...
     def has_space(self, flags: Flags) -> bool: ...
     def prepare(self, launch: Launch) -> None: ...
 
@@ -73,6 +79,7 @@ class _Hooks:
             _is_our_optimizer_named()
             or definition.block not in (None, False)
             or self._preparer.is_trainer(definition)
+            or self._preparer.is_command(definition)
             or bool(op._run and NAMES[0] in op._run.get("plugins", []))
         )
 
@@ -120,14 +127,35 @@ class _Hooks:
         op.raytune_options = self._preparer.adapt_flags(
             definition, op._user_flag_vals, earlier | first_row
         )
+        assigns = (arg.partition("=") for arg in args.opt_flags or ())
+        options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
+        rows = op._batch_trials or []
+        columns = {name: [row[name] for row in rows if name in row] for r in rows for name in r}
+        given = columns | op._user_flag_vals
+        op.raytune_passing = self._preparer.choose_passing(
+            definition, given, earlier, stored_passing(op), options
+        )
+        op._user_flag_vals.update({name: given[name] for name in op._user_flag_vals})
+        for name in columns:
+            for row, value in zip([r for r in rows if name in r], given[name], strict=True):
+                row[name] = value
 
     def choose_optimizer(self, guilds_own: Any, opdef: Any, state: Any) -> None:
         args, op, definition = state.args, state.user_op, Definition(opdef)
         implied = not args.optimizer and not (args.optimize and opdef.optimizers)
+        # Of a repeated trial's flags, a list is one value, and `train[:10%]` is no function.
+        repeats_trial = op._run and self._is_ours(op)
+        varied = op._user_flag_vals if repeats_trial else op._op_flag_vals
+        asked = args.optimize or args.opt_flags or op._batch_trials
+        is_search = asked or self._preparer.has_space(varied)
+        if repeats_trial and (is_search or args.optimizer):
+            kept = {n: v for n, v in op._op_flag_vals.items() if n not in varied}
+            op._op_flag_vals.update({n: [v] for n, v in kept.items() if isinstance(v, list)})
+        elif repeats_trial:
+            return None
         if not (implied and definition.block not in (None, False)):
             return guilds_own(opdef, state)
-        asked = args.optimize or args.opt_flags or op._batch_trials
-        if asked or self._preparer.has_space(op._op_flag_vals):
+        if is_search:
             state.batch_op = run_impl.Operation()
             state.batch_op._opdef = run_impl.opdef_for_opspec(NAMES[0])
         return None
@@ -144,13 +172,25 @@ class _Hooks:
     def select_source(self, guilds_own: Any, opdef: Any) -> Any:
         """Guild's default takes any small text file, data and credentials too, and stops at 100."""
         definition, select = Definition(opdef), guilds_own(opdef)
-        if not self._preparer.is_trainer(definition) or definition.selects_source:
+        is_command, extras = self._preparer.is_command(definition), definition.extras
+        if not select:
             return select
-        rules = [
-            file_util.exclude(_NOT_SOURCE_DIRS, type="dir"),
-            *(file_util.exclude("*", type="dir", sentinel=name) for name in _SENTINELS),
-            file_util.include(_SOURCE_PATTERNS, size_lt=1 << 20, max_matches=1000),
-            file_util.exclude([f"{top}{name}" for name in CREDENTIAL_FILES for top in ("", "*/")]),
-            file_util.include("*.py"),
-        ]
-        return file_util.FileSelect(select.root, rules)
+        rules = select.rules
+        if (is_command or self._preparer.is_trainer(definition)) and not definition.selects_source:
+            patterns, kind = ("*", "text") if is_command else (_SOURCE_PATTERNS, None)
+            rules = [
+                file_util.exclude(_NOT_SOURCE_DIRS, type="dir"),
+                *(file_util.exclude("*", type="dir", sentinel=name) for name in _SENTINELS),
+                file_util.include(patterns, type=kind, size_lt=1 << 20, max_matches=1000),
+                file_util.exclude([f"{top}{n}" for n in CREDENTIAL_FILES for top in ("", "*/")]),
+                file_util.include("*.py"),
+            ]
+        if extras.included:
+            rules = [*rules, file_util.include(extras.included)]
+        for name in map(glob.escape, extras.excluded):
+            rules = [
+                *rules,
+                file_util.exclude([name, f"{name}/*"]),
+                file_util.exclude(name, type="dir"),
+            ]
+        return select if rules is select.rules else file_util.FileSelect(select.root, rules)

@@ -6,106 +6,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from guild import config, guildfile, op_util, python_util
+from guild import config, op_util
 from guild.commands import run_impl
 
-from guild_raytune.compat.guild.operation import PLAN
+from guild_raytune.compat.guild.definition import NAMES, Definition
+from guild_raytune.compat.guild.operation import LAUNCH, LAUNCHER, PLAN
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.compat.guild.secrets import SECRETS
 from guild_raytune.core import privacy
 from guild_raytune.core.events import Flags
-
-NAMES = ("raytune", "ray-tune")
-
-
-class Definition:
-    """An operation as guild.yml, or Guild's reading of a script, defines it."""
-
-    def __init__(self, opdef: Any) -> None:
-        self._opdef = opdef
-
-    @property
-    def block(self) -> Any:
-        """The value of `raytune:`. None if there is no such key."""
-        data = self._opdef.as_data()
-        value = next((True if data[n] is None else data[n] for n in NAMES if n in data), None)
-        return {} if value is True else value
-
-    @property
-    def names_the_plugin(self) -> bool:
-        return not set(NAMES).isdisjoint(run_impl._configured_plugins(self._opdef))
-
-    @property
-    def command(self) -> list[str]:
-        if self._opdef.main and not self._opdef.exec_:
-            return ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(self._opdef.main)]
-        return op_util.split_cmd(self._opdef.exec_ or "")
-
-    @property
-    def project_dir(self) -> Path:
-        """The folder whose files become a run's source."""
-        source = self._opdef.sourcecode.root or self._opdef.modeldef.sourcecode.root
-        return Path(self._opdef.guildfile.dir or ".", source or ".")
-
-    @property
-    def selects_source(self) -> bool:
-        return bool(self._opdef.sourcecode.specs or self._opdef.modeldef.sourcecode.specs)
-
-    @property
-    def is_from_guildfile(self) -> bool:
-        return bool(self._opdef.guildfile.src)
-
-    @property
-    def text(self) -> str:
-        """Of its guild.yml."""
-        source = Path(self._opdef.guildfile.src or "")
-        return source.read_text(errors="replace") if source.is_file() else ""
-
-    @property
-    def objective(self) -> str | None:
-        """Guild gives every bare script the objective `loss`, which no one asked for."""
-        named = self._opdef.objective and self.is_from_guildfile
-        return run_impl._objective_for_opdef(self._opdef) if named else None
-
-    @property
-    def defaults(self) -> Flags:
-        return {flag.name: flag.default for flag in self._opdef.flags}
-
-    @property
-    def types(self) -> dict[str, str]:
-        return {flag.name: flag.type for flag in self._opdef.flags if flag.type}
-
-    @property
-    def secrets(self) -> list[str]:
-        return list(self._opdef.env_secrets or [])
-
-    def declare(self, names: Iterable[str]) -> None:
-        known = {name for flag in self._opdef.flags for name in (flag.name, flag.alias)}
-        new = sorted(set(names) - known)
-        self._opdef.flags += [guildfile.FlagDef(name, {}, self._opdef) for name in new]
-
-    def undeclare(self, names: Iterable[str]) -> None:
-        unwanted = set(names)
-        self._opdef.flags = [flag for flag in self._opdef.flags if flag.name not in unwanted]
-
-    def coerce(self, flags: Flags) -> Flags:
-        """The values with the types that their flags declare."""
-        coerced = dict(flags)
-        try:
-            op_util._apply_coerce_flag_vals(self._opdef.flags, False, coerced)
-        except op_util.InvalidFlagValue as error:
-            run_impl._invalid_flag_value_error(error)
-        return coerced
-
-    def copy_no_source(self) -> None:
-        self._opdef.sourcecode = guildfile._init_sourcecode(False, self._opdef.guildfile)
-
-    def source_of(self, module: str) -> Path | None:
-        try:
-            paths = [str(self.project_dir), *op_util.opdef_model_paths(self._opdef)]
-            return Path(python_util.find_module(module, paths)[1])
-        except ImportError:
-            return None
 
 
 class Launch:
@@ -193,18 +102,53 @@ class Launch:
         run_impl._op_init_label(batch)
         run_impl._op_init_run_attrs(self._args, batch)
         batch.private_env = [*plan["secrets"], *_secret_names(os.environ)]
-        if user._opdef:
-            self._withhold_secrets(plan["secrets"])
-            if user._opdef.pip_freeze is not False and os.getenv("NO_PIP_FREEZE") != "1":
-                installed = {f"{d.name}=={d.version}" for d in metadata.distributions()}
-                user.run_attrs["pip_freeze"] = sorted(installed, key=str.lower)
+        if (
+            user._opdef
+            and user._opdef.pip_freeze is not False
+            and os.getenv("NO_PIP_FREEZE") != "1"
+        ):
+            installed = {f"{d.name}=={d.version}" for d in metadata.distributions()}
+            user.run_attrs["pip_freeze"] = sorted(installed, key=str.lower)
 
-    def _withhold_secrets(self, declared: list[str]) -> None:
+    def _withhold_secrets(self) -> None:
         user = self._user
-        if names := _secret_names(user._opdef.env, declared):
+        if names := _secret_names(user._opdef.env, user._opdef.env_secrets or []):
             for name in names:
                 del user._op_cmd.cmd_env[name]
             user._flags_extra = (user._flags_extra or {}) | {SECRETS: names}
+
+    @property
+    def passing(self) -> dict[str, Any] | None:
+        """As it was chosen for this command, or else as the repeated run has it."""
+        return getattr(self._user, "raytune_passing", None) or stored_passing(self._user)
+
+    @property
+    def project_dir(self) -> Path:
+        return self.cwd / self._user._op_cmd.cmd_env.get("PROJECT_DIR", "")
+
+    def store_passing(self, passing: dict[str, Any], is_needed: bool, takes_args: bool) -> None:
+        """Where Guild alone would not start a run rightly, its stored command becomes our launcher.
+
+        That is so if `is_needed`, if secrets are left out, or if a switch is on by default, since
+        Guild drops `arg-switch: false` whenever it stores an operation.
+        """
+        user, command = self._user, self._user._op_cmd
+        stored = (user._flags_extra or {}).get(LAUNCH, {})
+        if user._opdef:
+            if self.is_search or SECRETS in (user._flags_extra or {}):
+                self._withhold_secrets()
+            flags = command.cmd_flags.items()
+            switched_off = [name for name, flag in flags if flag.arg_switch is False]
+            stored = {"command": command.cmd_args, "switched-off": switched_off}
+            user.deps += map(_dependency, Definition(user._opdef).extras.required)
+        extra = user._flags_extra or {}
+        restores_secrets = SECRETS in extra and "guild.op_main" not in command.cmd_args
+        if is_needed or restores_secrets or stored.get("switched-off") or LAUNCH in extra:
+            launch = {"command": command.cmd_args} | stored | {"passing": passing}
+            user._flags_extra, command.cmd_args = extra | {LAUNCH: launch}, list(LAUNCHER)
+        if takes_args:
+            command.flags_dest = command.cmd_env["FLAGS_DEST"] = "args"
+        run_impl._op_init_cmd_args_and_env(self._args, user)
         user.run_attrs["op"] = run_impl._op_config_data(user)
 
     def replace_command(self, command: list[str]) -> None:
@@ -225,6 +169,17 @@ class Launch:
         """The search that `--stage` wrote."""
         staged = self._args.stage and self.is_search and self._batch.run_dir
         return Run(Path(self._batch.run_dir)) if staged else None
+
+
+def stored_passing(op: Any) -> dict[str, Any] | None:
+    return (op._flags_extra or {}).get(LAUNCH, {}).get("passing")
+
+
+def _dependency(required: tuple[Path, str]) -> Any:
+    path, folder = required
+    source = {"uri": f"file:{path.name}", "target-path": folder}
+    data = {"name": folder, "location": str(path.parent), "sources": [source], "config": None}
+    return op_util.op_deps_for_data([data])[0]
 
 
 def is_search_operation(opref: Any) -> bool:

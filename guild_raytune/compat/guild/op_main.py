@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from guild import op_main, python_util
+from guild.plugins import summary_util
 
+from guild_raytune.compat.guild import summary_plugins
 from guild_raytune.core.errors import UnsupportedVersionError
 
 MODULE = "guild.op_main"
@@ -25,6 +27,7 @@ def prepare() -> None:
     op_main._init_sys_path()
     op_main._init_logging()
     op_main._init_warnings()
+    summary_plugins.defer(summary_util)
     op_main._apply_plugins()
 
 

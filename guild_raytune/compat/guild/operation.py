@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,9 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 
 PLAN = "raytune"  # in the `flags-extra` of a stored operation, which --restart and --proto keep
+LAUNCH = "raytune-launch"  # there too: the operation's own command, where LAUNCHER has its place
+LAUNCHER = ("${guild_python_exe}", "-um", "guild_raytune.operations.launch")
+FLAG_ARGS = "__flag_args__"
 
 _NOT_FOR_TRIALS = ("id", "initialized", "trials", "flags", "user_flags", "label", "cmd", "op")
 
@@ -39,6 +42,10 @@ class Operation:
         self.proto = proto
         self._config: dict[str, Any] = proto.get("op")
         self._command = op_cmd.for_data(self._config["op-cmd"])
+        self._launch = (self._config.get("flags-extra") or {}).get(LAUNCH, {})
+        self._command.cmd_args = self._launch.get("command", self._command.cmd_args)
+        for name in self._launch.get("switched-off", ()):
+            self._command.cmd_flags[name].arg_switch = False
         self._command.cmd_env = self._command.cmd_env | secrets.withheld(proto)
         self._params = run_impl._op_cmd_resolve_params({}, self._config.get("python-requires"))
         self._user_flags = proto.get("user_flags", {})
@@ -54,28 +61,69 @@ class Operation:
 
     @property
     def source_dir(self) -> Path:
-        return self.proto.dir / self._source_dest
+        return self.proto.dir / self.source_dest
 
     @property
-    def _source_dest(self) -> str:
+    def source_dest(self) -> str:
         return self._config["sourcecode"]["dest"] or "."
 
     @property
     def has_dependencies(self) -> bool:
         return bool(self._config.get("deps"))
 
-    def command(self, flags: Flags, run: Run) -> tuple[list[str], dict[str, str]]:
-        """The arguments, and the variables that Guild adds to the user's."""
+    @property
+    def project_dir(self) -> Path:
+        return Path(os.environ.get("CMD_DIR", ""), self._command.cmd_env.get("PROJECT_DIR", ""))
+
+    @property
+    def template(self) -> list[str]:
+        return self._command.cmd_args
+
+    @property
+    def passing(self) -> dict[str, Any]:
+        return self._launch.get("passing", {})
+
+    def _flag(self, name: str) -> Any:
+        return self._command.cmd_flags.get(name) or op_cmd.CmdFlag()
+
+    def passes(self, name: str) -> bool:
+        return not self._flag(name).arg_skip
+
+    def spells(self, name: str) -> bool:
+        """Whether the flag's own attributes say how it is written."""
+        flag = self._flag(name)
+        return bool(flag.arg_switch is not None or flag.arg_split or flag.arg_encoding)
+
+    def argument_name(self, name: str) -> str:
+        return self._flag(name).arg_name or name
+
+    def flag_arguments(self, name: str, value: Any) -> list[str]:
+        """As Guild writes them."""
+        return op_cmd._args_for_flag(name, value, self._flag(name), self._command.flags_dest, [])
+
+    def command(
+        self, flags: Flags, run: Run, arguments: list[str] | None = None
+    ) -> tuple[list[str], dict[str, str]]:
+        """The arguments, and the variables that Guild adds to the user's.
+
+        `arguments` go in the place of those that Guild makes of the flags, or else at the end.
+        """
+        command, place = copy.copy(self._command), None
+        if arguments is not None:
+            place = [*self.template, FLAG_ARGS].index(FLAG_ARGS)
+            command.cmd_args = [arg for arg in self.template if arg != FLAG_ARGS]
         try:
-            args, env = op_cmd.generate_op_args_and_env(self._command, flags, flags | self._params)
+            args, env = op_cmd.generate_op_args_and_env(command, flags, flags | self._params)
         except util.UndefinedReferenceError as error:
             raise UsageError(
                 f"the operation's command refers to ${{{error.args[0]}}}, which is not a flag. "
                 "Define that flag in guild.yml."
             ) from None
+        if arguments is not None:
+            args[place:place] = arguments
         return args, env | {
             "GUILD_OP": self._opspec,
-            "GUILD_SOURCECODE": self._source_dest,
+            "GUILD_SOURCECODE": self.source_dest,
             "RUN_DIR": str(run.dir),
             "RUN_ID": run.id,
         }
@@ -94,18 +142,24 @@ class Operation:
         dependencies = op_util.op_deps_for_data(config["deps"])
         batch_util._apply_flag_vals_to_deps_config(flags, dependencies)
         run.set("op", config | {"deps": op_util.op_deps_as_data(dependencies)})
-        self.set_flags(run, flags)
 
-    def set_flags(self, run: Run, flags: Flags) -> None:
+    def set_flags(self, run: Run, flags: Flags, args: list[str]) -> None:
         run.set("flags", flags)
         run.set("user_flags", {name: flags[name] for name in self._user_flags if name in flags})
         run.set("label", op_util.run_label(self._config.get("label-template"), flags))
-        run.set("cmd", self.command(flags, run)[0])
+        run.set("cmd", args)
 
-    def resolve_dependencies(self, run: Run) -> None:
-        """Those that are resolved stay, and config files are written anew from the run's flags."""
+    def resolve_dependencies(self, run: Run, freeze: Callable[[Path], Path]) -> None:
+        """Those that are resolved stay, and config files are written anew from the run's flags.
+
+        `freeze` gives the copy to take in place of a file that the project has.
+        """
         operation = guild_op.Operation()
-        operation.deps = op_util.op_deps_for_data(run.get("op")["deps"])
+        operation.deps = []
+        for dependency, path in self._sources(run.get("op")["deps"], run.get("flags")):
+            if path and _is_copied(dependency) and (frozen := freeze(path)) != path:
+                _redirect(dependency, path, frozen)
+            operation.deps.append(dependency)
         operation.callbacks = guild_op.OperationCallbacks(
             dep_source_resolved=run_impl._on_dep_source_resolved
         )
@@ -115,14 +169,42 @@ class Operation:
         except op_dep.OpDependencyError as error:
             raise UsageError(f"a dependency was not met: {error}") from None
 
-    def required_files(self) -> list[Path]:
-        """The files and folders that `requires:` names by path."""
-        return [
-            Path(dependency.res_location, os.path.expanduser(source.parsed_uri.path))
-            for dependency in op_util.op_deps_for_data(self._config["deps"])
-            for source in dependency.resdef.sources
-            if source.parsed_uri.scheme == "file"
-        ]
+    def _sources(self, data: list[Any], flags: Flags) -> Iterator[tuple[Any, Path | None]]:
+        """A dependency for each source, with the path that it names, less those that `link` has."""
+        linked = set(self.passing.get("links", {}).values())
+        for resource in data:
+            for each in resource["sources"]:
+                (dependency,) = op_util.op_deps_for_data([resource | {"sources": [each]}])
+                uri = dependency.resdef.sources[0].parsed_uri
+                name = os.path.expanduser(util.resolve_refs(uri.path, _texts(flags), ""))
+                path = os.path.abspath(os.path.join(dependency.res_location, name))
+                is_file = uri.scheme in ("file", "config") and not dependency.config
+                if not (is_file and path in linked):
+                    yield dependency, Path(path) if is_file else None
+
+    def required_files(self, flags: Flags, only_copied: bool = False) -> list[Path]:
+        """The files and folders that `requires:` names by path, config files too."""
+        sources = self._sources(self._config["deps"], flags)
+        return [path for each, path in sources if path and (not only_copied or _is_copied(each))]
+
+
+def _texts(flags: Flags) -> dict[str, str]:
+    return {name: str(value) for name, value in flags.items()}
+
+
+def _is_copied(dependency: Any) -> bool:
+    """A config file is written anew, whatever is then done with that."""
+    source = dependency.resdef.sources[0]
+    return source.parsed_uri.scheme == "config" or op_dep._target_type_for_source(source) == "copy"
+
+
+def _redirect(dependency: Any, path: Path, frozen: Path) -> None:
+    """`frozen` is `path` below another root. The same relative path keeps `preserve-path` right."""
+    source, root = dependency.resdef.sources[0], str(frozen).removesuffix(str(path))
+    if os.path.isabs(os.path.expanduser(source.parsed_uri.path)):
+        source._parsed_uri = source.parsed_uri._replace(path=str(frozen))
+    else:
+        dependency.res_location = root + os.path.abspath(dependency.res_location)
 
 
 def add_output_scalars(run: Run, name: str, pattern: str) -> None:

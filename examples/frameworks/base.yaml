@@ -1,0 +1,3 @@
+optimizer:
+  lr: 0.1
+bias: true

@@ -1,0 +1,4 @@
+defaults:
+  - optimizer: short
+  - _self_
+bias: true

@@ -1,0 +1,185 @@
+"""An operation as guild.yml, or Guild's reading of a script, defines it."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from guild import flag_util, guildfile, op_util, python_util
+from guild.commands import run_impl
+
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Flags
+
+NAMES = ("raytune", "ray-tune")
+
+
+@dataclass
+class Extras:
+    """What the plugin adds to an operation's source and dependencies, or takes out."""
+
+    included: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+    required: list[tuple[Path, str]] = field(default_factory=list)  # each with its folder in a run
+
+
+class Definition:
+    def __init__(self, opdef: Any) -> None:
+        self._opdef = opdef
+
+    @property
+    def block(self) -> Any:
+        """The value of `raytune:`. None if there is no such key."""
+        data = self._opdef.as_data()
+        value = next((True if data[n] is None else data[n] for n in NAMES if n in data), None)
+        return {} if value is True else value
+
+    @property
+    def names_the_plugin(self) -> bool:
+        return not set(NAMES).isdisjoint(run_impl._configured_plugins(self._opdef))
+
+    @property
+    def command(self) -> list[str]:
+        if self._opdef.main and not self._opdef.exec_:
+            return ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(self._opdef.main)]
+        return op_util.split_cmd(self._opdef.exec_ or "")
+
+    @property
+    def project_dir(self) -> Path:
+        """The folder whose files become a run's source."""
+        source = self._opdef.sourcecode.root or self._opdef.modeldef.sourcecode.root
+        return Path(self._opdef.guildfile.dir or ".", source or ".")
+
+    @property
+    def selects_source(self) -> bool:
+        return bool(self._opdef.sourcecode.specs or self._opdef.modeldef.sourcecode.specs)
+
+    @property
+    def is_from_guildfile(self) -> bool:
+        return bool(self._opdef.guildfile.src)
+
+    @property
+    def text(self) -> str:
+        """Of its guild.yml."""
+        source = Path(self._opdef.guildfile.src or "")
+        return source.read_text(errors="replace") if source.is_file() else ""
+
+    @property
+    def objective(self) -> str | None:
+        """Guild gives every bare script the objective `loss`, which no one asked for."""
+        named = self._opdef.objective and self.is_from_guildfile
+        return run_impl._objective_for_opdef(self._opdef) if named else None
+
+    @property
+    def defaults(self) -> Flags:
+        return {flag.name: flag.default for flag in self._opdef.flags}
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {flag.name: flag.type for flag in self._opdef.flags if flag.type}
+
+    @property
+    def secrets(self) -> list[str]:
+        return list(self._opdef.env_secrets or [])
+
+    def declare(self, names: Iterable[str]) -> None:
+        known = {name for flag in self._opdef.flags for name in (flag.name, flag.alias)}
+        new = sorted(set(names) - known)
+        self._opdef.flags += [guildfile.FlagDef(name, {}, self._opdef) for name in new]
+
+    def undeclare(self, names: Iterable[str]) -> None:
+        unwanted = set(names)
+        self._opdef.flags = [flag for flag in self._opdef.flags if flag.name not in unwanted]
+
+    def coerce(self, flags: Flags) -> Flags:
+        """The values with the types that their flags declare."""
+        coerced = dict(flags)
+        try:
+            op_util._apply_coerce_flag_vals(self._opdef.flags, False, coerced)
+        except op_util.InvalidFlagValue as error:
+            run_impl._invalid_flag_value_error(error)
+        return coerced
+
+    def copy_no_source(self) -> None:
+        self._opdef.sourcecode = guildfile._init_sourcecode(False, self._opdef.guildfile)
+
+    def source_of(self, module: str) -> Path | None:
+        try:
+            paths = [str(self.project_dir), *op_util.opdef_model_paths(self._opdef)]
+            return Path(python_util.find_module(module, paths)[1])
+        except ImportError:
+            return None
+
+    @property
+    def names(self) -> list[str]:
+        return [flag.name for flag in self._opdef.flags]
+
+    @property
+    def dest(self) -> str:
+        return self._opdef.flags_dest or "args"
+
+    @property
+    def names_dest(self) -> bool:
+        return self.is_from_guildfile and "flags-dest" in self._opdef.as_data()
+
+    @property
+    def is_guild_import(self) -> bool:
+        """Whether its flags are those that Guild found in a script with no guild.yml."""
+        return not self.is_from_guildfile and bool(self._opdef.flags)
+
+    @property
+    def has_flag_arguments(self) -> bool:
+        return "${flag_args}" in self._opdef.exec_ if self._opdef.exec_ else bool(self._opdef.main)
+
+    @property
+    def sets_globals(self) -> bool:
+        kind = self.dest.partition(":")[0]
+        return self.has_flag_arguments and kind in ("globals", "global", "dict", "namespace")
+
+    def globals_of(self, script: Path) -> set[str]:
+        return set(python_util.Script(str(script)).params)
+
+    def passes(self, name: str) -> bool:
+        flag = self._opdef.get_flagdef(name)
+        return not (flag and op_util._flagdef_arg_skip(flag))
+
+    def spells(self, name: str) -> bool:
+        """Whether the flag's own attributes say how it is written."""
+        flag = self._opdef.get_flagdef(name)
+        return bool(flag and (flag.arg_switch is not None or flag.arg_split or flag.arg_encoding))
+
+    def mend_switch(self, name: str, options: dict[bool, str]) -> None:
+        """`options` holds the one that turns it on, the one that turns it off, or both."""
+        flag = self._opdef.get_flagdef(name)
+        if flag.arg_name or flag.arg_encoding:
+            return
+        if flag.arg_switch is None and len(options) == 1:
+            (flag.arg_switch,) = options
+        if len(options) == 2 and isinstance(flag.arg_switch, bool):
+            flag.arg_name = options[flag.arg_switch].removeprefix("--")
+
+    def mend_list(self, name: str) -> None:
+        flag = self._opdef.get_flagdef(name)
+        flag.arg_split = flag.arg_split or True
+
+    def join(self, name: str, items: list[Any]) -> Any:
+        """A list as one value. Guild holds it as text, where it splits the flag again."""
+        flag = self._opdef.get_flagdef(name)
+        if not (flag and flag.arg_split):
+            return items
+        if self.sets_globals or isinstance(flag.arg_split, str):
+            return flag_util.join_splittable_flag_vals(items, flag.arg_split)
+        if not items:
+            raise UsageError(f"{name} has an empty list, which Guild would leave out. Drop it.")
+        return shlex.join(map(str, items))
+
+    @property
+    def extras(self) -> Extras:
+        return vars(self._opdef).setdefault("raytune_extras", Extras())
+
+    def copy_too(self, patterns: Iterable[str]) -> None:
+        self.extras.included += patterns
+
+    def require(self, path: Path, folder: str) -> None:
+        self.extras.required.append((path, folder))

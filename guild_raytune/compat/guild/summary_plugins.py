@@ -1,0 +1,20 @@
+"""Guild's summary plugins import tensorboardX and TensorFlow, and so torch, before every script.
+
+That costs seconds, and a process that has imported TensorFlow is not safe to fork.
+"""
+
+import functools
+from typing import Any
+
+from guild_raytune.compat import patching
+
+
+@functools.cache
+def defer(summary_util: Any) -> None:
+    """From now on they wait until the script imports that library."""
+    for library in ("tensorboardX", "tensorflow"):
+
+        def later(guilds_own: Any, plugin: Any, library: str = library) -> None:
+            patching.after_import(library, lambda _: guilds_own(plugin))
+
+        patching.wrap(summary_util.SummaryPlugin, f"_try_patch_{library}", later)

@@ -1,0 +1,40 @@
+"""click. Guild imports its flags itself, but does not know the second name of `--x/--no-x`."""
+
+from collections.abc import Iterator
+
+from guild_raytune.core.flag_parser import Declared, FlagParser, kind_of
+from guild_raytune.core.source import Module, keyword, literal, strings
+
+
+class Click(FlagParser):
+    name = title = "click"
+    priority = 2
+    is_imported_by_guild = True
+    lists = "repeated"
+    unknown_flag = "No such option"
+
+    def is_used_by(self, module: Module) -> bool:
+        return any(module.calls("click.option"))
+
+    def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
+        for call in module.calls("click.option"):
+            default = keyword(call, "default")
+            for names in (text for text in strings(call) if text.startswith("-")):
+                if "/" in names or literal(keyword(call, "is_flag")):
+                    declared = switch(names, literal(default) is True)
+                else:
+                    lists = "spread" if keyword(call, "nargs") else None
+                    kind = kind_of(keyword(call, "type"), default) if default else "NoneType"
+                    declared = Declared(names, lists=lists, kind=kind)
+                yield declared.option or names, declared
+
+
+def switch(names: str, is_on_by_default: bool) -> Declared:
+    """`names` is `--x` or `--x/--no-x`. A lone name turns the default around."""
+    first, _, second = (name.strip() for name in names.partition("/"))
+    if second:
+        return Declared(first, [first], [second])
+    return Declared(first, [], [first]) if is_on_by_default else Declared(first, [first], [])
+
+
+FLAG_PARSER = Click()

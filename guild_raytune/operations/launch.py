@@ -1,0 +1,33 @@
+"""Starts a lone run, or a re-run, of an operation whose flags, links or secrets the plugin handles.
+
+Guild calls no plugin when it repeats a run, so the stored command must be enough by itself.
+"""
+
+import os
+import signal
+
+from guild_raytune.compat.guild import secrets
+from guild_raytune.compat.guild.operation import Operation
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.errors import UsageError
+from guild_raytune.operations import exit_handling
+from guild_raytune.runner.flags.invocation import Invocation
+
+
+def main() -> int:
+    run = Run.current()
+    flags, invocation = run.get("flags", {}), Invocation(Operation(run))
+    secrets.restore_in_lone_run()
+    invocation.write_files(flags, run)
+    args, _ = invocation.command(flags, run)
+    run.set("cmd", args)
+    for signum in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+        signal.signal(signum, signal.SIG_DFL)
+    try:
+        os.execvpe(args[0], args, os.environ | invocation.variables(flags))
+    except OSError as error:
+        raise UsageError(f"cannot run {args[0]}: {error.strerror}") from None
+
+
+if __name__ == "__main__":
+    exit_handling.run(main)

@@ -1,0 +1,1 @@
+"""How a trial gets its flags, where the way that Guild knows would not bring them."""

@@ -1,0 +1,44 @@
+"""Reads the `cmd` of `raytune:command`. It is split as a shell would, but no shell runs it."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection
+
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.text import did_you_mean
+
+_PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][\w.-]*\})\}|(?<!\$)\{([A-Za-z_][\w.-]*)\}")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_SHELL_SYNTAX = re.compile(r"[|&;<>`]+|\$[\w{(]+|^\s*\w+=")
+
+
+def split(cmd: object) -> list[str]:
+    try:
+        words = shlex.split(cmd) if isinstance(cmd, str) else []
+    except ValueError as problem:
+        raise UsageError(f"cmd cannot be split into words: {str(problem).lower()}.") from None
+    if not words:
+        raise UsageError("cmd must hold a command, as in cmd='python train.py --epochs 9'")
+    if found := _SHELL_SYNTAX.search(_QUOTED.sub("\0", str(cmd))):
+        raise UsageError(
+            f"cmd holds '{found[0].strip()}', which needs a shell, and no shell runs it. Put the "
+            "command in a script and use cmd='bash run.sh', or put that part in quotes."
+        )
+    return words
+
+
+def placed(words: list[str], flags: Collection[str]) -> set[str]:
+    """The flags that have a placeholder."""
+    names = {found[2] for word in words for found in _PLACEHOLDER.finditer(word) if found[2]}
+    if unknown := sorted(names - set(flags)):
+        name = unknown[0]
+        raise UsageError(
+            f"cmd holds {{{name}}}, but there is no such flag.{did_you_mean(name, flags)} Give it "
+            f"a value, or write {{{{{name}}}}} for those very characters."
+        )
+    return names
+
+
+def fill(words: list[str], text_of: Callable[[str], str]) -> list[str]:
+    """A value stays within its word, whatever it holds."""
+    return [_PLACEHOLDER.sub(lambda found: found[1] or text_of(found[2]), word) for word in words]

@@ -1,0 +1,120 @@
+"""The arguments, variables and files with which a run of the user's operation starts.
+
+A trial and its lone re-run both get theirs from here, so the two cannot differ.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.compat.guild.operation import FLAG_ARGS, Operation
+from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Flags
+from guild_raytune.core.files import write_whole
+from guild_raytune.resources import environment
+from guild_raytune.runner.flags import command_line
+from guild_raytune.runner.flags.config_file import ConfigFile
+from guild_raytune.runner.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+
+
+class Invocation:
+    def __init__(self, operation: Operation) -> None:
+        self._operation, self.passing = operation, Passing(**operation.passing)
+
+    def command(self, flags: Flags, run: Run) -> tuple[list[str], dict[str, str]]:
+        """The arguments, and the variables to add to the user's."""
+        passing = self.passing
+        if not passing.style:
+            return self._operation.command(flags, run)
+        arguments = [*passing.leading, *self._arguments(self.passed(flags))]
+        args, env = self._operation.command(flags, run, arguments)
+        if passing.is_command:
+            words = command_line.split(flags[COMMAND_FLAG])
+            args = [
+                *command_line.fill(words, lambda name: text(passing, name, flags[name])),
+                *arguments,
+            ]
+        return args, env | self.variables(flags)
+
+    def passed(self, flags: Flags) -> Flags:
+        referred = {n for arg in self._operation.template for n in re.findall(r"\$\{(.+?)\}", arg)}
+        has_marker = FLAG_ARGS in self._operation.template
+        placed = set() if has_marker else referred
+        kept = {n: v for n, v in flags.items() if n not in placed and self._operation.passes(n)}
+        return passed(self.passing, kept)
+
+    def _arguments(self, flags: Flags) -> Iterator[str]:
+        passing, operation = self.passing, self._operation
+        for name in sorted(flags, key=passing.parser.order):
+            value = flags[name]
+            if passing.style == GLOBALS and value is None:
+                yield from (f"--{operation.argument_name(name)}", "null")
+            elif passing.style == GLOBALS or (passing.style == "args" and operation.spells(name)):
+                yield from operation.flag_arguments(name, value)
+            else:
+                yield from arguments(passing, operation.argument_name(name), value)
+
+    def variables(self, flags: Flags) -> dict[str, str]:
+        return variables(self.passing, self.passed(flags)) if self.passing.style == "env" else {}
+
+    def write_files(self, flags: Flags, run: Run) -> None:
+        """Makes the run's links, and its own copy of the config file."""
+        for name, target in self.passing.links.items():
+            if not (path := run.dir / name).is_symlink() and not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.symlink_to(target)
+        if name := self.passing.config_file or "":
+            path = Path(run.dir, self._operation.source_dest, name)
+            write_whole(path, ConfigFile(path).with_flags(self.passed(flags)))
+
+
+def passed(passing: Passing, flags: Flags) -> Flags:
+    """Those that go by `pass-as`: all but the command, its placeholders and what is not given."""
+    placed = set[str]()
+    if passing.is_command:
+        placed = {
+            COMMAND_FLAG,
+            *command_line.placed(command_line.split(flags[COMMAND_FLAG]), flags),
+        }
+    unset = {name for name in passing.optional if flags.get(name) is None}
+    return {name: value for name, value in flags.items() if name not in placed | unset}
+
+
+def arguments(passing: Passing, name: str, value: Any) -> list[str]:
+    parser = passing.parser
+    if passing.style == "overrides":
+        return [f"{name}={text(passing, name, value)}"]
+    try:
+        is_args = passing.style == "args"
+        return parser.arguments(name, value, passing.declaration(name)) if is_args else []
+    except ValueError as problem:
+        raise _refusal(passing, name, value, problem) from None
+
+
+def text(passing: Passing, name: str, value: Any) -> str:
+    if value is None and passing.style == "overrides" and not passing.library:
+        return "null"
+    try:
+        return passing.parser.text(value)
+    except ValueError as problem:
+        raise _refusal(passing, name, value, problem) from None
+
+
+def variables(passing: Passing, flags: Flags) -> dict[str, str]:
+    """Each under its own name, and in capitals: `opt.lr` is also OPT_LR."""
+    env: dict[str, str] = {}
+    for name, value in flags.items():
+        capitals = re.sub(r"\W", "_", name).upper()
+        if capitals in environment.OF_THE_MACHINE:
+            raise UsageError(f"with pass-as=env, the flag {name} would set {capitals}. Rename it.")
+        env |= dict.fromkeys([name, capitals], text(passing, name, value))
+    return env
+
+
+def _refusal(passing: Passing, name: str, value: Any, problem: ValueError) -> UsageError:
+    shown = "null" if value is None else value
+    return UsageError(
+        f"{name}={shown} cannot be passed, since {passing.parser.title} {problem}. Drop that value."
+    )

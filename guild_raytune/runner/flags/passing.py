@@ -1,0 +1,56 @@
+"""What is stored with an operation about how its runs start. docs/run-format.md describes it."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from guild_raytune import integrations
+from guild_raytune.core import flag_parser
+from guild_raytune.core.flag_parser import Declared, FlagParser
+
+COMMAND_FLAG = "cmd"
+GLOBALS = "globals"  # Guild's own way for a script's variables, but with null among the values
+
+
+@dataclass(frozen=True)
+class Passing:
+    style: str | None = None  # a value of `pass-as`, or GLOBALS; None leaves the flags to Guild
+    library: str | None = None  # the name of a FlagParser
+    declared: dict[str, dict[str, Any]] = field(default_factory=dict)  # each a `Declared`
+    leading: list[str] = field(default_factory=list)  # arguments that come before the flags
+    optional: list[str] = field(default_factory=list)  # flags for which null means "not given"
+    is_command: bool = False  # the flag `cmd` holds the command
+    links: dict[str, str] = field(default_factory=dict)  # within a run, and where each leads
+
+    def as_data(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def parser(self) -> FlagParser:
+        return integrations.flag_parsers().get(self.library or "", FlagParser())
+
+    @property
+    def config_file(self) -> str | None:
+        kind, _, name = (self.style or "").partition(":")
+        return name if kind == "config" else None
+
+    def declaration(self, name: str) -> Declared:
+        """For a nested name, that of its last part will do, less how the option is written."""
+        if (whole := flag_parser.key(name)) in self.declared:
+            return Declared(**self.declared[whole])
+        return Declared(kind=self.declared.get(whole.rpartition(".")[2], {}).get("kind"))
+
+    def for_flags(self, names: Iterable[str]) -> "Passing":
+        """With only the declarations that those flags need."""
+        keys = {
+            part for key in map(flag_parser.key, names) for part in (key, key.rpartition(".")[2])
+        }
+        return replace(self, declared={key: d for key, d in self.declared.items() if key in keys})
+
+    def describe(self) -> str | None:
+        """For the console."""
+        reader = f", as {self.parser.title} reads them" if self.library else ""
+        if self.config_file:
+            return f"Flags are set in each trial's own copy of {self.config_file}"
+        forms = {"args": "--key value", "overrides": "key=value", "env": "environment variables"}
+        return f"Flags are passed as {forms[self.style]}{reader}" if self.style in forms else None

@@ -1,0 +1,30 @@
+"""Notices results that the flags seem not to change."""
+
+from collections import defaultdict
+
+from guild_raytune.core.events import Flags, Progress, State
+from guild_raytune.search.trial_state import TrialData
+
+_TIMES = 3
+
+
+class IdenticalResults:
+    def __init__(self) -> None:
+        self._flags = defaultdict[tuple[int, Progress], list[Flags]](list)
+        self.warning: str | None = None
+
+    def add(self, trial: TrialData) -> None:
+        """A PBT clone has another's result by design, and is passed over."""
+        is_own = trial.state == State.COMPLETED and not trial.changes
+        if self.warning or not is_own or trial.value("last") is None:
+            return
+        alike = self._flags[trial.member, trial.progress]
+        alike += [] if trial.flags in alike else [trial.flags]
+        if len(alike) == _TIMES:
+            names = {name for flags in alike for name in flags}
+            differing = sorted(n for n in names if any(f.get(n) != alike[0].get(n) for f in alike))
+            self.warning = (
+                f"Warning: {_TIMES} trials that differ in {', '.join(differing)} gave identical "
+                f"results ({trial.objective.name}={trial.progress.last:.6g}), so the flags may not "
+                "arrive. Check that the script reads them; pass-as sets how they are passed."
+            )
