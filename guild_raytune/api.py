@@ -27,7 +27,7 @@ def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None
     trial, scalars, stored = client.current(), as_scalars(metrics), None
     if checkpoint is not None and trial.run_dir and trial.context.saves_checkpoints:
         source = Path(os.path.abspath(checkpoint))
-        stored = checkpoints.store(trial.run_dir, trial.step_of(scalars), source)
+        stored = checkpoints.store(trial.run_dir, trial.step_of(REPORT, scalars), source)
         if not trial.in_search:
             checkpoints.keep_only(trial.run_dir, [stored])
     trial.report(REPORT, scalars, checkpoint=stored)

@@ -32,6 +32,17 @@ def find(root: Path) -> list[Path]:
     )
 
 
+def find_in_steps(root: Path) -> list[Path]:
+    """Those of the runs that a `steps:` operation has linked into its own, at any depth."""
+    links = (path for path in sorted(root.iterdir()) if path.is_symlink())
+    steps = [path for path in links if (path / ".guild" / "opref").exists()]
+    return [
+        path
+        for step in steps
+        for path in (*find(step), *(step / ".guild").glob(OURS), *find_in_steps(step))
+    ]
+
+
 def append(path: Path, scalars: Iterable[Scalar]) -> None:
     """Writes each scalar as float64, at the step that its `at` gives."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -101,17 +101,35 @@ class Fault(enum.Enum):
     DELETED = "was deleted while it waited"
 
 
+class Rank(enum.IntEnum):
+    """Of several sources that give the same name, the one that comes first here is preferred."""
+
+    REPORT = enum.auto()
+    FRAMEWORK = enum.auto()
+    TRACKER = enum.auto()
+    FILES = enum.auto()
+    OUTPUT = enum.auto()
+
+
 class Source(NamedTuple):
     """Where a scalar was read. Each integration defines its own."""
 
     name: str  # as trial.json stores it
     description: str
-    is_direct: bool = True  # the trial's process sent it, so it has every digit
+    rank: Rank
 
 
-REPORT = Source("report", "guild_raytune.report")
-TENSORBOARD = Source("tensorboard", "TensorBoard files", is_direct=False)
-OUTPUT = Source("output", "the output", is_direct=False)
+REPORT = Source("report", "guild_raytune.report", Rank.REPORT)
+TENSORBOARD = Source("tensorboard", "TensorBoard files", Rank.FILES)
+OUTPUT = Source("output", "the output", Rank.OUTPUT)
+
+
+class Example(NamedTuple):
+    """A printed line that gave the objective."""
+
+    line: str
+    value: float
+    series: str | None = None  # its full name there, such as `val/loss`
 
 
 class Scalar(NamedTuple):
@@ -169,6 +187,7 @@ class SourceChosen:
     """Names the one source that feeds the objective."""
 
     source: Source
+    example: Example | None = None
 
 
 @dataclass(frozen=True)
@@ -209,6 +228,7 @@ class Ended:
     fault: Fault | None = None
     message: str = ""
     overran: bool = False  # it reported steps beyond `max-steps`, which were dropped
+    error: str = ""  # why its objective cannot be read, which ends the search
 
 
 Event = (

@@ -6,6 +6,7 @@ functions, since every Python process of a trial loads it.
 - `HOOKS` maps a module's name to a function, which is called with the module once a trial has
   imported it. There it wraps the framework with `compat.patching`, to report to `runner.client`.
 - `FLAG_PARSER` is a `core.flag_parser.FlagParser`, which says how the framework takes flags.
+- `PER_RUN_VARIABLES` names the variables that trials must not inherit, or they would share a run.
 - `PRELOAD` maps each package that the fork server can safely import to the further modules that it
   should import with it.
 """
@@ -40,6 +41,11 @@ def flag_parsers() -> dict[str, FlagParser]:
 @functools.cache
 def preloads() -> dict[str, tuple[str, ...]]:
     return dict(_collect("PRELOAD"))
+
+
+@functools.cache
+def per_run_variables() -> set[str]:
+    return {name for names in _defined("PER_RUN_VARIABLES") for name in names}
 
 
 def is_our_run() -> bool:

@@ -23,7 +23,8 @@ class Click(FlagParser):
                 if "/" in names or literal(keyword(call, "is_flag")):
                     declared = switch(names, literal(default) is True)
                 else:
-                    lists = "spread" if keyword(call, "nargs") else None
+                    lists = "repeated" if literal(keyword(call, "multiple")) else None
+                    lists = "spread" if keyword(call, "nargs") else lists
                     kind = kind_of(keyword(call, "type"), default) if default else "NoneType"
                     declared = Declared(names, lists=lists, kind=kind)
                 yield declared.option or names, declared

@@ -71,6 +71,7 @@ def choose(
 
     `earlier` holds the flags of the run that is repeated, and those of a batch file.
     """
+    definition.mend_click_defaults()
     flags = earlier | given
     command = definition.command
     if stored.is_command:
@@ -142,6 +143,8 @@ def _detect_style(
     declared = (passing.declaration(n) for n in definition.names if not definition.spells(n))
     if any(len(each.on or ()) == len(each.off or ()) == 1 for each in declared):
         return parser.style  # Guild can write only one of a switch's two names
+    if any(passing.declaration(name).lists == "repeated" for name in flags):
+        return parser.style
     may_be_negative = any(_may_look_like_an_option(v) for f in flags.values() for v in values(f))
     return parser.style if may_be_negative else None
 

@@ -44,8 +44,7 @@ class RunPreparer:
         closed = bool(known) and not (
             self.is_built_in(definition) or choose_passing.takes_any_flag(definition)
         )
-        rows = batch_files.read(path, known, decode_flag, closed)
-        return [definition.coerce(row) for row in rows]
+        return batch_files.read(path, known, decode_flag, closed)
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
         """Returns the options that were given as plain flags, and takes them out of `given`."""

@@ -1,18 +1,37 @@
 """Explains a search whose first trials did not report the objective."""
 
+import difflib
+import re
 from collections.abc import Sequence
 
 from guild_raytune.core.text import amount, did_you_mean
+from guild_raytune.reporting import formatting
+from guild_raytune.runner.sources.line_parser import LineParser, without_bar
 from guild_raytune.store.trial import TrialRecord
+
+_LINES = 200  # from the end of a trial's output
 
 
 def explain(trials: Sequence[TrialRecord]) -> str:
-    name = trials[0].objective.name
-    seen = sorted({scalar for trial in trials for scalar in trial.history.names()})
+    name, flags = trials[0].objective.name, trials[0].data.flags
+    lines = [formatting.printable(line) for line in trials[0].run.last_lines(_LINES)]
+    parser = LineParser(name)
+    pairs = (pair for line in lines for pair in parser.pairs(without_bar(line)))
+    printed = {pair.full_name for pair in pairs if pair.is_metric} - set(flags)
+    seen = sorted(printed.union(*(trial.history.names() for trial in trials)) - {name})
     listed = ", ".join(seen[:30]) + (", ..." if len(seen) > 30 else "")
+    nearest = max(reversed(lines), key=lambda line: _likeness(name, line), default="")
+    shown = f"\nThe nearest line of output is:\n    | {nearest[:300]}" if nearest else ""
     return (
         f"{amount(len(trials), 'trial')} ended without the objective '{name}'."
         f"{did_you_mean(name, seen)}\n"
         + (f"The scalars seen were: {listed}. " if seen else "No scalar was seen. ")
-        + f"Name one with --minimize or --maximize, or have the script print '{name}: 0.3'."
+        + f"Name one with --minimize or --maximize, have the script print '{name}: 0.3', or give "
+        f"the operation a pattern in 'output-scalars'.{shown}"
     )
+
+
+def _likeness(name: str, line: str) -> tuple[float, bool]:
+    words = re.findall(r"[\w/]+", line[:1000].lower())
+    ratios = (difflib.SequenceMatcher(None, name.lower(), word).ratio() for word in words)
+    return max(ratios, default=0), any(map(str.isdigit, line))

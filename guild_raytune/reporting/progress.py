@@ -27,6 +27,7 @@ class ProgressReporter:
         self._began = time.monotonic()
         self._failures = Counter[str]()
         self._flag_width = 0
+        self._sources: set[str] = set()
 
     def recall(self, earlier: Iterable[TrialData]) -> None:
         for trial in earlier:
@@ -35,8 +36,8 @@ class ProgressReporter:
     def __call__(self, notification: told.Notification) -> None:
         say, plan = self._console.say, self._plan
         match notification:
-            case told.EventReceived(event=SourceChosen(source)):
-                self._console.say_once(f"Reading {plan.objective.name} from {source.description}")
+            case told.EventReceived(event=SourceChosen() as chosen):
+                self._show_source(chosen)
             case told.TrialContinued(trial, allocation):
                 self._continued(trial, allocation)
             case told.AttemptEnded(trial, ended, outcome, others) if outcome.is_retried:
@@ -54,6 +55,20 @@ class ProgressReporter:
                 self._console.say_once(text)
             case told.Tick(running, best):
                 self._show_live_line(len(running), best)
+
+    def _show_source(self, chosen: SourceChosen) -> None:
+        name, source, example = self._plan.objective.name, chosen.source, chosen.example
+        if source.name in self._sources:
+            return
+        self._console.say(f"Reading {name} from {source.description}")
+        if example:
+            line = formatting.printable(example.line).strip()[:200]
+            self._console.say(f"  {example.series or name} = {example.value:.10g} in: {line}")
+        if self._sources:
+            self._console.say(
+                f"Warning: other trials gave {name} elsewhere, so check that they agree"
+            )
+        self._sources.add(source.name)
 
     def _continued(self, trial: TrialData, allocation: Allocation) -> None:
         if trial.state == State.INTERRUPTED:

@@ -19,6 +19,7 @@ from typing import Any
 from guild_raytune.core import privacy
 from guild_raytune.core.events import (
     OUTPUT,
+    REPORT,
     STDERR,
     STDOUT,
     TENSORBOARD,
@@ -28,8 +29,10 @@ from guild_raytune.core.events import (
     Fault,
     Finishing,
     Output,
+    Rank,
     Scalar,
     Source,
+    SourceChosen,
     Started,
     StopReason,
 )
@@ -58,9 +61,12 @@ class Attempt:
         self._job, objective = job, job.context.objective
         self._buffer = EventBuffer()
         self._router = MetricRouter(objective, job.context.steps, job.max_steps)
-        if job.expected:
-            self._router.expect(job.expected)
-        self._printed = Printed(objective, job.patterns, job.flags)
+        if job.chosen:
+            self._router.expect(job.chosen.source, is_settled=True)
+        elif job.reports:
+            self._router.expect(REPORT)
+        series = job.chosen.example.series if job.chosen and job.chosen.example else None
+        self._printed = Printed(objective, job.patterns, job.flags, series)
         self._files = TensorBoardFiles(job.run_dir, objective)
         self._uploader = FileUploader(job.run_dir) if job.uploads else None
         self._secrets = privacy.secret_values(job.env, job.secrets)
@@ -71,7 +77,7 @@ class Attempt:
         self._acknowledged = 0
         self._stop_sequence = StopSequence()
         self._awaited_count = 0
-        self._can_be_asked = self._is_finishing = self._has_started = False
+        self._is_training = self._is_finishing = self._has_started = False
         self._refusal = ""
         self._exit_code: int | None = None
         self._wake, self._waker = socket.socketpair()
@@ -128,6 +134,7 @@ class Attempt:
                 pass
             self._print(stream, terminal.close())
         self._read_files()
+        self._add_printed(self._printed.flush())
         self._put(self._router.release())
 
     def _watch(self, file: Any, callback: Callable[..., object]) -> None:
@@ -152,6 +159,8 @@ class Attempt:
             self._settle()
         if now >= self._files.next_look:
             self._read_files()
+        self._add_printed(self._printed.flush(time.time()))
+        self._put(self._router.release_if_due(time.time()))
         if self._channel.is_awaited and not self._awaited_count:
             self._awaited_count = self._buffer.count
             self._buffer.hurry()
@@ -162,9 +171,12 @@ class Attempt:
         acknowledged, order = self._acknowledged, self._ordered
         if self._router.overran or (self._router.at_max_steps and not self._is_finishing):
             order = order or StopReason.MAX_STEPS
+        order = order or (StopReason.INTERRUPT if self._error else None)
         if order and not self._has_started:  # it still waits for the fork server
             self._exit_code = -signal.SIGTERM
-        if order and self._stop_sequence.order(order, self._can_be_asked):
+        source = self._router.source
+        can_be_asked = self._is_training or bool(source and source.rank == Rank.TRACKER)
+        if order and self._stop_sequence.order(order, can_be_asked):
             self._channel.ask_to_stop()
         for signum in self._stop_sequence.due_signals():
             self._child.signal(signum)
@@ -195,8 +207,17 @@ class Attempt:
             now, masked = time.time(), privacy.mask(lines, self._secrets)
             self._last_output = (self._last_output + lines[-8192:])[-8192:]
             self._put([Output(masked.encode(), stream, now)])
-            if scalars := list(self._printed.read(lines, now)):
-                self._put(self._router.add(OUTPUT, scalars))
+            self._add_printed(list(self._printed.read(lines, now)))
+
+    def _add_printed(self, scalars: list[Scalar]) -> None:
+        if scalars:
+            self._put(self._router.add(OUTPUT, scalars))
+
+    @property
+    def _error(self) -> str:
+        """Output that cannot be read does no harm if the objective comes from elsewhere."""
+        matters = self._job.needs_objective and self._router.may_feed(OUTPUT)
+        return privacy.mask(self._printed.problem, self._secrets) if matters else ""
 
     def _read_files(self) -> None:
         """Guild reads those files itself, so unless they are remote only the objective matters."""
@@ -210,8 +231,10 @@ class Attempt:
     def _receive(self, messages: list[dict[str, Any]]) -> None:
         for message in messages:
             if "training" in message:
-                self._can_be_asked = message["training"]
+                self._is_training = message["training"]
                 self._router.expect(Source(*message["source"]))
+            elif "expect" in message:
+                self._router.expect(Source(*message["expect"]))
             elif "refusal" in message:
                 self._refusal = message["refusal"]
             else:
@@ -235,11 +258,17 @@ class Attempt:
             if self._uploader:
                 self._put(self._uploader.checkpoint(checkpoint))
             events.append(Checkpointed(checkpoint, self._router.steps, when))
-        self._buffer.put(*events)
+        self._buffer.put(*map(self._with_example, events))
 
     def _put(self, events: Iterable[Event]) -> None:
         for event in events:
-            self._buffer.put(event)
+            self._buffer.put(self._with_example(event))
+
+    def _with_example(self, event: Event) -> Event:
+        if event != SourceChosen(OUTPUT) or not (example := self._printed.example):
+            return event
+        line = privacy.mask(example.line, self._secrets)
+        return SourceChosen(OUTPUT, example._replace(line=line))
 
     def _ending(self) -> Ended:
         assert self._exit_code is not None
@@ -254,6 +283,8 @@ class Attempt:
             code, self._last_output, kernel_killed
         ):
             fault = Fault.OUT_OF_MEMORY
+        if error := self._error:
+            return Ended(code, StopReason.INTERRUPT, error=error)
         return Ended(code, stop_reason, fault, self._refusal, self._router.overran)
 
 

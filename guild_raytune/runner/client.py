@@ -8,11 +8,13 @@ import socket
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.core.events import Scalar, Source
+from guild_raytune.core import checkpoints
+from guild_raytune.core.events import REPORT, Rank, Scalar, Source
 from guild_raytune.core.trial_context import TrialContext
 
 GO, STOP = b"g", b"s"
@@ -31,7 +33,9 @@ class Client:
                 context, connection = TrialContext.read(self.run_dir), socket.socket(socket.AF_UNIX)
                 connection.connect(context.address)
                 self.context, self._socket = context, connection
-        self.steps = self.context.steps
+        self._steps = defaultdict[Source, int](lambda: self.context.steps)
+        self._has_own_checkpoints = False
+        self.has_framework = self.is_exiting = False
         self.checkpoint = self.context.checkpoint
         self._lock = threading.RLock()
         self._waited_at = 0.0
@@ -41,9 +45,35 @@ class Client:
     def in_search(self) -> bool:
         return self._socket is not None
 
-    def step_of(self, metrics: dict[str, float]) -> int:
-        """The step that a report of these metrics completes."""
-        return self.steps + (self.context.objective in metrics or not self.in_search)
+    def step_of(self, source: Source, metrics: dict[str, float]) -> int:
+        """The step that a report of these metrics completes, if its source feeds the objective."""
+        return self._steps[source] + (self.context.objective in metrics or not self.in_search)
+
+    @property
+    def may_save(self) -> bool:
+        """Whether an integration should save checkpoints. A script's own take their place."""
+        return self.in_search and self.context.saves_checkpoints and not self._has_own_checkpoints
+
+    def checkpoint_beside(self, name: str) -> Path | None:
+        """The one to go on from, if a file of that name beside it shows it to be the caller's."""
+        path = (
+            self.run_dir / self.context.checkpoint
+            if self.run_dir and self.context.checkpoint
+            else None
+        )
+        if path and not path.with_name(name).exists():
+            self._has_own_checkpoints = True
+            return None
+        return path
+
+    def staging(self) -> Path:
+        assert self.run_dir
+        return checkpoints.staging(self.run_dir)
+
+    def commit(self, source: Source, metrics: dict[str, float], name: str) -> str:
+        """Makes what was staged the checkpoint of the report that is about to be made."""
+        assert self.run_dir
+        return checkpoints.commit(self.run_dir, self.step_of(source, metrics), name)
 
     def report(
         self,
@@ -54,25 +84,28 @@ class Client:
         final: bool = False,
     ) -> None:
         with self._lock:
-            before, self.steps = self.steps, self.step_of(metrics)
+            before, step = self._steps[source], self.step_of(source, metrics)
+            self._steps[source] = step
+            self._has_own_checkpoints |= bool(checkpoint) and source == REPORT
             self.checkpoint = checkpoint or self.checkpoint
             if not self.in_search:
-                self._write(metrics, self.steps if at is None else at)
+                self._write(source, metrics, step if at is None else at)
                 return
-            waits = bool(checkpoint) or (self.steps > before and not final and self._must_wait())
+            waits = bool(checkpoint) or (step > before and not final and self._must_wait(step))
             message = {"metrics": metrics, "at": at, "checkpoint": checkpoint, "final": final}
             self.send(source=source, time=time.time(), waits=waits, **message)
             while waits and self._receive() == STOP:
                 pass
 
-    def _must_wait(self) -> bool:
+    def _must_wait(self, step: int) -> bool:
         sync, now = self.context.sync_steps, time.monotonic()
         due = sync.seconds is not None and now - self._waited_at >= sync.seconds
-        return due or self.steps in sync.at
+        return due or step in sync.at
 
     @contextlib.contextmanager
     def training(self, source: Source) -> Iterator[None]:
         """For an integration that reports from that source, and heeds `should_stop` meanwhile."""
+        self.has_framework = True
         self.send(training=True, source=source)
         try:
             yield
@@ -98,8 +131,9 @@ class Client:
                 self._receive()
         return self._told_to_stop
 
-    def _write(self, metrics: dict[str, float], at: int) -> None:
-        if self.run_dir and metrics:
+    def _write(self, source: Source, metrics: dict[str, float], at: int) -> None:
+        """A tracker only repeats what a framework has reported."""
+        if self.run_dir and metrics and not (self.has_framework and source.rank == Rank.TRACKER):
             from guild_raytune.core import eventfile
 
             scalars = [Scalar(name, value, time.time(), at) for name, value in metrics.items()]

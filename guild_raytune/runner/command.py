@@ -9,7 +9,7 @@ from pathlib import Path
 from guild_raytune.compat.guild.operation import Operation, add_output_scalars
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import REPORT, Allocation, Flags, Source
+from guild_raytune.core.events import Allocation, Flags, SourceChosen
 from guild_raytune.core.trial_context import SyncSteps, TrialContext
 from guild_raytune.resources import environment
 from guild_raytune.runner import import_scan
@@ -120,9 +120,9 @@ class TrialCommand:
         run: Run,
         checkpoint: str | None,
         allocation: Allocation,
-        expected: Source | None,
+        chosen: SourceChosen | None,
     ) -> Job:
-        """`expected` is the source from which other trials' objective was read."""
+        """`chosen` says where other trials' objective was read."""
         options = self._plan.options
         args, env = self._invocation.command(trial.flags, run)
         self._invocation.write_files(trial.flags, run)
@@ -136,7 +136,9 @@ class TrialCommand:
         return replace(
             Job(run.dir, args, env, allocation, context, list(trial.flags)),
             patterns=self.operation.output_scalars,
-            expected=expected or (REPORT if self.imports.reports else None),
+            reports=self.imports.reports,
+            chosen=chosen,
+            needs_objective=self._plan.needs_objective,
             max_steps=options.max_steps,
             own_variables=self._own_variables(trial.flags),
             secrets=tuple(self._plan.secrets),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.core.events import Allocation, Event, Source
+from guild_raytune.core.events import Allocation, Event, SourceChosen
 from guild_raytune.core.trial_context import TrialContext
 
 
@@ -19,7 +19,9 @@ class Job:
     context: TrialContext
     flags: list[str] = field(default_factory=list)
     patterns: list[Any] | None = None  # the operation's `output-scalars`
-    expected: Source | None = None
+    reports: bool = False  # whether its source calls `guild_raytune.report`
+    chosen: SourceChosen | None = None  # as in the search's other trials
+    needs_objective: bool = False
     max_steps: int | None = None
     secrets: tuple[str, ...] = ()  # names, beyond those that look secret
     own_variables: tuple[str, ...] = ()  # that a fork may have of its own, beyond Guild's

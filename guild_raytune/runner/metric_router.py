@@ -2,24 +2,20 @@
 
 from collections.abc import Iterable
 
-from guild_raytune.core.events import (
-    Event,
-    Scalar,
-    Scalars,
-    Source,
-    SourceChosen,
-)
+from guild_raytune.core.events import Event, Rank, Scalar, Scalars, Source, SourceChosen
 
 MAX_NAMES = 10_000
 _MAX_HELD = 100_000
-_PATIENCE = 2  # reports without the objective, after which their source is expected no longer
+_MISSES = 2  # reports without the objective, after which their source is expected no longer
+_LOGGER_SECONDS = 2  # a script logs a value to a tracker right after it prints it, or not at all
 
 
 class MetricRouter:
-    """The first source to give a name keeps it.
+    """The first source to give the objective keeps it.
 
     A script often prints its objective just before it reports it with more digits. So while a
-    better source is expected, what the others give for the objective is held back.
+    better source is expected, what the others give is held back. Any other name goes to the best
+    source that has given it so far.
     """
 
     def __init__(self, objective: str, steps: int, max_steps: int | None) -> None:
@@ -28,7 +24,9 @@ class MetricRouter:
         self._objective, self._max_steps = objective, max_steps
         self._owners: dict[str, Source] = {}
         self._expected: Source | None = None
+        self._is_settled = False
         self._held: dict[Source, list[Scalar]] = {}
+        self._held_since: float | None = None  # when the objective was first held
         self._misses = 0
 
     @property
@@ -39,36 +37,58 @@ class MetricRouter:
     def at_max_steps(self) -> bool:
         return self._max_steps is not None and self.steps >= self._max_steps
 
-    def expect(self, source: Source) -> None:
-        self._expected = self._expected or source
+    def expect(self, source: Source, is_settled: bool = False) -> None:
+        """A source is settled once other trials have used it. Then better ones wait for it too."""
+        is_better = not self._expected or source.rank < self._expected.rank
+        if is_better and not self._is_settled:
+            self._expected, self._is_settled = source, is_settled
+
+    def may_feed(self, source: Source) -> bool:
+        """Whether the objective would now be taken from that source."""
+        return self.source == source or not (self.source or self._must_wait(source))
 
     def add(self, source: Source, scalars: Iterable[Scalar]) -> list[Event]:
         known, accepted = self.source, []
         for scalar in scalars:
-            if scalar.name == self._objective and not self.source and self._must_wait(source):
+            if not self.source and self._must_wait(source):
                 self._held.setdefault(source, []).append(scalar)
+                if scalar.name == self._objective and self._held_since is None:
+                    self._held_since = scalar.time
             elif self._owns(source, scalar.name):
                 accepted += self._count(scalar)
         events: list[Event] = [SourceChosen(source)] if self.source != known else []
         events += [Scalars(accepted)] if accepted else []
-        if self._held and not self.source:
-            self._misses += source == self._expected and bool(accepted)
-            if self._misses >= _PATIENCE or sum(map(len, self._held.values())) > _MAX_HELD:
-                events += self.release()
+        self._misses += source == self._expected and bool(accepted) and self._held_since is not None
+        is_full = sum(map(len, self._held.values())) > _MAX_HELD
+        if self._held and (self.source or self._misses >= _MISSES or is_full):
+            events += self.release()
         return events
+
+    def release_if_due(self, now: float) -> list[Event]:
+        expected, since = self._expected, self._held_since
+        is_a_guess = expected and not self._is_settled and expected.rank >= Rank.TRACKER
+        return self.release() if is_a_guess and since and now - since > _LOGGER_SECONDS else []
 
     def release(self) -> list[Event]:
         """Gives up on the expected source."""
-        held, self._held, self._expected = self._held, {}, None
-        return [event for source, scalars in held.items() for event in self.add(source, scalars)]
+        held, self._held, self._expected, self._held_since = self._held, {}, None, None
+        best_first = sorted(held, key=lambda source: source.rank)
+        return [event for source in best_first for event in self.add(source, held[source])]
 
     def _must_wait(self, source: Source) -> bool:
-        return not source.is_direct and self._expected not in (None, source)
+        if not self._expected or source == self._expected:
+            return False
+        # What reports or a framework's callback give counts at once: the trial may wait on it.
+        is_worse = source.rank >= self._expected.rank or self._is_settled
+        return is_worse and source.rank > Rank.FRAMEWORK
 
     def _owns(self, source: Source, name: str) -> bool:
         if len(self._owners) >= MAX_NAMES and name not in self._owners and name != self._objective:
             return False
-        return self._owners.setdefault(name, source) == source
+        owner = self._owners.setdefault(name, source)
+        if source.rank < owner.rank and name != self._objective:
+            owner = self._owners[name] = source
+        return owner == source
 
     def _count(self, scalar: Scalar) -> list[Scalar]:
         if scalar.name != self._objective:
@@ -77,6 +97,4 @@ class MetricRouter:
             self.overran = True
             return []
         self.steps += 1
-        return [
-            Scalar(*scalar[:-1], step=self.steps)
-        ]  # `_replace` is too slow for a flood of steps
+        return [Scalar(*scalar[:-1], step=self.steps)]  # `_replace` is too slow for many steps

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from guild_raytune import integrations
 from guild_raytune.resources import environment
 from guild_raytune.runner.entry import Entry
 from guild_raytune.runner.forkserver_client import ForkServer, PreloadSpec, is_this_python
@@ -25,7 +26,8 @@ class Node:
     ) -> None:
         """`env` is what a lone run would inherit here. With no `preload`, trials start cold."""
         self.name = socket.gethostname()
-        self._env, self._keep_binding = dict(env), keep_binding
+        self._env = {n: v for n, v in env.items() if n not in integrations.per_run_variables()}
+        self._keep_binding = keep_binding
         typical_env, spec = self._environment(typical), PreloadSpec()
         if preload is not None and is_this_python(typical.args[0], typical_env):
             spec = PreloadSpec(tuple(typical.args), preload)

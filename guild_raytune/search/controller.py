@@ -206,6 +206,8 @@ class Controller:
             self._exploit(configuration)
         elif trial.state.final:
             self._conclude(trial, configuration)
+        if ended.error:
+            raise UsageError(ended.error)
         if wanted_pause:
             self._checks.check_can_pause(trial.data)
 

@@ -116,7 +116,8 @@ class History:
                 eventfile.drop_scalars(path, lambda _, time: time > after)
 
     def names(self) -> set[str]:
-        return {scalar.name for scalar in itertools.chain(self, self._own(-math.inf))}
+        linked = (eventfile.Reader(path).read() for path in eventfile.find_in_steps(self._run.dir))
+        return {scalar.name for scalar in itertools.chain(self, self._own(-math.inf), *linked)}
 
     def _own(self, since: float) -> Iterator[Scalar]:
         for path in eventfile.find(self._run.dir):

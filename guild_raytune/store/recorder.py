@@ -19,7 +19,6 @@ from guild_raytune.core.events import (
     Ended,
     Event,
     Fault,
-    Source,
     SourceChosen,
 )
 from guild_raytune.runner.command import TrialCommand
@@ -41,7 +40,7 @@ class Recorder:
         self._plan, self._search, self._command, self._commands = plan, search, command, commands
         self._records = {record.run.id: record for record in search.trials}
         self._tasks = TaskQueue(lambda error: commands.put(Abort(error)))
-        self._source: Source | None = None  # where the last trial's objective was read
+        self._chosen: SourceChosen | None = None  # where the first trial's objective was read
         self._stopped: set[str] = set()
         self._downloading = threading.Lock()  # trials share Guild's cache of dependencies
 
@@ -106,7 +105,7 @@ class Recorder:
             with self._downloading:
                 self._command.operation.resolve_dependencies(record.run, self.freeze)
         job = self._command.job(
-            record.data, record.run, record.checkpoint, allocation, self._source
+            record.data, record.run, record.checkpoint, allocation, self._chosen
         )
         return Prepared(events, job)
 
@@ -117,7 +116,7 @@ class Recorder:
         if isinstance(event, Checkpointed):
             self._later(trial, TrialRecord.drop_old_checkpoints)
         elif isinstance(event, SourceChosen):
-            self._source = event.source
+            self._chosen = self._chosen or event
 
     def _change_flags(self, trial: TrialData, cloned: TrialData | None) -> None:
         record = self._records[trial.id]

@@ -68,7 +68,7 @@ def _train_function(function: Any, config: dict[str, Any]) -> None:
 def _train_class(kind: Any, config: dict[str, Any]) -> None:
     trial, checkpoint = client.current(), api.last_checkpoint()
     trainable = session.instantiate(
-        kind, config, checkpoint, trial.steps, Path.cwd(), api.allocation()
+        kind, config, checkpoint, trial.context.steps, Path.cwd(), api.allocation()
     )
     saves = kind.save_checkpoint is not tune.Trainable.save_checkpoint
     limit = None if trial.in_search else int(os.environ.get(client.MAX_STEPS, 0))

@@ -82,9 +82,8 @@ def test_a_generated_parser_gets_what_the_run_records(project, library, has_dash
     for row, trial in zip(wanted, project.trials, strict=True):
         got, recorded = trial.json("got.json"), trial.flags
         assert {name: got[name] for name in row} == row
-        assert {n: as_received(v) for n, v in recorded.items() if v is not None} == {
-            n: got[n] for n, v in recorded.items() if v is not None
-        }
+        for name, value in recorded.items():
+            assert value is None or as_received(value) == got[name]
     if not has_dashes:
         last = project.trials[-1]
         project.guild(f"run --proto {last.id}")

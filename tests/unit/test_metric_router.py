@@ -5,6 +5,7 @@ from guild_raytune.core.events import (
     REPORT,
     Ended,
     Fault,
+    Rank,
     Scalar,
     Scalars,
     Source,
@@ -15,7 +16,7 @@ from guild_raytune.runner.metric_router import MetricRouter
 from guild_raytune.runner.out_of_memory import ran_out_of_memory
 from guild_raytune.search.outcome import decide
 
-LIGHTNING = Source("lightning", "Lightning")
+LIGHTNING = Source("lightning", "Lightning", Rank.FRAMEWORK)
 
 
 def accepted(events):

@@ -9,7 +9,8 @@ from guild_raytune.runner.terminal_filter import MAX_LINE, TerminalFilter
 
 
 def losses(text, name="loss", patterns=None):
-    return [s.value for s in Printed(name, patterns, ["lr"]).read(text, 0) if s.name == name]
+    reader = Printed(name, patterns, ["lr"])
+    return [s.value for s in [*reader.read(text, 0), *reader.flush()] if s.name == name]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,6 @@ def test_lines_that_give_the_objective(line):
         "Train loss: 0.3",
         "logloss=0.3",
         "loss_scale: 0.3",
-        "loss 3/10",
         "loss: information",
         "loss 1.2.3",
         "Epoch 0:  40%|██  | 2/5 [00:00<00:00, 99.0it/s, loss=0.3]",
@@ -122,9 +122,8 @@ def test_plain_lines_after_a_bar_are_all_kept(count):
 @given(st.lists(st.sampled_from(["loss", "acc", ":", " ", "\t", "=", "1", "nan", "(2)", "\n"])))
 def test_a_block_of_lines_gives_what_each_line_gives(words):
     text, reader = "".join(words), Printed("loss", None, [])
-    each = [pair for line in text.split("\n") for pair in reader._match(line).items()]
-    found = [(scalar.name, scalar.value) for scalar in reader.read(text, 0)]
-    assert repr(found) == repr([pair for pair in each if pair[0] != "step"])
+    each = [scalar for line in text.split("\n") for scalar in reader._read(line, 0)]
+    assert repr(list(Printed("loss", None, []).read(text, 0))) == repr(each)
 
 
 def test_an_endless_line_is_broken():

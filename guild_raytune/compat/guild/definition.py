@@ -159,6 +159,16 @@ class Definition:
         if len(options) == 2 and isinstance(flag.arg_switch, bool):
             flag.arg_name = options[flag.arg_switch].removeprefix("--")
 
+    def mend_click_defaults(self) -> None:
+        """Guild takes click's mark for "no default" for one, and a default list for a grid."""
+        for flag in self._opdef.flags if self.dest == "args:click" else ():
+            if flag.default == "Sentinel.UNSET" and flag.arg_switch is not None:
+                flag.default, flag.arg_switch = False, True
+            elif flag.default == "Sentinel.UNSET" or (
+                self.is_guild_import and isinstance(flag.default, list)
+            ):
+                flag.default = None
+
     def mend_list(self, name: str) -> None:
         flag = self._opdef.get_flagdef(name)
         flag.arg_split = flag.arg_split or True

@@ -138,7 +138,7 @@ class _Hooks:
         op._user_flag_vals.update({name: given[name] for name in op._user_flag_vals})
         for name in columns:
             for row, value in zip([r for r in rows if name in r], given[name], strict=True):
-                row[name] = value
+                row[name] = definition.coerce({name: value})[name]
 
     def choose_optimizer(self, guilds_own: Any, opdef: Any, state: Any) -> None:
         args, op, definition = state.args, state.user_op, Definition(opdef)

@@ -177,7 +177,7 @@ def stored_passing(op: Any) -> dict[str, Any] | None:
 
 def _dependency(required: tuple[Path, str]) -> Any:
     path, folder = required
-    source = {"uri": f"file:{path.name}", "target-path": folder}
+    source = {"file": path.name, "target-path": folder}
     data = {"name": folder, "location": str(path.parent), "sources": [source], "config": None}
     return op_util.op_deps_for_data([data])[0]
 

@@ -46,7 +46,7 @@ class ScalarIndex:
 
 
 def _files(run: Run) -> list[Path]:
-    return [*eventfile.find(run.dir), run.path(eventfile.OURS)]
+    return [*eventfile.find(run.dir), *eventfile.find_in_steps(run.dir), run.path(eventfile.OURS)]
 
 
 def _scalars(folder: str) -> Iterator[tuple[str, float, int | None]]:

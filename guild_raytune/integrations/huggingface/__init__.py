@@ -1,9 +1,10 @@
 """Hugging Face Transformers."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from guild_raytune.core.flag_parser import FlagParser
 from guild_raytune.core.source import Module
+from guild_raytune.integrations import torch
 
 
 class HfArgumentParser(FlagParser):
@@ -17,4 +18,12 @@ class HfArgumentParser(FlagParser):
         return any(name.endswith((".HfArgumentParser", ".TrlParser")) for name in module.names)
 
 
+def _attach(module: Any) -> None:
+    from guild_raytune.integrations.huggingface import trainer
+
+    trainer.attach(module)
+
+
 FLAG_PARSER = HfArgumentParser()
+HOOKS = {"transformers.trainer": _attach}
+PRELOAD = {"transformers": (*torch.PRELOAD["torch"], "transformers.trainer")}

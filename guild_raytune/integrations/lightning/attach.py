@@ -39,14 +39,19 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
     if trial.should_stop():
         raise SystemExit(0)
     # A checkpoint restores one `fit`, so a script that has several repeats the later ones.
-    ours.saves = _fits == 1 and trial.in_search and trial.context.saves_checkpoints
-    resumed = trial.context.checkpoint
-    if ours.saves and trial.run_dir and resumed and resumed.endswith(f"/{reporter.FILE}"):
-        ours.resumed_from = trial.run_dir / resumed
-        call.arguments.update(ckpt_path=str(ours.resumed_from), weights_only=False)
+    trainer = call.args[0]
+    ours.saves = _fits == 1 and trial.may_save and not any(map(_is_tunes, trainer.callbacks))
+    if ours.saves and (checkpoint := trial.checkpoint_beside(reporter.CONFIGURED)):
+        ours.resume(trainer, checkpoint)
+        call.arguments.update(ckpt_path=str(checkpoint), weights_only=False)
     with trial.training(reporter.SOURCE):
         return method(*call.args, **call.kwargs)
 
 
 def _evaluate(method: Callable[..., Any], call: inspect.BoundArguments, _ours: object) -> Any:
     return method(*call.args, **call.kwargs)
+
+
+def _is_tunes(callback: Any) -> bool:
+    """Tune's own callback gives its trainable the checkpoints that `tune.get_checkpoint` finds."""
+    return bool(getattr(callback, "_save_checkpoints", False))

@@ -2,21 +2,20 @@
 
 import functools
 import json
+import os
 import sys
 import time
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.core import checkpoints
-from guild_raytune.core.events import Source
+from guild_raytune.core.events import Rank, Source
 from guild_raytune.core.values import as_scalars
-from guild_raytune.integrations.lightning import hyperparameters
-from guild_raytune.runner import client
+from guild_raytune.runner import client, optimizer_settings, random_state
 
-SOURCE = Source("lightning", "Lightning's self.log")
+SOURCE = Source("lightning", "Lightning's self.log", Rank.FRAMEWORK)
 FILE = "lightning.ckpt"
-_CONFIGURED = "optimizers.json"
+CONFIGURED, _FOLDERS = "optimizers.json", "checkpoint-folders.json"
 
 
 def make(package: str) -> "Reporter":
@@ -46,13 +45,28 @@ class Reporter:
         return make, (self.package,), vars(self)  # for ddp_spawn
 
     def on_fit_start(self, trainer: Any, _module: Any) -> None:
-        self._configured = hyperparameters.of(trainer.optimizers)
+        self._configured = optimizer_settings.of(trainer.optimizers)
         self._reported = dict(trainer.callback_metrics)
 
     def on_train_start(self, trainer: Any, _module: Any) -> None:
         if self.resumed_from:
-            earlier = json.loads(self.resumed_from.with_name(_CONFIGURED).read_text())
-            hyperparameters.reapply(trainer, earlier, self._configured)
+            earlier = json.loads(self.resumed_from.with_name(CONFIGURED).read_text())
+            schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
+            optimizer_settings.reapply(trainer.optimizers, schedulers, earlier, self._configured)
+            random_state.restore(self.resumed_from.with_name(_random_file(trainer)))
+
+    def resume(self, trainer: Any, checkpoint: Path) -> None:
+        """An attempt logs to a new folder, in which ModelCheckpoint would forget its best."""
+        self.resumed_from, path, run_dir = (
+            checkpoint,
+            checkpoint.with_name(_FOLDERS),
+            client.current().run_dir,
+        )
+        folders = json.loads(path.read_text()) if path.exists() else []
+        for callback, folder in zip(_model_checkpoints(trainer), folders, strict=False):
+            is_this_runs = folder and run_dir and Path(folder).is_relative_to(run_dir.resolve())
+            if callback.dirpath is None and is_this_runs and Path(folder).is_dir():
+                callback.dirpath = folder
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
         if trainer.world_size == 1 and time.monotonic() > self._next_look:
@@ -84,7 +98,7 @@ class Reporter:
         logged = dict(trainer.callback_metrics)
         fresh = {n: value for n, value in logged.items() if self._reported.get(n) is not value}
         self._reported, metrics = logged, as_scalars(fresh)
-        checkpoint = self._save(trainer, metrics) if saves else None
+        checkpoint = self._save(trainer, metrics) if saves and self._may_save(trainer) else None
         # Beside TensorBoard's logger we use its steps, and in a lone run leave it all to that.
         beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
         if trainer.is_global_zero and (client.current().in_search or not beside):
@@ -95,22 +109,35 @@ class Reporter:
 
     def _save(self, trainer: Any, metrics: dict[str, float]) -> str | None:
         trial = client.current()
-        assert trial.run_dir
-        staged = checkpoints.staging(trial.run_dir) if trainer.is_global_zero else None
+        staged = trainer.strategy.broadcast(trial.staging() if trainer.is_global_zero else None)
+        random_state.save(staged / _random_file(trainer))
         try:
-            trainer.save_checkpoint(trainer.strategy.broadcast(staged) / FILE, weights_only=False)
+            trainer.save_checkpoint(staged / FILE, weights_only=False)
         except Exception as error:
             if trainer.world_size > 1 or isinstance(error, OSError):
                 raise
             print(f"[raytune] this trial cannot save checkpoints: {error}", file=sys.stderr)
             self.saves = False
             return None
-        if not staged:
+        if not trainer.is_global_zero:
             return None
-        (staged / _CONFIGURED).write_text(json.dumps(self._configured))
-        return checkpoints.commit(trial.run_dir, trial.step_of(metrics), FILE)
+        (staged / CONFIGURED).write_text(json.dumps(self._configured))
+        folders = [c.dirpath and os.path.realpath(c.dirpath) for c in _model_checkpoints(trainer)]
+        (staged / _FOLDERS).write_text(json.dumps(folders))
+        return trial.commit(SOURCE, metrics, FILE)
+
+    def _may_save(self, trainer: Any) -> bool:
+        return bool(trainer.strategy.broadcast(client.current().may_save))
 
     def _stop_if_told(self, trainer: Any) -> None:
         if trainer.strategy.broadcast(trainer.is_global_zero and client.current().should_stop()):
             self._has_stopped = trainer.should_stop = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0
+
+
+def _random_file(trainer: Any) -> str:
+    return f"random-state-{trainer.global_rank}.pickle"
+
+
+def _model_checkpoints(trainer: Any) -> list[Any]:
+    return [callback for callback in trainer.checkpoint_callbacks if hasattr(callback, "dirpath")]

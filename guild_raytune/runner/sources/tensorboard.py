@@ -12,16 +12,19 @@ class TensorBoardFiles:
     def __init__(self, run_dir: Path, objective: str) -> None:
         """What the files hold now is from a dependency or an earlier attempt, and is skipped."""
         self._root, self._objective = run_dir, objective
-        self._readers = {p: self._reader(p, p.stat().st_size) for p in eventfile.find(run_dir)}
+        self._readers = {p: self._reader(p, p.stat().st_size) for p in self._find()}
         self._folder: str | None = None
         self.next_look = time.monotonic() + 0.2
+
+    def _find(self) -> list[Path]:
+        return eventfile.find(self._root) + eventfile.find_in_steps(self._root)
 
     def _reader(self, path: Path, offset: int = 0) -> eventfile.Reader:
         return eventfile.Reader(path, str(path.parent.relative_to(self._root)), offset)
 
     def read(self) -> Iterator[Scalar]:
         began = time.monotonic()
-        for path in eventfile.find(self._root):
+        for path in self._find():
             self._readers.setdefault(path, self._reader(path))
         # A run with very many files is searched less often.
         self.next_look = began + max(0.2, 20 * (time.monotonic() - began))

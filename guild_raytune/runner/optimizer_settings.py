@@ -1,4 +1,4 @@
-"""Restoring a checkpoint puts back its learning rate and the like. This lets changed flags win."""
+"""A checkpoint restores a torch optimizer's learning rate and the like. Here changed flags win."""
 
 import numbers
 from collections.abc import Sequence
@@ -22,10 +22,15 @@ def _plain(value: Any) -> float | list[float] | None:
     return float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else None
 
 
-def reapply(trainer: Any, earlier: list[dict[str, Any]], now: list[dict[str, Any]]) -> None:
+def reapply(
+    optimizers: Sequence[Any],
+    schedulers: Sequence[Any],
+    earlier: list[dict[str, Any]],
+    now: list[dict[str, Any]],
+) -> None:
     """Both are as `configure_optimizers` made them. A rate is scaled, to keep its schedule."""
     settings = zip(earlier, now, strict=False)
-    for optimizer in trainer.optimizers:
+    for optimizer in optimizers:
         factors = []
         for group, (old, new) in zip(optimizer.param_groups, settings, strict=False):
             base = "initial_lr" if "initial_lr" in new else "lr"
@@ -35,9 +40,9 @@ def reapply(trainer: Any, earlier: list[dict[str, Any]], now: list[dict[str, Any
                     group[name] = group[name] * factors[-1] if old.get(base) else value
                 elif value != old.get(name):
                     group[name] = tuple(value) if isinstance(value, list) else value
-        for config in trainer.lr_scheduler_configs:
-            if config.scheduler.optimizer is optimizer:
-                _scale(config.scheduler, factors)
+        for scheduler in schedulers:
+            if len(optimizers) == 1 or scheduler.optimizer is optimizer:
+                _scale(scheduler, factors)
 
 
 def _scale(scheduler: Any, factors: list[float]) -> None:

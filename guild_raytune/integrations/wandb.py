@@ -1,0 +1,27 @@
+"""Weights & Biases. What a script logs there is reported too, and still goes there."""
+
+from typing import Any
+
+from guild_raytune.compat import patching
+from guild_raytune.core.events import Rank, Source
+from guild_raytune.runner import tracker
+
+SOURCE = Source("wandb", "wandb.log", Rank.TRACKER)
+
+
+def _log(wandbs_own: Any, run: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+    result = wandbs_own(run, data, *args, **kwargs)
+    tracker.report(SOURCE, data, args[0] if args else kwargs.get("step"))
+    return result
+
+
+def _attach(module: Any) -> None:
+    patching.wrap(module.Run, "log", _log)
+    tracker.expect(SOURCE)
+
+
+HOOKS = {
+    "wandb.sdk.wandb_run": _attach,
+    "wandb.sdk.lib.noop_run": lambda module: patching.wrap(module.NoopRun, "log", _log),  # disabled
+}
+PER_RUN_VARIABLES = ("WANDB_RUN_ID", "WANDB_RESUME", "WANDB_SERVICE")
