@@ -84,6 +84,11 @@ class Run:
     def values(self, name="loss"):
         return [value for _, value in self.scalars.get(name, [])]
 
+    def exact(self, name):
+        """With every digit, which Guild's reader does not keep."""
+        lines = (self.dir / ".guild/raytune/scalars.jsonl").read_text().splitlines()
+        return [row[1] for row in map(json.loads, lines) if row[0] == name]
+
     def json(self, name):
         return json.loads((self.dir / name).read_text())
 

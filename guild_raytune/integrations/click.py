@@ -21,7 +21,10 @@ class Click(FlagParser):
             default = keyword(call, "default")
             for names in (text for text in strings(call) if text.startswith("-")):
                 if "/" in names or literal(keyword(call, "is_flag")):
-                    declared = switch(names, literal(default) is True)
+                    is_on = literal(default) is True
+                    stored = keyword(call, "flag_value")
+                    inverts = literal(stored) is False if stored else is_on and _inverts_default()
+                    declared = switch(names, is_on, inverts)
                 else:
                     lists = "repeated" if literal(keyword(call, "multiple")) else None
                     lists = "spread" if keyword(call, "nargs") else lists
@@ -30,12 +33,22 @@ class Click(FlagParser):
                 yield declared.option or names, declared
 
 
-def switch(names: str, is_on_by_default: bool) -> Declared:
-    """`names` is `--x` or `--x/--no-x`. A lone name turns the default around."""
+def _inverts_default() -> bool:
+    """Whether a lone name turns off a switch that is on by default. That depends on the version."""
+    import click
+
+    command = click.Command("", params=[click.Option(["--x"], is_flag=True, default=True)])
+    return command.make_context("", ["--x"]).params["x"] is False
+
+
+def switch(names: str, is_on_by_default: bool, turns_off: bool = False) -> Declared:
+    """`names` is `--x/--no-x`, or a lone name. That turns the switch on, unless it `turns_off`."""
     first, _, second = (name.strip() for name in names.partition("/"))
     if second:
         return Declared(first, [first], [second])
-    return Declared(first, [], [first]) if is_on_by_default else Declared(first, [first], [])
+    if turns_off:
+        return Declared(first, [], [first])
+    return Declared(first, [], None) if is_on_by_default else Declared(first, [first], [])
 
 
 FLAG_PARSER = Click()

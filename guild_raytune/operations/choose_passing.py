@@ -143,6 +143,9 @@ def _detect_style(
     declared = (passing.declaration(n) for n in definition.names if not definition.spells(n))
     if any(len(each.on or ()) == len(each.off or ()) == 1 for each in declared):
         return parser.style  # Guild can write only one of a switch's two names
+    always_on = (passing.declaration(name) for name, f in flags.items() if False in values(f))
+    if any(each.on is not None and each.off is None for each in always_on):
+        return parser.style  # which refuses that value, where Guild would drop it
     if any(passing.declaration(name).lists == "repeated" for name in flags):
         return parser.style
     may_be_negative = any(_may_look_like_an_option(v) for f in flags.values() for v in values(f))

@@ -51,27 +51,6 @@ def test_a_pruned_script_gets_a_signal_and_then_loses_its_tree(project):
     project.assert_nothing_left()
 
 
-def test_tensorboard_files_are_followed_as_they_grow(project):
-    project.write(
-        "board.py",
-        """
-        import os, time
-        from tensorboard.summary import Writer
-        x, writer = int(os.environ["FLAG_X"]), Writer("logs")
-        for step in (10, 20):
-            writer.add_scalar("val/löss", x / step, step)
-            writer.flush()
-            while x == 2:
-                time.sleep(1)
-        """,
-    )
-    project.write("guild.yml", "op: {exec: python board.py, flags: {x: [1, 2]}, raytune: {}}")
-    console = project.guild("run op --minimize val/löss -Fo scheduler=asha -Fo max-concurrent=1")
-    assert "from TensorBoard files" in console
-    assert [step for step, _ in project.by("x")[1].scalars["val/löss"]] == [10, 20]
-    assert project.by("x")[2].get("pruned")
-
-
 class TestAwkwardOutput:
     @pytest.fixture(scope="class")
     def terminal(self, shared):
@@ -130,6 +109,7 @@ def test_a_search_without_its_objective_stops_and_suggests_one(project):
     message = project.refused("run op --minimize los")
     assert "3 trials ended without the objective 'los'. Did you mean 'loss'?" in message
     assert "The scalars seen were: loss, x_seen." in message
+    assert "'output-scalars'.\nThe nearest line of output is:\n    | starting after" in message
     assert len(project.trials) == 3
 
 

@@ -37,7 +37,7 @@ KINDS = [
     ("default='plain'", "default='plain'", TEXTS),
     ("type=str", "type=str", TEXTS),
     ("action='store_true'", "is_flag=True", [True, False]),
-    ("action='store_false'", "is_flag=True, default=True", [True, False]),
+    ("action='store_false'", "is_flag=True, flag_value=False, default=True", [True, False]),
     ("action=argparse.BooleanOptionalAction, default=True", "/default=True", [True, False]),
     ("action=argparse.BooleanOptionalAction, default=False", "/default=False", [True, False]),
     ("type=bool, default=True", "type=bool, default=True", [True, False]),
@@ -242,3 +242,9 @@ def test_the_command_template_runs_a_module_with_variables(project):
     project.guild("run train")
     assert project.best.output == "['fit', '--name=a; b'] loss: 1\n"
     assert project.best.data["attempts"][0]["forked"]
+
+
+def test_a_switch_that_cannot_be_turned_off_is_refused(project):
+    kinds = {"x": ("action='store_true', default=True", "", [])}
+    project.add("dump.py").write("train.py", generated_script("argparse", kinds))
+    assert "no option that turns --x off" in project.refused("run train.py x=[yes,no] -o raytune")

@@ -102,6 +102,11 @@ class TestAPrunedScript:
         assert retried.values("rate") == pytest.approx([0.1, 0.05, 0.025, 0.0125])
         assert len(list(retried.dir.glob("raytune-checkpoints/step-*"))) == 1
 
+    def test_a_retry_keeps_the_best_checkpoint_and_the_random_state(self, shared, trials):
+        assert "the best age is tensor(0.)" in trials[0].output
+        shared.guild(f"run --proto {trials[0].id} fail_at=0")
+        assert shared.runs[-1].values("draw") == pytest.approx(trials[0].values("draw"))
+
     def test_a_later_operation_can_require_the_checkpoint(self, shared, trials):
         wanted = {"operation": "lit.py", "name": "model", "select": "raytune-checkpoints/latest/.+"}
         operation = {"use": {"exec": "wc -c lightning.ckpt", "requires": [wanted]}}

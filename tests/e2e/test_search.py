@@ -45,7 +45,9 @@ class TestAScript:
         search, best = shared.search.short_id, shared.best.short_id
         assert f"Search {search}: 3 trials, " in console
         assert "minimizing loss\n  x: one of 2.0, 1.0, 3.0\n" in console
-        assert "Reading loss from the output" in console
+        assert re.search(
+            r"Reading loss from the output\n  loss = (.*) in: step 1 . loss=\1\n", console
+        )
         assert re.search(rf"\[\d/3\] {best}  x=1.0 +completed +loss=1.050  best so far", console)
         assert re.search(r"Done in [\d.]+ s: 2 completed, 0 pruned, 1 failed", console)
         assert f"Best: {best}  loss=1.050  x=1.0\n" in console

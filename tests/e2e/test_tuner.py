@@ -269,6 +269,25 @@ def test_trainables_as_commands(project):
             for step in (1, 2, 3, 4):
                 yield {"val": {"loss": config["opt"]["x"] + 1 / step}}
 
+        def lightning(config):
+            import os, pytorch_lightning as pl
+            from ray.tune.integration.pytorch_lightning import TuneReportCheckpointCallback
+
+            class Model(pl.LightningModule):
+                def training_step(self, batch):
+                    if self.current_epoch == 2 and first_time("lightning failed"):
+                        raise RuntimeError("a passing fault")
+                    loss = 1 + 1 / (self.current_epoch + 1)
+                    self.log("val/loss", loss, on_epoch=True, on_step=False, batch_size=1)
+                def configure_optimizers(self):
+                    return None
+
+            saved = tune.get_checkpoint()
+            tunes = TuneReportCheckpointCallback(["val/loss"], on="train_epoch_end")
+            pl.Trainer(max_epochs=9, logger=False, callbacks=[tunes]).fit(
+                Model(), [0], ckpt_path=saved and os.path.join(saved.path, "checkpoint")
+            )
+
         class Class(tune.Trainable):
             count = 0
             def step(self):
@@ -284,10 +303,11 @@ def test_trainables_as_commands(project):
         """,
     )
     project.guild(
-        "run raytune:train trainable=[mine:function,mine:Class] opt.x=1 --minimize val/loss "
-        "-Fo max-steps=4 -Fo retries=1"
+        "run raytune:train trainable=[mine:function,mine:Class,mine:lightning] opt.x=1 "
+        "--minimize val/loss -Fo max-steps=4 -Fo retries=1"
     )
-    assert [trial.scalars for trial in project.trials] == [{"val/loss": CURVE}] * 2
+    assert [trial.scalars for trial in project.trials] == [{"val/loss": CURVE}] * 3
+    assert [a["step"] for a in project.trials[2].data["attempts"]] == [0, 2]
     by_class = project.by("trainable")["mine:Class"]
     assert "restored at 2" in by_class.output
     project.guild(f"run --proto {by_class.id}")

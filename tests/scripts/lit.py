@@ -36,6 +36,7 @@ class Model(pl.LightningModule):
 
     def training_step(self, batch):
         assert batch[0] == x
+        self.log("draw", torch.rand(1), on_step=False, on_epoch=True)
         self.log("rate", self.optimizers().param_groups[0]["lr"], on_step=False, on_epoch=True)
         if self.current_epoch + 1 == fail_at and first_time(os.environ["RUN_ID"]):
             raise RuntimeError("a passing fault")
@@ -43,6 +44,7 @@ class Model(pl.LightningModule):
 
     def validation_step(self, batch):
         self.log("val/loss", x + 1 / (self.current_epoch + 1), batch_size=1)
+        self.log("age", float(self.current_epoch), batch_size=1)
 
     def test_step(self, batch):
         self.log("test/loss", x, batch_size=1)
@@ -57,6 +59,7 @@ def halve(epoch):
 
 
 if __name__ == "__main__":
+    torch.manual_seed(0)
     spawned = {"num_workers": 1, "multiprocessing_context": "spawn"} if spawn_loader else {}
     loader = DataLoader([0.0] * 4, batch_size=2, collate_fn=collate)
     trainer = pl.Trainer(
@@ -65,9 +68,10 @@ if __name__ == "__main__":
         logger=logger,
         strategy=strategy,
         devices=1 if strategy == "auto" else 2,
-        callbacks=[pl.callbacks.ModelCheckpoint(monitor="val/loss")],
+        callbacks=[pl.callbacks.ModelCheckpoint(monitor="age")],
     )
-    trainer.fit(Model(), DataLoader([0.0] * 4, 2, collate_fn=collate, **spawned), loader)
+    trainer.fit(Model(), DataLoader([0.0] * 4, 2, True, collate_fn=collate, **spawned), loader)
     if strategy == "auto":
         trainer.test(dataloaders=loader, ckpt_path="best")
+    print("the best age is", trainer.checkpoint_callback.best_model_score)
     print("the script ran to its end")

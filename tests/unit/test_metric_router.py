@@ -96,3 +96,37 @@ TRACEBACK = "Traceback (most recent call last):\n  File 'x', line 1\n    code()\
 )
 def test_running_out_of_memory(code, output, kernel_killed, expected):
     assert ran_out_of_memory(code, output, kernel_killed) == expected
+
+
+TRACKER = Source("wandb", "wandb", Rank.TRACKER)
+
+
+def test_a_framework_wins_over_the_tracker_that_it_logs_to():
+    router = MetricRouter("loss", 0, None)
+    router.expect(TRACKER)
+    router.expect(LIGHTNING)
+    assert add(router, TRACKER, loss=1, own=5) == []
+    assert add(router, LIGHTNING, loss=1) == [("loss", 1), ("own", 5)]
+    assert add(router, TRACKER, loss=2) == []
+
+
+def test_a_tracker_that_does_not_get_the_objective_holds_it_back_only_briefly():
+    router = MetricRouter("loss", 0, None)
+    router.expect(TRACKER)
+    assert router.add(OUTPUT, [Scalar("loss", 1, 100)]) == router.release_if_due(101) == []
+    assert accepted(router.release_if_due(103)) == [("loss", 1)]
+
+
+def test_later_trials_keep_to_the_source_of_the_first():
+    router = MetricRouter("loss", 0, None)
+    router.expect(OUTPUT, is_settled=True)
+    router.expect(TRACKER)
+    assert add(router, TRACKER, loss=9) == []
+    assert add(router, OUTPUT, loss=1) == [("loss", 1)]
+
+
+def test_another_name_goes_to_the_best_source_that_gives_it():
+    router = MetricRouter("loss", 0, None)
+    add(router, OUTPUT, acc=0.9)
+    assert add(router, REPORT, acc=0.9012) == [("acc", 0.9012)]
+    assert add(router, OUTPUT, acc=0.9) == []

@@ -5,6 +5,7 @@ Each wrapper passes operations that are not ours straight on.
 
 import functools
 import glob
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
@@ -130,15 +131,20 @@ class _Hooks:
         assigns = (arg.partition("=") for arg in args.opt_flags or ())
         options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
         rows = op._batch_trials or []
-        columns = {name: [row[name] for row in rows if name in row] for r in rows for name in r}
-        given = columns | op._user_flag_vals
+        columns = defaultdict[str, list[Any]](list)
+        for name, cell in (item for row in rows for item in row.items()):
+            columns[name] += cell if isinstance(cell, list) else [cell]
+        given = dict(columns) | op._user_flag_vals
         op.raytune_passing = self._preparer.choose_passing(
             definition, given, earlier, stored_passing(op), options
         )
         op._user_flag_vals.update({name: given[name] for name in op._user_flag_vals})
-        for name in columns:
-            for row, value in zip([r for r in rows if name in r], given[name], strict=True):
-                row[name] = definition.coerce({name: value})[name]
+        adapted = {name: iter(given[name]) for name in columns}
+        for row in rows:
+            for name, cell in row.items():
+                values = adapted[name]
+                row[name] = [next(values) for _ in cell] if isinstance(cell, list) else next(values)
+            row.update(definition.coerce(row))
 
     def choose_optimizer(self, guilds_own: Any, opdef: Any, state: Any) -> None:
         args, op, definition = state.args, state.user_op, Definition(opdef)

@@ -4,7 +4,6 @@ import copy
 import inspect
 import json
 import time
-from pathlib import Path
 from typing import Any
 
 from guild_raytune.compat import patching
@@ -14,7 +13,7 @@ from guild_raytune.runner import client, optimizer_settings
 
 SOURCE = Source("huggingface", "the Hugging Face Trainer", Rank.FRAMEWORK)
 
-_SETTINGS = "huggingface.json"  # beside the checkpoint: the optimizer as the flags made it
+_SETTINGS = "huggingface.json"  # beside the checkpoint
 _SAVING_SHARE = 0.1  # of the time, beyond which checkpoints that take seconds are left out
 
 
@@ -28,6 +27,7 @@ def attach(module: Any) -> None:
     }
     for name in (*wrappers, "_save_checkpoint"):
         getattr(kind, name)  # all of them or none
+    patching.wrap(module.CallbackHandler, "on_train_begin", reporter.begin)
     for name, wrapper in wrappers.items():
         patching.wrap(kind, name, wrapper)
 
@@ -36,10 +36,10 @@ class Reporter:
     def __init__(self) -> None:
         self._trainings = 0
         self._saves = False
-        self._resumed_from: Path | None = None
-        self._configured: list[dict[str, Any]] = []
+        self._configured: list[dict[str, Any]] = []  # the optimizer, as the flags made it
+        self._saved: list[dict[str, Any]] = []  # the same, in the checkpoint that is resumed
         self._pending: dict[str, float] | None = None  # logged within the current step
-        self._reported: tuple[tuple[int, int], set[str]] = (0, -1), set()
+        self._reported: tuple[tuple[int, ...], set[str]] = (), set()  # the names at the last step
         self._next_save = self._next_look = 0.0
 
     def train(self, train: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -49,18 +49,24 @@ class Reporter:
         # A checkpoint restores one training, so a script that has several repeats the later ones.
         self._trainings += 1
         self._saves = self._trainings == 1 and trial.may_save
-        self._resumed_from = trial.checkpoint_beside(_SETTINGS) if self._saves else None
-        if self._resumed_from:
-            call.arguments["resume_from_checkpoint"] = str(self._resumed_from)
+        self._configured, self._saved = [], []
+        if self._saves and (checkpoint := trial.checkpoint_beside(_SETTINGS)):
+            settings = json.loads(checkpoint.with_name(_SETTINGS).read_text())
+            self._saved = settings["optimizer"]
+            self._reported = (id(trainer), 1, settings["step"]), set(settings["reported"])
+            call.arguments["resume_from_checkpoint"] = str(checkpoint)
         with trial.training(SOURCE):
             return train(*call.args, **call.kwargs)
+
+    def begin(self, theirs: Any, handler: Any, *args: Any, **kwargs: Any) -> Any:
+        self._configured = self._configured or optimizer_settings.of([handler.optimizer])
+        return theirs(handler, *args, **kwargs)
 
     def load_optimizer(self, load: Any, trainer: Any, *args: Any, **kwargs: Any) -> None:
         """A checkpoint holds the old learning rate, and PBT may have changed the flag."""
         self._configured = optimizer_settings.of([trainer.optimizer])
         load(trainer, *args, **kwargs)
-        if self._resumed_from:
-            earlier = json.loads(self._resumed_from.with_name(_SETTINGS).read_text())
+        if earlier := self._saved:
             schedulers = [getattr(trainer.lr_scheduler, "scheduler", trainer.lr_scheduler)]
             optimizer_settings.reapply([trainer.optimizer], schedulers, earlier, self._configured)
 
@@ -95,17 +101,12 @@ class Reporter:
         self, trainer: Any, metrics: dict[str, float], checkpoint: str | None, final: bool
     ) -> None:
         """A name counts once at each step, so an `evaluate` after training adds no step."""
-        step, trial = (id(trainer.state), trainer.state.global_step), client.current()
+        step = id(trainer), self._trainings, trainer.state.global_step
         known = self._reported[1] if self._reported[0] == step else set()
-        if self._resumed_from and self._reported[0][1] < 0 and final and self._pending is None:
-            saved_at = int(self._resumed_from.name.rpartition("-")[2])
-            known = (
-                {trial.context.objective} if step[1] == saved_at and trial.context.steps else known
-            )
         fresh = {name: value for name, value in metrics.items() if name not in known}
         self._reported = step, known | set(fresh)
         if trainer.is_world_process_zero() and (fresh or checkpoint):
-            trial.report(SOURCE, fresh, step[1], checkpoint, final)
+            client.current().report(SOURCE, fresh, step[-1], checkpoint, final)
 
     def _save(self, trainer: Any, metrics: dict[str, float]) -> str | None:
         trial, began, args = client.current(), time.monotonic(), trainer.args
@@ -124,8 +125,10 @@ class Reporter:
         self._next_save = began + took / _SAVING_SHARE if took > 1 else 0
         if not trainer.is_world_process_zero():
             return None
-        (staged / _SETTINGS).write_text(json.dumps(self._configured))
-        return trial.commit(SOURCE, metrics, f"checkpoint-{trainer.state.global_step}")
+        step = trainer.state.global_step
+        settings = {"optimizer": self._configured, "step": step, "reported": list(metrics)}
+        (staged / _SETTINGS).write_text(json.dumps(settings))
+        return trial.commit(SOURCE, metrics, f"checkpoint-{step}")
 
 
 def _from_first_rank(trainer: Any, value: bool) -> bool:

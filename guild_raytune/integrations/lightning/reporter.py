@@ -54,6 +54,7 @@ class Reporter:
             schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
             optimizer_settings.reapply(trainer.optimizers, schedulers, earlier, self._configured)
             random_state.restore(self.resumed_from.with_name(_random_file(trainer)))
+            iter(trainer.fit_loop._data_fetcher)  # it drew the epoch's seeds before that
 
     def resume(self, trainer: Any, checkpoint: Path) -> None:
         """An attempt logs to a new folder, in which ModelCheckpoint would forget its best."""

@@ -16,7 +16,7 @@ _SEPARATOR = r"""["']? {0,40}(?:[:=|\u2502\uff1a]|->|\u2192|(?<= )is )\s{0,40}["
 _SPLIT = rf"(?<![\w./-])(?P<split>(?i:{'|'.join(SPLITS)}))(?![\w/-]|\.\w|:\d)"
 _CONTEXT = re.compile(rf"""["'](?P<key>{_NAME})["']: *\{{|(?P<brace>[{{}}])|{_SPLIT}""")
 _QUALIFIER = re.compile(r"(?<![\w./-])([^\W\d_]{1,40})(:?) +\Z")
-_LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+_NOT_QUALIFIERS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL", "final", "Final", "FINAL")
 _NOT_METRICS = re.compile(
     r"(?:global.?|current.?|num.?|n_)?(?:epoch|step|iter|iteration|itr|it|ep|batch|round|episode"
     r"|update|fold|rank|pid|seed|trial|line)s?(?:.?(?:idx|index|num))?"
@@ -101,7 +101,9 @@ def _number(found: re.Match[str]) -> Number | AmbiguousError | None:
 def _qualifier(gap: str) -> tuple[str, bool]:
     found = _QUALIFIER.search(gap[-50:])
     return (
-        (found[1].lower(), bool(found[2])) if found and found[1] not in _LOG_LEVELS else ("", False)
+        (found[1].lower(), bool(found[2]))
+        if found and found[1] not in _NOT_QUALIFIERS
+        else ("", False)
     )
 
 

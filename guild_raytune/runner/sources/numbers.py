@@ -34,8 +34,10 @@ def read(found: re.Match[str]) -> Number | None:
     line, text, end = found.string, found["number"], found.end("number")
     if found["brackets"] and not line[end : end + 8].lstrip().startswith("]"):
         return None
-    value, is_whole = _value(text, line), text.lstrip("+-").replace(",", "").isdecimal()
-    if fraction := _FRACTION.match(line, end):
+    fraction = _FRACTION.match(line, end)
+    value = _value(text, line, is_count=bool(fraction))
+    is_whole = text.lstrip("+-").replace(",", "").isdecimal()
+    if fraction:
         whole = float(fraction[1].replace(",", ""))
         if "." not in fraction[1] and is_whole and 0 <= value <= whole > 0:
             return Number(value / whole, None, fraction.end())
@@ -49,7 +51,7 @@ def read(found: re.Match[str]) -> Number | None:
     return Number(value, len(decimals) if decimals.isdecimal() else None, end)
 
 
-def _value(text: str, line: str) -> float:
+def _value(text: str, line: str, is_count: bool) -> float:
     try:
         return float(text)
     except ValueError:
@@ -57,7 +59,7 @@ def _value(text: str, line: str) -> float:
     grouped = _GROUPED.fullmatch(signed)
     if not grouped and re.search(r"[,'\u00a0\u202f]", signed):
         raise AmbiguousError(text)
-    # 1,875 has a decimal comma, unless the line shows that its decimals have a point.
-    if grouped and signed.count(",") == 1 and not re.search(r"\d\.\d", line):
+    # 1,875 may have a decimal comma, unless the line shows that its decimals have a point.
+    if grouped and signed.count(",") == 1 and not (is_count or re.search(r"\d\.\d", line)):
         raise AmbiguousError(text)
     return float(re.sub(r"[,'\u00a0\u202f]", "", signed))

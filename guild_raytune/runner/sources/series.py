@@ -39,10 +39,10 @@ class Reading:
 
 class Series:
     def __init__(self, objective: str, known: str | None) -> None:
-        """`known` is the full name of the series that the search's other trials have used."""
+        """`known` is the series that the search's other trials have used, and need not wait."""
         self._objective = objective
         *self._prefix, self._leaf = objective.split("/")
-        self.chosen = known
+        self._known, self.chosen = known, objective if known == objective else None
         self.first: Reading | None = None
         self.rivals: dict[str, str] = {}  # set if there is no choosing: each series with a line
         self._held: dict[str, list[Reading]] = {}
@@ -60,8 +60,10 @@ class Series:
         name = reading.pair.full_name
         if self.rivals or (self._last and reading.repeats(self._last)):
             return []
-        if name == self._objective and not self.first:
-            self.chosen = self.chosen or name
+        if not self.chosen and (
+            name == self._objective or (name == self._known and not self._held)
+        ):
+            self.chosen = name
         if name == self.chosen:
             return self._take([reading])
         if self.chosen is None:
@@ -95,6 +97,9 @@ class Series:
         ):
             del readings[1:]
             return []  # `valid loss` is another name, even if it is the only one
+        if self._known and self._known.split("/")[0] in SPLITS and self._known != name:
+            self.rivals = {self._known: "", name: readings[0].line}
+            return []
         self.chosen = name
         return self._take(readings)
 
