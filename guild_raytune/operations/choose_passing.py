@@ -19,7 +19,7 @@ from guild_raytune.core.files import LARGE
 from guild_raytune.core.flag_parser import FlagParser
 from guild_raytune.core.source import Module, Project
 from guild_raytune.runner.entry import Entry
-from guild_raytune.runner.flags import command_line
+from guild_raytune.runner.flags import command_line, invocation
 from guild_raytune.runner.flags.config_file import ConfigFile
 from guild_raytune.runner.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 
@@ -97,6 +97,7 @@ def choose(
         passing = replace(passing, style=GLOBALS)
     else:
         _refuse_dropped_nulls(definition, passing, nulls)
+    _refuse_fixed_switches(passing, given)
     _mend_definition(definition, passing)
     for name, value in given.items():
         given[name] = _adapt_value(definition, passing, name, value)
@@ -143,9 +144,6 @@ def _detect_style(
     declared = (passing.declaration(n) for n in definition.names if not definition.spells(n))
     if any(len(each.on or ()) == len(each.off or ()) == 1 for each in declared):
         return parser.style  # Guild can write only one of a switch's two names
-    always_on = (passing.declaration(name) for name, f in flags.items() if False in values(f))
-    if any(each.on is not None and each.off is None for each in always_on):
-        return parser.style  # which refuses that value, where Guild would drop it
     if any(passing.declaration(name).lists == "repeated" for name in flags):
         return parser.style
     may_be_negative = any(_may_look_like_an_option(v) for f in flags.values() for v in values(f))
@@ -168,6 +166,13 @@ def _refuse_dropped_nulls(definition: Definition, passing: Passing, nulls: set[s
                 f"{name}=null cannot be passed: Guild would leave it out, and the script would "
                 "take its default. Drop that value, or make None the script's default."
             )
+
+
+def _refuse_fixed_switches(passing: Passing, given: Flags) -> None:
+    """Guild would record `no` for a switch that stays on whatever it is given."""
+    for name, value in given.items() if passing.style in (None, "args") else ():
+        if any(item is False for item in values(value)) and passing.declaration(name).off is None:
+            invocation.arguments(passing, name, False)
 
 
 def _mend_definition(definition: Definition, passing: Passing) -> None:

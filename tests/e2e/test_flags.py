@@ -60,7 +60,7 @@ def generated_script(library, kinds):
 
 def as_received(value):
     """Guild holds a list for `nargs` as text."""
-    is_list = isinstance(value, str) and re.fullmatch(r"1|64 32", value)
+    is_list = isinstance(value, str) and re.fullmatch(r"1|8|64 32", value)
     return [int(part) for part in value.split()] if is_list else value
 
 

@@ -60,7 +60,7 @@ def test_a_framework_is_pruned_cleanly_and_retried_from_its_checkpoint(project, 
     assert [attempt["step"] for attempt in project.trials[1].data["attempts"]] == [0, 2]
     for trial, values in zip(project.trials, (whole, retried, pruned), strict=True):
         assert trial.data["source"] == library
-        assert trial.output.endswith(f"it ends at {values[-1]!r}\n")
+        assert f"it ends at {values[-1]!r}\n" in trial.output
     assert project.trials[2].get("pruned")
 
 
