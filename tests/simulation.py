@@ -1,6 +1,6 @@
 """Drives the real controller, searchers and schedulers with a simulated executor and clock."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -20,6 +20,7 @@ from guild_raytune.resources import gpus
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.cpus import CpuLimits
 from guild_raytune.search import notifications as told
+from guild_raytune.search import ranking
 from guild_raytune.search.commands import CommandQueue
 from guild_raytune.search.controller import Controller
 from guild_raytune.search.plan import Plan
@@ -37,17 +38,19 @@ class Script:
     steps: int = 3
     seconds: float = 1  # of each step
     save_every: int = 0
+    saving_seconds: float = 0  # between its last step and its exit
     metrics: Callable = default_metrics
     fault: Callable = lambda trial, step: None  # an `Ended` that comes in place of that step
 
 
 class Clock:
-    now = 0.0
+    now = suspended = 0.0
 
     def time(self):
-        return self.now
+        return self.now + self.suspended
 
-    monotonic = time
+    def monotonic(self):
+        return self.now
 
 
 @dataclass
@@ -138,8 +141,8 @@ class SimulatedExecutor:
             saves = script.save_every and step % script.save_every == 0
             events = [Scalars(scalars), *([Checkpointed("state", step, now)] if saves else [])]
             is_last = step == flags.get("steps", script.steps)
-            yield seconds, events + [Ended(0)] * is_last
-        yield 0, [Ended(0)]
+            yield seconds, events + [Ended(0)] * (is_last and not script.saving_seconds)
+        yield script.saving_seconds, [Ended(0)]
 
 
 class Run:
@@ -171,11 +174,18 @@ class Search:
         self.count, self.seed = count, seed
         self.options = {name.replace("_", "-"): value for name, value in options.items()}
         self.runs, self.told, self.endings = {}, [], Counter()
-        self.clock, self.commands, self.best = Clock(), CommandQueue(), None
+        self.clock, self.commands = Clock(), CommandQueue()
 
     def run(self, *listeners, rng=None, searcher=None, scheduler=None, **settings):
         plan = Plan(self.flags, [], {}, self.objective, self.options, self.count, self.seed)
         plan.check()
+        self.plan = plan
+        for run in self.trials:
+            was_final, run.data = (
+                run.data.state.final,
+                run.data.restarted(plan.options.retry_failed),
+            )
+            self.endings[run.data.id] -= was_final and not run.data.state.final
         self.executor = SimulatedExecutor(plan, self.script, self.clock, rng)
         positions = {run.data.position: run.flags for run in self.trials}
         self.controller = Controller(
@@ -212,9 +222,8 @@ class Search:
                 run, source = self.runs[trial.id], self.runs[cloned.id]
                 run.scalars = source.scalars[: source.saved_scalars]
                 run.saved_scalars = source.saved_scalars
-            case told.TrialEnded(trial, _, is_best):
+            case told.TrialEnded(trial):
                 self.endings[trial.id] += 1
-                self.best = self.runs[trial.id] if is_best else self.best
         if (trial := getattr(notification, "trial", None)) and trial.id in self.runs:
             self.runs[trial.id].data = trial
 
@@ -230,6 +239,21 @@ class Search:
     @property
     def trials(self):
         return list(self.runs.values())
+
+    @property
+    def scores(self):
+        """Ranked as the store does it."""
+        members = defaultdict(list)
+        for run in self.trials:
+            members[run.data.position].append(run)
+        size, rank_by = len(self.plan.members), self.plan.options.rank_by
+        return sorted(
+            filter(None, (ranking.score(each, size, rank_by) for each in members.values()))
+        )
+
+    @property
+    def best(self):
+        return next((score.trials[-1] for score in self.scores), None)
 
     def by(self, flag):
         return {run.flags[flag]: run for run in self.trials}

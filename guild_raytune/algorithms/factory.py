@@ -32,7 +32,7 @@ def scheduler(plan: Plan, totals: Allocation) -> Scheduler:
 def sync_steps(plan: Plan) -> SyncSteps:
     """The steps at which the plan's scheduler may end a trial."""
     options = plan.options
-    steps = [options.max_steps] if options.max_steps else []
+    steps = [options.max_steps, options.max_steps + 1] if options.max_steps else []
     if options.scheduler == "asha":
         rungs = math.log(NO_CAP / options.grace_period, options.reduction_factor)
         factors = (options.reduction_factor**k for k in range(int(rungs) + 1))

@@ -74,11 +74,18 @@ class State(enum.Enum):
     COMPLETED = "completed"
     PRUNED = "pruned"
     FAILED = "failed"
-    TERMINATED = "terminated"  # by a person, or by `trial-timeout`
+    TERMINATED = "terminated"  # by a person, a signal or `trial-timeout`
 
     @property
     def final(self) -> bool:
         return self in (State.COMPLETED, State.PRUNED, State.FAILED, State.TERMINATED)
+
+
+class CutBy(enum.Enum):
+    """What ended a trial early through no fault of its own, and by no decision of the scheduler."""
+
+    LIMIT = "limit"  # it ranks with the pruned trials
+    OUTSIDE = "outside"  # a signal or a lost worker; a restart goes on with it
 
 
 class StopReason(enum.Enum):
@@ -90,15 +97,26 @@ class StopReason(enum.Enum):
     TIMEOUT = "timeout"
     STOP = "stop"  # `guild stop TRIAL`
     INTERRUPT = "interrupt"  # the whole search is ending
+    BUDGET = "budget"  # the same, because it has reached a limit
+
+    @property
+    def is_hurried(self) -> bool:
+        """Whether someone is waiting for the trial to end."""
+        return self in (StopReason.STOP, StopReason.INTERRUPT, StopReason.BUDGET)
 
 
 class Fault(enum.Enum):
     """The failures that need more than an exit code to tell."""
 
     OUT_OF_MEMORY = "ran out of memory"
+    OUT_OF_SHARED_MEMORY = "ran out of shared memory"
+    SIGNALLED = "was sent a signal"  # that asks it to end, and not by the search
     LOST = "lost its Ray worker"
     REFUSED = "refused its flags"  # as every trial of this search would
     DELETED = "was deleted while it waited"
+
+
+MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_SHARED_MEMORY)
 
 
 class Rank(enum.IntEnum):
@@ -167,6 +185,7 @@ class Rewound:
     progress: Progress = Progress()
     has_checkpoint: bool = False
     metrics: dict[str, float] = field(default_factory=dict)  # the last value of each
+    is_clone_undone: bool = False  # the trial that PBT had it copy was deleted first
 
 
 @dataclass(frozen=True)
@@ -229,6 +248,7 @@ class Ended:
     message: str = ""
     overran: bool = False  # it reported steps beyond `max-steps`, which were dropped
     error: str = ""  # why its objective cannot be read, which ends the search
+    cause: str = ""  # the line of its output that says why it failed
 
 
 Event = (

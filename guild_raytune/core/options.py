@@ -177,6 +177,9 @@ class Options:
     max_steps: int | None = _option(
         None, _count(1), "End a trial after this many steps", "no limit"
     )
+    wind_down: float | None = _option(
+        None, _duration, "How long a trial at `max-steps` may take to save and exit", "30s"
+    )
     time_budget: float | None = _option(
         None, _duration, "End the search after this long: `90`, `90s`, `15m`, `2h`"
     )
@@ -186,6 +189,13 @@ class Options:
         _count(-1),
         "Retries of a failed trial; `-1` is no limit, for lack of memory or a lost node only",
     )
+    max_failures_in_a_row: int | None = _option(
+        None,
+        _count(0),
+        "Stop the search after this many trials fail alike; `0` is no limit",
+        "10; no limit for grids and batch files",
+    )
+    retry_failed: bool = _option(False, _switch, "On `--restart`, run the failed trials again")
     rank_by: str = _option(
         "last", _one_of("last", "best"), "Whether a trial's `last` or `best` value counts"
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import select
 import signal
@@ -142,7 +143,10 @@ def make_scratch() -> Path:
     """A private folder whose path is short enough for Unix sockets, of which Ray makes several."""
     base = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     fits = len(os.fsencode(base)) <= 24 and base.isascii() and os.path.isdir(base)
-    return Path(tempfile.mkdtemp(prefix="rt", dir=base if fits else "/tmp"))
+    folder = tempfile.mkdtemp(prefix="rt", dir=base if fits else "/tmp")
+    with contextlib.suppress(OSError):  # systemd's cleaner passes over a folder that is locked
+        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+    return Path(folder)
 
 
 def exit_with(code: int) -> NoReturn:

@@ -1,6 +1,7 @@
 """Pieces of text that several messages share."""
 
 import difflib
+import signal
 from collections.abc import Iterable
 
 
@@ -19,3 +20,7 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.1f} s" if seconds < 3 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def signal_name(signum: int) -> str:
+    return signal.Signals(signum).name if signum in list(signal.Signals) else f"signal {signum}"

@@ -1,6 +1,8 @@
 """The Ray actor that runs one attempt after another. It never imports the user's code."""
 
+import contextlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import ray
 
@@ -16,6 +18,11 @@ class Location:
 
 
 class TrialActor:
+    def __init__(self) -> None:
+        # A cluster marks its workers to be killed first, though it is the trial that fills memory.
+        with contextlib.suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("0")
+
     def locate(self) -> Location:
         return Location(ray.get_runtime_context().get_node_id(), tuple(map(str, ray.get_gpu_ids())))
 

@@ -180,11 +180,18 @@ class ActorPool:
             return self._batch(attempt, [Ended(1, message=f"could not run it: {error!r}")])
         if attempt:
             details = Output(f"[raytune] {error}\n".encode(), STDERR, time.time())
-            return self._batch(attempt, [details, Ended(1, fault=Fault.LOST)])
+            fault = Fault.OUT_OF_MEMORY if _is_killed_for_memory(error) else Fault.LOST
+            return self._batch(attempt, [details, Ended(1, fault=fault)])
         self._failed_starts += 1
         if self._failed_starts >= _FAILED_STARTS:
             raise RayError(f"Ray cannot start a worker for the trials: {error}")
         return None
+
+
+def _is_killed_for_memory(error: BaseException) -> bool:
+    """By the memory monitor of a cluster's node."""
+    is_named = isinstance(error, ray.exceptions.OutOfMemoryError)
+    return is_named or "running low on memory" in str(error)
 
 
 def _root_cause(error: BaseException) -> BaseException:

@@ -70,6 +70,7 @@ class LocalCluster:
         """This machine stays as it is."""
 
     def check(self) -> None:
+        self._node.check()
         if not local_ray.is_alive():
             raise RayError(
                 "Ray died while the search ran; the system may have killed it for memory"

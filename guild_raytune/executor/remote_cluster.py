@@ -39,6 +39,7 @@ class RemoteCluster:
         self._head = _connect(options.address or "")
         self._launchable = clusters.launchable_nodes()
         self.notices: list[str] = []
+        self._is_connected = False
         self.refresh()
         nodes.check_fit(plan.request, self._all + self._launchable, options)
         self._needs = self._list_needs()
@@ -47,7 +48,8 @@ class RemoteCluster:
         self._actors: dict[str, Any] = {}
         self._suspect: set[str] = set()  # nodes whose own actor may have been lost
         self._node_locks = defaultdict[str, threading.Lock](threading.Lock)
-        self._groups: dict[Any, set[str]] = {}
+        self._groups: dict[Any, set[str]] = {}  # each reserved GPU, with the trials on it
+        self._wanted: list[dict[str, float]] = []
 
     def _list_needs(self) -> preflight.Needs:
         operation, imports = self._command.operation, self._command.imports
@@ -61,13 +63,33 @@ class RemoteCluster:
         return preflight.Needs(sorted({"guild", "guild_raytune", *modules}), large, links, marker)
 
     def connect(self) -> None:
-        """With `spread`, each GPU is reserved on its own, since Ray fills one before the next."""
-        request, options = self._plan.request, self._plan.options
-        if 0 < request.gpus < 1 and options.gpu_placement == "spread" and request.workers == 1:
-            for bundle in nodes.gpu_bundles(request, self._all)[: int(self.totals.gpus)]:
-                self._groups[ray.util.placement_group([bundle])] = set()
-            ready = [group.ready() for group in self._groups]
+        self._is_connected = True
+        if ready := [group.ready() for group in self._reserve_gpus()]:
             ray.wait(ready, num_returns=len(ready), timeout=_RESERVING_SECONDS)
+
+    def _reserve_gpus(self) -> list[Any]:
+        """With `spread`, each GPU is reserved on its own, since Ray fills one before the next.
+
+        Returns the new placement groups. Those of a node that has left are given up.
+        """
+        request, options = self._plan.request, self._plan.options
+        if not (
+            0 < request.gpus < 1 and options.gpu_placement == "spread" and request.workers == 1
+        ):
+            return []
+        wanted = nodes.gpu_bundles(request, self._all)[: int(self.totals.gpus)]
+        if wanted == self._wanted:
+            return []
+        self._wanted = list(wanted)
+        for group in sorted(self._groups, key=_is_reserved, reverse=True):
+            if group.bundle_specs[0] in wanted:
+                wanted.remove(group.bundle_specs[0])
+            elif self._wanted and not (self._groups[group] or _is_reserved(group)):
+                del self._groups[group]
+                ray.util.remove_placement_group(group)
+        new = [ray.util.placement_group([bundle]) for bundle in wanted]
+        self._groups.update({group: set() for group in new})
+        return new
 
     def describe(self) -> dict[str, Any]:
         totals = {"cpus": self.totals.cpus, "gpus": self.totals.gpus}
@@ -80,9 +102,7 @@ class RemoteCluster:
         if not self._groups:
             return Reservation(request, request.total_cpus, fit.bundle(request)["GPU"])
         # Others may hold a GPU, or its node be lost. With none, a trial waits for the first.
-        reserved = [
-            g for g in self._groups if ray.util.placement_group_table(g)["state"] == "CREATED"
-        ]
+        reserved = list(filter(_is_reserved, self._groups))
         roomy = [
             group
             for group in reserved or list(self._groups)[:1]
@@ -150,6 +170,8 @@ class RemoteCluster:
         self._all = list(alive.values())
         self.totals = nodes.totals(self._all, options)
         self.slots = nodes.slots(request, self._all, self._launchable, options)
+        if self._is_connected:
+            self._reserve_gpus()
 
     def check(self) -> None:
         deadline = time.monotonic() + _LOST_HEAD_SECONDS
@@ -160,6 +182,10 @@ class RemoteCluster:
 
     def close(self) -> None:
         """Ray ends a driver's actors and frees its reservations when the driver is gone."""
+
+
+def _is_reserved(group: Any) -> bool:
+    return ray.util.placement_group_table(group)["state"] == "CREATED"
 
 
 def _connect(address: str) -> str:

@@ -17,11 +17,13 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from guild_raytune.compat import patching
 from guild_raytune.core.flag_parser import FlagParser
+from guild_raytune.runner import received_signals
 
 
 def _defined(name: str) -> list[Any]:
@@ -56,6 +58,8 @@ def is_our_run() -> bool:
 @functools.cache
 def install() -> None:
     """Called in a fork of the fork server, and by guild_raytune.pth in a new interpreter."""
+    if "RUN_DIR" in os.environ and os.getpid() == os.getsid(0):  # the trial's main process
+        received_signals.record(Path(os.environ["RUN_DIR"]))
     for module, hook in _collect("HOOKS"):
         patching.after_import(module, functools.partial(_attach, hook))
 

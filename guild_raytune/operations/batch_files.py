@@ -3,6 +3,7 @@
 import csv
 import functools
 import io
+import itertools
 import json
 import math
 from collections.abc import Callable, Collection, Iterable
@@ -12,13 +13,18 @@ from typing import Any
 import charset_normalizer
 import yaml
 
+from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 from guild_raytune.core.files import FORMULA_STARTS
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.search.plan import MAX_TRIALS
 from guild_raytune.search.space import parse_dimension
 
+MOST_MEGABYTES = 20
+
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_TITLE_ROWS = 20  # that may stand above the headings
 
 
 def read(
@@ -30,11 +36,11 @@ def read(
     """
     spell = functools.partial(_flag, known=known, closed=closed)
     try:
-        text = _text(path.read_bytes())
+        text = _text(path)
         if path.suffix.lower() in (".json", ".yml", ".yaml"):
-            rows = _mappings(text, path.suffix.lower(), spell)
+            rows = _mappings(text, path.suffix.lower(), decode, spell)
         elif path.suffix.lower() in ("", ".csv", ".tsv", ".txt"):
-            rows = _table(text, decode, spell)
+            rows = _table(text, known, decode, spell)
         else:
             raise ValueError(f"{path.suffix} files cannot be read. Save it as CSV, JSON or YAML")
         if not rows:
@@ -45,7 +51,8 @@ def read(
                     raise ValueError(f"{name} takes a number, but in trial {number} is '{value}'")
         return rows
     except (OSError, ValueError, csv.Error, yaml.YAMLError) as problem:
-        raise UsageError(f"batch file {path.name}: {str(problem).rstrip('.')}.") from None
+        line = " ".join(str(problem).split()).rstrip(".")
+        raise UsageError(f"batch file {path.name}: {line}.") from None
 
 
 def _is_numeric(value: Any) -> bool:
@@ -54,28 +61,74 @@ def _is_numeric(value: Any) -> bool:
     return not isinstance(value, str) or parse_dimension("a cell", value) is not None
 
 
-def _text(data: bytes) -> str:
+def _text(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read((MOST_MEGABYTES << 20) + 1)
+    if len(data) > MOST_MEGABYTES << 20:
+        raise ValueError(f"it is larger than {MOST_MEGABYTES} MB, which is the limit. Split it")
     found = charset_normalizer.from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS).best()
     if found is None or "\0" in str(found):
         raise ValueError("it is not text. Save it as CSV in UTF-8")
     return str(found)
 
 
-def _mappings(text: str, suffix: str, spell: Callable[[str], str]) -> list[Flags]:
-    data = json.loads(text) if suffix == ".json" else yaml.safe_load(text)
+def _check_count(rows: int) -> None:
+    if rows > MAX_TRIALS:
+        raise ValueError(f"it has more than {MAX_TRIALS:,} rows, which is the limit. Split it")
+
+
+def _mappings(
+    text: str, suffix: str, decode: Callable[[str], Any], spell: Callable[[str], str]
+) -> list[Flags]:
+    def expanded(value: Any) -> Any:
+        input_limits.check_depth(value)
+        is_sequence = isinstance(value, str) and input_limits.SEQUENCE.fullmatch(value)
+        return decode(value) if is_sequence else value
+
+    if suffix != ".json":
+        input_limits.check_yaml(text)
+    try:
+        data = json.loads(text) if suffix == ".json" else yaml.load(text, yaml.CSafeLoader)
+    except RecursionError:
+        raise ValueError(input_limits.TOO_DEEP) from None
     rows = [data] if isinstance(data, dict) else data or []
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        input_limits.check_depth(rows)
         raise ValueError("it must hold a list of mappings from flag names to values")
-    return [{spell(str(name)): value for name, value in row.items()} for row in rows]
+    _check_count(len(rows))
+    return [{spell(str(name)): expanded(value) for name, value in row.items()} for row in rows]
 
 
-def _table(text: str, decode: Callable[[str], Any], spell: Callable[[str], str]) -> list[Flags]:
-    lines = list(io.StringIO(text, newline=""))
-    heading = next((line.strip("\r\n") for line in lines if line.strip(" ,;\t\r\n")), "")
-    delimiter = max(",;\t", key=heading.count)
-    if heading.lower().startswith("sep=") and len(heading) == 5:  # as Excel writes it
-        delimiter = heading[4]
-        lines = [line for line in lines if line.strip("\r\n") != heading]
+def _find_headings(lines: list[str], known: Flags) -> tuple[int, str]:
+    """The place of the line that names the flags, and the delimiter.
+
+    That is the first line to name a known flag. Where no line does, it is the first that can be
+    no title and no comment.
+    """
+    filled = ((at, line.strip("\r\n")) for at, line in enumerate(lines) if line.strip(" ,;\t\r\n"))
+    names, given = {name.lower() for name in known}, ""
+    plain, named = [], []
+    for at, line in itertools.islice(filled, _TITLE_ROWS):
+        if line.lower().startswith("sep=") and len(line) == 5:  # as Excel writes it
+            given = line[4]
+        elif not line.lstrip('" ').startswith(("#", "//")):
+            delimiter = given or max(",;\t", key=line.count)
+            cells = [word for cell in line.split(delimiter) if (word := cell.strip('" ').lower())]
+            is_title = len(cells) == 1 and (" " in cells[0] or delimiter in line)
+            named += [(at, delimiter)] if names.intersection(cells) else []
+            plain += [] if is_title else [(at, delimiter)]
+    return next(iter(named + plain), (0, given or ","))
+
+
+def _table(
+    text: str, known: Flags, decode: Callable[[str], Any], spell: Callable[[str], str]
+) -> list[Flags]:
+    lines, count = [], 0
+    for line in io.StringIO(text, newline=""):
+        _check_count((count := count + bool(line.strip(" ,;\t\r\n"))) - _TITLE_ROWS)
+        lines.append(line)
+    start, delimiter = _find_headings(lines, known)
+    lines[:start] = ["\n"] * start  # so that a message gives the right line
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     filled = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
     names = [name and spell(name) for name in next(filled, [])]

@@ -1,7 +1,6 @@
 """Where an operation's errors become one message and an exit status."""
 
 import contextlib
-import errno
 import os
 import sys
 import threading
@@ -9,19 +8,12 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from guild_raytune.core.errors import RayTuneError, UsageError
+from guild_raytune.core.errors import RayTuneError, UsageError, why_unwritable
 from guild_raytune.core.processes import exit_with
 
 BAD_INPUT, FAULT = 1, os.EX_TEMPFAIL
 
 _exiting = threading.Lock()
-_REMEDIES = {
-    errno.ENOSPC: "the disk is full. Free some space",
-    errno.EDQUOT: "the disk quota is used up. Free some space",
-    errno.EROFS: "the file system is read-only. Make it writable",
-    errno.EACCES: "permission is denied. Make it writable",
-    errno.EPERM: "permission is denied. Make it writable",
-}
 
 
 def run(main: Callable[[], int]) -> NoReturn:
@@ -36,8 +28,8 @@ def fail(error: Exception) -> NoReturn:
     _exiting.acquire()  # of two threads that see the same fault, one speaks
     if isinstance(error, RayTuneError):
         complain(str(error))
-    elif isinstance(error, OSError) and error.errno in _REMEDIES:
-        complain(f"cannot write {error.filename or 'to the Guild home'}: {_REMEDIES[error.errno]}.")
+    elif message := why_unwritable(error):
+        complain(message)
     else:
         with contextlib.suppress(OSError):
             traceback.print_exception(error)

@@ -12,7 +12,8 @@ from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.compat.guild.launch import Launch
 from guild_raytune.compat.guild.operation import decode_flag
 from guild_raytune.compat.guild.runs import refuse_unwritable_home
-from guild_raytune.core.errors import UsageError
+from guild_raytune.core import input_limits
+from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.events import Flags
 from guild_raytune.core.options import PLAIN_FLAGS, Options, option_name
 from guild_raytune.core.source import imported_names
@@ -48,7 +49,10 @@ class RunPreparer:
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
         """Returns the options that were given as plain flags, and takes them out of `given`."""
+        with refusing("guild.yml"):
+            input_limits.check_yaml(definition.text)
         _refuse_unquoted_ranges(definition, given)
+        _expand_sequences(definition)
         is_trainer, options = self.is_trainer(definition), {}
         plain = PLAIN_FLAGS if is_trainer else ("pass-as",) if self.is_command(definition) else ()
         for flags in (definition.defaults, given):
@@ -194,6 +198,15 @@ def _refuse_unquoted_ranges(definition: Definition, given: Flags) -> None:
                     f"YAML reads {found[1]} in guild.yml as the list {value}. "
                     f'Put it in quotes: {name}: "{found[1]}"'
                 )
+
+
+def _expand_sequences(definition: Definition) -> None:
+    """Guild makes a list of `range[1:3]` only on the command line."""
+    for name, value in definition.defaults.items():
+        is_text = definition.types.get(name) in ("string", "path", "existing-path")
+        if isinstance(value, str) and input_limits.SEQUENCE.fullmatch(value) and not is_text:
+            with refusing(f"flag {name}"):
+                definition.set_default(name, decode_flag(value))
 
 
 def _notice_tuner(launch: Launch, definition: Definition) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from guild_raytune.algorithms import factory
 from guild_raytune.compat.guild.operation import make_importable
 from guild_raytune.core import processes
+from guild_raytune.core.clock import RunningClock
 from guild_raytune.core.errors import RayError, UsageError
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.operations import exit_handling
@@ -17,13 +18,15 @@ from guild_raytune.reporting.console import Console
 from guild_raytune.reporting.progress import ProgressReporter
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search import notifications as told
-from guild_raytune.search.checks import MissingObjectiveError
-from guild_raytune.search.commands import CommandQueue, Interrupt
+from guild_raytune.search.checks import MissingObjectiveError, RepeatedFailureError
+from guild_raytune.search.commands import Abort, CommandQueue, Interrupt
 from guild_raytune.search.controller import Controller
 from guild_raytune.search.plan import Plan
 from guild_raytune.store import earlier_runs
 from guild_raytune.store.recorder import Recorder
 from guild_raytune.store.search import SearchRecord
+
+_SIGNAL_SECONDS = 0.5
 
 
 class SearchRun:
@@ -45,7 +48,7 @@ class SearchRun:
         for path in self._command.operation.required_files(self._command.typical, only_copied=True):
             self._recorder.freeze(path)
         cluster.connect()
-        threading.Thread(target=_watch, args=[cluster], daemon=True).start()
+        threading.Thread(target=self._watch, args=[cluster], daemon=True).start()
         self._search.run.set("resources", cluster.describe())
         controller = self._controller(cluster)
         for signum in processes.STOP_SIGNALS:
@@ -56,7 +59,13 @@ class SearchRun:
             ids = {trial.id for trial in error.trials}
             trials = [trial for trial in self._search.trials if trial.run.id in ids]
             raise UsageError(missing_objective.explain(trials)) if trials else error from None
-        return self._finish(controller.is_out_of_time)
+        except RepeatedFailureError:
+            self._console.summary("Stopped after")
+            raise
+        except RayError:
+            if not self._is_signalled():
+                raise
+        return self._finish(controller.limit)
 
     def _controller(self, cluster: Cluster) -> Controller:
         from guild_raytune.executor.ray_executor import RayExecutor  # which imports Ray
@@ -74,7 +83,7 @@ class SearchRun:
         listeners: list[told.Listener] = [self._recorder, progress, self._reclaim]
         stops = bool(self._parameters.get("fail_on_trial_error"))
         controller = Controller(
-            plan, executor, searcher, scheduler, time, listeners, self._commands, stops
+            plan, executor, searcher, scheduler, RunningClock(), listeners, self._commands, stops
         )
         controller.resume(earlier_runs.own_trials(search))
         if plan.options.prev_trials != "batch":
@@ -87,6 +96,23 @@ class SearchRun:
     def _on_signal(self, signum: int, _frame: object) -> None:
         self._signals.append(signum)
         self._commands.put(Interrupt())
+
+    def _is_signalled(self) -> bool:
+        """A signal to every process may reach Ray first. Then it is no fault that Ray is gone."""
+        time.sleep(0 if self._signals else _SIGNAL_SECONDS)
+        return bool(self._signals)
+
+    def _watch(self, cluster: Cluster) -> None:
+        """A call to a Ray that has died may never return, so another thread ends the search."""
+        try:
+            while True:
+                cluster.check()
+                time.sleep(0.5)
+        except RayError as error:
+            self._commands.put(Abort(error))
+            time.sleep(2 * _SIGNAL_SECONDS)
+            if not self._signals:
+                exit_handling.fail(error)
 
     def _reclaim(self, notification: told.Notification) -> None:
         if isinstance(notification, told.Tick):
@@ -102,9 +128,10 @@ class SearchRun:
             finally:
                 self._search.abandon()
 
-    def _finish(self, is_out_of_time: bool) -> int:
+    def _finish(self, limit: str | None) -> int:
         search, console, options = self._search, self._console, self._plan.options
-        if is_out_of_time:
+        if limit:
+            search.rank_anew()
             restart = f"guild run --restart {search.run.short_id}"
             console.say(f"The time budget is spent. Go on with: {restart}")
         console.summary("Stopped after" if self._signals else "Done in")
@@ -119,13 +146,3 @@ class SearchRun:
         if not (search.best if self._plan.needs_objective else search.has_completed_trial):
             raise UsageError("no trial gave a result")
         return 0
-
-
-def _watch(cluster: Cluster) -> None:
-    """A call to a Ray that has died may never return, so another thread ends the search."""
-    try:
-        while True:
-            cluster.check()
-            time.sleep(0.5)
-    except RayError as error:
-        exit_handling.fail(error)

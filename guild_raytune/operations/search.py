@@ -68,6 +68,7 @@ def _record(plan: Plan, search: SearchRecord) -> None:
     )
     search.save()
     search.abandon()
+    search.reopen(plan.options.retry_failed)
     search.rank_anew()
 
 

@@ -5,7 +5,7 @@ import os
 import time
 
 from guild_raytune.core.text import duration
-from guild_raytune.reporting import formatting
+from guild_raytune.reporting import formatting, summary
 from guild_raytune.store.search import SearchRecord
 
 _QUIET_SECONDS = 0.15  # for Guild to pass the last line on, before the live one is drawn below it
@@ -50,26 +50,10 @@ class Console:
                 os.write(self._terminal, b"\r\x1b[K")
 
     def summary(self, opening: str = "Done in") -> None:
-        search, took = self._search, duration(time.monotonic() - self._began)
-        self.say(f"{opening} {took}: {formatting.tally(search.trials)}")
-        commands = {"compare": formatting.compare_command(search)}
-        if best := search.best:
-            first, is_group = best.trials[0], len(best.trials) > 1
-            shared = [
-                name
-                for name in search.data.space
-                if all(t.data.flags.get(name) == first.data.flags.get(name) for t in best.trials)
-            ]
-            ids = " ".join(trial.run.short_id for trial in best.trials)
-            mean = "mean " if is_group else ""
-            value = f"{mean}{first.objective.name}={formatting.number(best.value)}"
-            self.say(f"Best: {ids}  {value}  {formatting.flags(first.data.flags, shared)}".rstrip())
-            commands["re-run"] = formatting.rerun_command(first) or ""
-            if first.checkpoint:
-                commands["checkpoint"] = str(first.run.dir / first.checkpoint)
-        for name, command in commands.items():
-            if command and search.configurations:
-                self.say(f"  {name + ':':<9} {command}")
+        took = duration(time.monotonic() - self._began)
+        self.say(f"{opening} {took}: {formatting.tally(self._search.trials)}")
+        for line in summary.lines(self._search):
+            self.say(line)
 
 
 def _terminal_of(pid: int) -> int | None:

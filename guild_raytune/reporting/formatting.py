@@ -11,6 +11,10 @@ from guild_raytune.store import mean_curve
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
+PARTIAL_WINNER = (
+    "No trial ran to its end with a result, so trials were compared at the steps that they reached."
+)
+
 
 def number(value: float) -> str:
     return f"{value:.3f}" if 0.1 <= abs(value) < 1000 or value == 0 else f"{value:.3g}"

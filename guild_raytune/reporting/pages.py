@@ -69,6 +69,8 @@ def _winner(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> It
     names = [part for trial in best.trials for part in (", ", name(trial))][1:]
     result = f" reached {analysis.objective.name} = {best.value:.6g}"
     yield Paragraph([*names, f"{result} in {amount(first.data.steps, 'step')}."])
+    if best.is_partial:
+        yield Paragraph([formatting.PARTIAL_WINNER])
     yield from _flags(analysis, first)
     if first.checkpoint:
         yield Paragraph([f"Its checkpoint is {first.checkpoint}, in the folder of its run."])
@@ -96,8 +98,8 @@ def _leaderboard(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) 
     yield Heading("Leaderboard")
     columns = ["#", "trial", analysis.objective.name, *analysis.flags, "steps", "status", "time"]
     yield Table(columns, rows)
-    if len({found.pruned for found in analysis.scores[: len(rows)]}) > 1:
-        yield Paragraph(["Pruned trials rank after all that completed."])
+    if len({found.is_partial for found in analysis.scores[: len(rows)]}) > 1:
+        yield Paragraph(["Trials that ended early rank after all that completed."])
     if len(analysis.scores) > len(rows):
         yield Paragraph([f"These are the best {len(rows)} of {len(analysis.scores):,}."])
 

@@ -77,7 +77,7 @@ def best_over_time(analysis: Analysis) -> bytes | None:
         leader = min(leader, found)
         leading.append(leader.value)
     figure, (axes,) = plot_style.panels()
-    colours = [MUTED if found.pruned else PLAIN for _, found in ends]
+    colours = [MUTED if found.is_partial else PLAIN for _, found in ends]
     values = [found.value for _, found in ends]
     axes.scatter(times, values, c=colours, s=_dot(len(ends)), linewidths=0)
     axes.step(times, leading, where="post", color=BEST, linewidth=2)
@@ -92,7 +92,7 @@ def by_flag(analysis: Analysis) -> bytes | None:
         return None
     figure, panels = plot_style.panels(len(shown))
     values = [found.value for found in analysis.scores]
-    colours = [BEST, *(MUTED if found.pruned else PLAIN for found in analysis.scores[1:])]
+    colours = [BEST, *(MUTED if found.is_partial else PLAIN for found in analysis.scores[1:])]
     for index, (axis, axes) in enumerate(zip(shown, panels, strict=True)):
         axes.scatter(
             axis.values[::-1], values[::-1], c=colours[::-1], s=_dot(len(values)), linewidths=0

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core.events import Allocation, Fault, SourceChosen, State
+from guild_raytune.core.events import MEMORY_FAULTS, Allocation, Fault, SourceChosen, State
 from guild_raytune.core.text import duration
 from guild_raytune.reporting import formatting, missing_path
 from guild_raytune.reporting.console import Console
@@ -17,6 +17,10 @@ from guild_raytune.search.trial_state import TrialData
 
 _LAST_LINES = 8
 _FAILURES_SHOWN_WHOLE = 3  # of those that end alike
+_SHARED_MEMORY = (
+    "DataLoader workers pass their batches through /dev/shm, which is full. Enlarge it (in Docker "
+    "with --shm-size), or use fewer workers, smaller batches or a lower max-concurrent."
+)
 
 
 class ProgressReporter:
@@ -40,10 +44,8 @@ class ProgressReporter:
                 self._show_source(chosen)
             case told.TrialContinued(trial, allocation):
                 self._continued(trial, allocation)
-            case told.AttemptEnded(trial, ended, outcome, others) if outcome.is_retried:
-                waits = ended.fault == Fault.OUT_OF_MEMORY and others
-                when = " once another trial has ended" if waits else ""
-                say(f"{trial.short_id} {outcome.message}; trying again{when}")
+            case told.AttemptEnded():
+                self._attempt_ended(notification)
             case told.FlagsChanged(trial, cloned) if cloned:
                 flags = formatting.flags(trial.flags, plan.searched)
                 say(
@@ -69,6 +71,15 @@ class ProgressReporter:
                 f"Warning: other trials gave {name} elsewhere, so check that they agree"
             )
         self._sources.add(source.name)
+
+    def _attempt_ended(self, ending: told.AttemptEnded) -> None:
+        if ending.outcome.is_retried:
+            waits = ending.ended.fault in MEMORY_FAULTS and ending.others
+            when = " once another trial has ended" if waits else ""
+            message = ending.outcome.message
+            self._console.say(f"{ending.trial.short_id} {message}; trying again{when}")
+        if ending.ended.fault == Fault.OUT_OF_SHARED_MEMORY:
+            self._console.say_once(_SHARED_MEMORY)
 
     def _continued(self, trial: TrialData, allocation: Allocation) -> None:
         if trial.state == State.INTERRUPTED:

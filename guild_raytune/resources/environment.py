@@ -16,7 +16,10 @@ BINDING = (
     "KMP_HW_SUBSET",
     "KMP_PLACE_THREADS",
 )
-THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_FOLLOW_OPENMP = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+# TensorFlow, JAX and numba do not look at OMP_NUM_THREADS.
+_OWN_POOLS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC", "NUMBA_NUM_THREADS")
+THREADS = ("OMP_NUM_THREADS", *_FOLLOW_OPENMP, *_OWN_POOLS)
 # By these Lightning would take a trial for one rank of the surrounding job.
 SLURM_TASK = (
     "SLURM_NTASKS",
@@ -30,8 +33,9 @@ OF_THE_MACHINE = frozenset(
     "USER VIRTUAL_ENV".split()
 )
 _FOR_LIBRARIES = re.compile(
-    r"(?:PY)?TORCH|PYTHON|MPL|XGBOOST|TRANSFORMERS|TOKENIZERS|OPENBLAS|NUMEXPR|SKLEARN|TQDM"
+    r"(?:PY)?TORCH|PYTHON|MPL|XGBOOST|TRANSFORMERS|TOKENIZERS|OPENBLAS|NUMEXPR|SKLEARN|TQDM|NUMBA"
     r"|(?:ATEN|CUDA|CUDNN|DNNL|G?OMP|HF|JAX|KERAS|KMP|LD|MKL|NCCL|NPY|ONEDNN|PL|SCIPY|TF|XLA)_"
+    r"|PJRT_"
 )
 
 
@@ -53,9 +57,10 @@ def unbound(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def thread_counts(env: Mapping[str, str], threads: int) -> dict[str, str]:
-    """The thread counts to add. The libraries fall back on a user's OMP_NUM_THREADS."""
-    count = env.get("OMP_NUM_THREADS")
-    return {} if count else {name: str(threads) for name in THREADS if not env.get(name)}
+    """The thread counts to add. A user's OMP_NUM_THREADS holds for every library."""
+    given = env.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    count = given if given.isdecimal() and int(given) else str(threads)
+    return {name: count for name in (_OWN_POOLS if given else THREADS) if not env.get(name)}
 
 
 def for_trial(
@@ -64,6 +69,8 @@ def for_trial(
     env = dict(lone) if keep_binding else unbound(lone)
     for name in SLURM_TASK:
         env.pop(name, None)
+    if allocation.gpus:  # by default CUDA puts the fastest first, and nvidia-smi does not
+        env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     return env | thread_counts(env, allocation.threads) | {VISIBLE: ",".join(allocation.devices)}
 
 

@@ -1,25 +1,73 @@
 """Which GPUs this process was given, found without starting CUDA."""
 
+import contextlib
 import itertools
-import shutil
-import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from guild_raytune.core.errors import UsageError
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
+@dataclass(frozen=True)
+class Gpu:
+    index: str  # as nvidia-smi numbers it
+    uuid: str
+    slices: tuple[str, ...] | None  # their UUIDs, if it is divided with MIG
+
+    def is_named(self, entry: str) -> bool:
+        """CUDA takes the start of a UUID too, and `MIG-GPU-uuid/1/0` for a slice."""
+        if entry.isdecimal():
+            return int(entry) == int(self.index)
+        is_old_slice = self.slices and entry.startswith(f"MIG-{self.uuid}/")
+        uuids = (self.uuid, *(self.slices or ()))
+        return bool(is_old_slice) or any(uuid.startswith(entry) for uuid in uuids)
+
+
 def detect(env: Mapping[str, str]) -> tuple[str, ...]:
-    if VISIBLE in env:
-        return parse_visible(env[VISIBLE])
-    if not (program := shutil.which("nvidia-smi", path=env.get("PATH"))):
-        return ()
+    """Without NVML, the variable is taken at its word."""
+    found = installed()
+    if VISIBLE not in env:
+        each = ((gpu.index,) if gpu.slices is None else gpu.slices for gpu in found or ())
+        return tuple(itertools.chain(*each))
+
+    def exists(entry: str) -> bool:
+        return found is None or any(gpu.is_named(entry) for gpu in found)
+
+    return tuple(itertools.takewhile(exists, parse_visible(env[VISIBLE])))
+
+
+def installed() -> list[Gpu] | None:
+    """None where there is no NVIDIA driver."""
+    import pynvml
+
     try:
-        listing = subprocess.run([program, "-L"], capture_output=True, text=True, timeout=20).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ()
-    return tuple(map(str, range(sum(line.startswith("GPU ") for line in listing.splitlines()))))
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return None
+    gpus = []
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        with contextlib.suppress(pynvml.NVMLError):  # a cgroup keeps it from us, or it is broken
+            device = pynvml.nvmlDeviceGetHandleByIndex(index)
+            slices = tuple(_slices(pynvml, device)) if _is_divided(pynvml, device) else None
+            gpus.append(Gpu(str(index), pynvml.nvmlDeviceGetUUID(device), slices))
+    pynvml.nvmlShutdown()
+    return gpus
+
+
+def _is_divided(nvml: Any, device: Any) -> bool:
+    try:
+        return nvml.nvmlDeviceGetMigMode(device)[0] == nvml.NVML_DEVICE_MIG_ENABLE
+    except nvml.NVMLError:  # most GPUs have no MIG
+        return False
+
+
+def _slices(nvml: Any, device: Any) -> Iterator[str]:
+    for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(device)):
+        with contextlib.suppress(nvml.NVMLError):  # that place is empty
+            yield nvml.nvmlDeviceGetUUID(nvml.nvmlDeviceGetMigDeviceHandleByIndex(device, index))
 
 
 def parse_visible(text: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Runs a trial's command once, and turns what it does into events."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -37,10 +38,10 @@ from guild_raytune.core.events import (
     StopReason,
 )
 from guild_raytune.core.trial_context import TrialContext
-from guild_raytune.runner import out_of_memory
+from guild_raytune.runner import received_signals
+from guild_raytune.runner.ending import Ending
 from guild_raytune.runner.event_buffer import EventBuffer
 from guild_raytune.runner.file_upload import FileUploader
-from guild_raytune.runner.flags import unknown_flag
 from guild_raytune.runner.forkserver_client import Child
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.metric_router import MetricRouter
@@ -71,22 +72,22 @@ class Attempt:
         self._uploader = FileUploader(job.run_dir) if job.uploads else None
         self._secrets = privacy.secret_values(job.env, job.secrets)
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
-        self._written_at, self._last_output = 0.0, ""
-        self._kernel_kills = out_of_memory.kernel_kills()
+        self._written_at = 0.0
+        self._ending = Ending(job)
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
         self._acknowledged = 0
-        self._stop_sequence = StopSequence()
+        self._stop_sequence = StopSequence(job.wind_down)
         self._awaited_count = 0
         self._is_training = self._is_finishing = self._has_started = False
-        self._refusal = ""
-        self._exit_code: int | None = None
         self._wake, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
         threading.Thread(target=self._run, daemon=True).start()
 
     def poll(self, stop_reason: StopReason | None, seconds: float) -> list[Event]:
         """The next events. Calling it says that the scheduler has seen all earlier ones."""
         self._ordered, self._acknowledged = stop_reason, self._buffer.taken
-        self._waker.send(b"\0")
+        with contextlib.suppress(BlockingIOError):  # nothing reads it while files are sent back
+            self._waker.send(b"\0")
         return self._buffer.take(seconds)
 
     def _run(self) -> None:
@@ -102,18 +103,23 @@ class Attempt:
         job = self._job
         address = str(Path(job.forkserver).with_name(uuid.uuid4().hex[:8]))
         replace(job.context, address=address, allocation=job.allocation).write(job.run_dir)
-        self._channel = Channel(address, self._selector, self._receive)
-        self._child = Child(job)
+        received_signals.path(job.run_dir).write_bytes(b"")
+        try:
+            self._channel = Channel(address, self._selector, self._receive)
+            self._child = Child(job)
+        except (FileNotFoundError, ConnectionError):
+            return Ended(1, fault=Fault.LOST, message="lost the process that starts trials")
         try:
             self._follow()
         finally:
             self._child.close()
             self._channel.close()
             TrialContext.path(job.run_dir).unlink(missing_ok=True)
+            received_signals.path(job.run_dir).unlink(missing_ok=True)
         if self._uploader:
             self._put(self._uploader.rest())
             shutil.rmtree(job.run_dir, ignore_errors=True)
-        return self._ending()
+        return self._ended()
 
     def _follow(self) -> None:
         self._pipes = {STDOUT: self._child.stdout, STDERR: self._child.stderr}
@@ -123,7 +129,7 @@ class Attempt:
             self._watch(pipe, lambda stream=stream: self._read(stream))
         self._watch(self._wake, lambda: self._wake.recv(4096))
         self._watch(self._child.connection, self._read_supervisor)
-        while self._exit_code is None:
+        while self._ending.exit_code is None:
             for key, _ in self._selector.select(_SETTLE_SECONDS):
                 key.data()
             self._update()
@@ -145,9 +151,11 @@ class Attempt:
             lines = self._child.connection.recv(4096).splitlines()
         except OSError:
             lines = []
+        self._ending.is_lost = not lines
         for message in map(json.loads, lines or [b'{"exit": -9}']):
             if "exit" in message:
-                self._exit_code = message["exit"]
+                self._ending.exit_code = message["exit"]
+                self._ending.look_for_signals(message.get("signal"))
             else:
                 self._has_started, job = True, self._job
                 env = privacy.public(job.env, job.secrets)
@@ -164,26 +172,35 @@ class Attempt:
         if self._channel.is_awaited and not self._awaited_count:
             self._awaited_count = self._buffer.count
             self._buffer.hurry()
-        if self._exit_code is None:
+        if self._ending.exit_code is None:
             self._apply_stop()
 
     def _apply_stop(self) -> None:
         acknowledged, order = self._acknowledged, self._ordered
-        if self._router.overran or (self._router.at_max_steps and not self._is_finishing):
-            order = order or StopReason.MAX_STEPS
+        order = order or (StopReason.MAX_STEPS if self._has_had_its_steps() else None)
         order = order or (StopReason.INTERRUPT if self._error else None)
         if order and not self._has_started:  # it still waits for the fork server
-            self._exit_code = -signal.SIGTERM
+            self._ending.before_our_signal()
+            self._ending.exit_code = -signal.SIGTERM
         source = self._router.source
-        can_be_asked = self._is_training or bool(source and source.rank == Rank.TRACKER)
+        is_logging = order == StopReason.PRUNE or self._router.overran  # so it will log again
+        is_tracked = bool(source and source.rank == Rank.TRACKER and is_logging)
+        can_be_asked = self._is_training or is_tracked
         if order and self._stop_sequence.order(order, can_be_asked):
             self._channel.ask_to_stop()
         for signum in self._stop_sequence.due_signals():
+            self._ending.before_our_signal()
             self._child.signal(signum)
         is_decided = self._channel.is_awaited and acknowledged >= self._awaited_count
         if is_decided and not self._stop_sequence.has_just_signalled:
             self._awaited_count = 0
             self._channel.release()
+
+    def _has_had_its_steps(self) -> bool:
+        """A framework can be asked to stop at `max-steps`. Any other script is left to save."""
+        if self._router.overran or not self._router.at_max_steps or self._is_finishing:
+            return self._router.overran
+        return self._is_training or (self._has_started and self._stop_sequence.is_wound_down())
 
     def _read(self, stream: int) -> bool:
         if stream not in self._pipes:
@@ -205,7 +222,7 @@ class Attempt:
     def _print(self, stream: int, lines: str) -> None:
         if lines:
             now, masked = time.time(), privacy.mask(lines, self._secrets)
-            self._last_output = (self._last_output + lines[-8192:])[-8192:]
+            self._ending.add_output(lines)
             self._put([Output(masked.encode(), stream, now)])
             self._add_printed(list(self._printed.read(lines, now)))
 
@@ -236,7 +253,7 @@ class Attempt:
             elif "expect" in message:
                 self._router.expect(Source(*message["expect"]))
             elif "refusal" in message:
-                self._refusal = message["refusal"]
+                self._ending.refusal = message["refusal"]
             else:
                 self._receive_report(message)
 
@@ -270,22 +287,11 @@ class Attempt:
         line = privacy.mask(example.line, self._secrets)
         return SourceChosen(OUTPUT, example._replace(line=line))
 
-    def _ending(self) -> Ended:
-        assert self._exit_code is not None
-        code, stop_reason, fault = self._exit_code, self._stop_sequence.reason, None
-        kernel_killed = out_of_memory.kernel_kills() > self._kernel_kills
-        if code > 0 and not (stop_reason or self._refusal or self._router.steps):
-            output = privacy.mask(self._last_output, self._secrets)
-            self._refusal = unknown_flag.refusal(output, self._job.flags) or ""
-        if self._refusal:
-            fault = Fault.REFUSED
-        elif not stop_reason and out_of_memory.ran_out_of_memory(
-            code, self._last_output, kernel_killed
-        ):
-            fault = Fault.OUT_OF_MEMORY
+    def _ended(self) -> Ended:
+        ended = self._ending.event(self._stop_sequence.reason, bool(self._router.steps))
         if error := self._error:
-            return Ended(code, StopReason.INTERRUPT, error=error)
-        return Ended(code, stop_reason, fault, self._refusal, self._router.overran)
+            return Ended(ended.exit_code, StopReason.INTERRUPT, error=error)
+        return replace(ended, overran=self._router.overran)
 
 
 def _enlarge(pipe: int) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 from guild_raytune.core import checkpoints
 from guild_raytune.core.events import REPORT, Rank, Scalar, Source
 from guild_raytune.core.trial_context import TrialContext
+from guild_raytune.runner import received_signals
 
 GO, STOP = b"g", b"s"
 MAX_STEPS = "GUILD_RAYTUNE_MAX_STEPS"  # in the lone re-run of a trainable
@@ -40,6 +41,8 @@ class Client:
         self._lock = threading.RLock()
         self._waited_at = 0.0
         self._told_to_stop = False
+        helpers = sys.modules.get("multiprocessing")
+        self._is_helper = bool(helpers and helpers.parent_process())  # a pool signals its own
 
     @property
     def in_search(self) -> bool:
@@ -88,9 +91,11 @@ class Client:
             self._steps[source] = step
             self._has_own_checkpoints |= bool(checkpoint) and source == REPORT
             self.checkpoint = checkpoint or self.checkpoint
-            if not self.in_search:
+            if not (self.in_search and self.run_dir):
                 self._write(source, metrics, step if at is None else at)
                 return
+            if not self._is_helper:
+                received_signals.record(self.run_dir)
             waits = bool(checkpoint) or (step > before and not final and self._must_wait(step))
             message = {"metrics": metrics, "at": at, "checkpoint": checkpoint, "final": final}
             self.send(source=source, time=time.time(), waits=waits, **message)

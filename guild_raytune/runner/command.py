@@ -140,6 +140,7 @@ class TrialCommand:
             chosen=chosen,
             needs_objective=self._plan.needs_objective,
             max_steps=options.max_steps,
+            wind_down=options.wind_down,
             own_variables=self._own_variables(trial.flags),
             secrets=tuple(self._plan.secrets),
         )

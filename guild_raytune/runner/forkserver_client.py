@@ -1,5 +1,6 @@
 """Starts a node's fork server, and asks it for trials."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -8,12 +9,12 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from guild_raytune.runner import fork
+from guild_raytune.core.errors import RayError
+from guild_raytune.runner import fork, received_signals
 from guild_raytune.runner.job import Job
 
 _PROGRAM = "from guild_raytune.runner.forkserver import serve; serve()"
@@ -36,15 +37,19 @@ class ForkServer:
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self.address)
         self._listener.listen(1024)
+        self._log = scratch / "forkserver.log"
         self._is_closed = False
+        self._failure = ""
         self._process = self._start()
         threading.Thread(target=self._keep_alive, daemon=True).start()
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        with (self._home.parent / "forkserver.log").open("ab") as log:
+        """Unless it is to become trials, it keeps out of their environment, which may be for
+        another Python."""
+        with self._log.open("wb") as log:
             process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _PROGRAM],
-                env=self._env,
+                env=self._env if self._spec.command else None,
                 cwd=self._home,
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -55,7 +60,8 @@ class ForkServer:
             )
         assert process.stdin
         orders = vars(self._spec) | {"listener": self._listener.fileno()}
-        process.stdin.write(json.dumps(orders).encode() + b"\n")
+        with contextlib.suppress(BrokenPipeError):  # its exit code will tell
+            process.stdin.write(json.dumps(orders).encode() + b"\n")
         return process
 
     def can_fork(self, env: Mapping[str, str]) -> bool:
@@ -63,11 +69,25 @@ class ForkServer:
 
     def _keep_alive(self) -> None:
         """Requests wait at the socket, so a fork server that died loses none of them."""
-        while self._process.wait() and not self._is_closed:
-            if self._process.returncode != -signal.SIGKILL:  # so an import crashes it
-                self._spec = PreloadSpec()
-                time.sleep(1)
-            self._process = self._start()
+        try:
+            while (code := self._process.wait()) and not self._is_closed:
+                if -code not in (signal.SIGKILL, *received_signals.ENDING):
+                    if not self._spec.command:
+                        raise OSError(self._log.read_text(errors="replace")[-1000:].strip())
+                    self._spec = PreloadSpec()  # a new interpreter will show the trial's error
+                self._process = self._start()
+        except OSError as error:
+            self._failure = f"the process that starts trials cannot run: {error}"
+            self._listener.close()
+
+    def check(self) -> None:
+        if not os.path.exists(self.address):
+            raise RayError(
+                f"the search's scratch folder {self._home.parent} was removed, perhaps by a "
+                "cleaner of temporary files. RAY_TMPDIR names another place for it."
+            )
+        if self._failure:
+            raise RayError(self._failure)
 
     def close(self) -> None:
         self._is_closed = True

@@ -23,6 +23,7 @@ class Job:
     chosen: SourceChosen | None = None  # as in the search's other trials
     needs_objective: bool = False
     max_steps: int | None = None
+    wind_down: float | None = None
     secrets: tuple[str, ...] = ()  # names, beyond those that look secret
     own_variables: tuple[str, ...] = ()  # that a fork may have of its own, beyond Guild's
     # The node fills in the rest.

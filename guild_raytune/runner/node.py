@@ -35,6 +35,7 @@ class Node:
 
     def accept(self, job: Job) -> Job:
         """The job as it runs here."""
+        self.check()
         env = self._environment(job)
         if "MASTER_PORT" in env:  # concurrent trials would meet at it
             env["MASTER_PORT"] = str(_free_port())
@@ -53,6 +54,10 @@ class Node:
         if not (Entry.parse(job.args) and job.args[1] in ("-u", "-um")):
             env.setdefault("PYTHONUNBUFFERED", "1")  # or else no step is seen before the end
         return env
+
+    def check(self) -> None:
+        """Raises if no trial can start here any more."""
+        self._forkserver.check()
 
     def close(self) -> None:
         self._forkserver.close()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from guild_raytune.core import processes
-from guild_raytune.runner import fork
+from guild_raytune.runner import fork, received_signals
 from guild_raytune.runner.entry import Entry
 
 
@@ -22,11 +22,15 @@ def supervise(connection: socket.socket, is_preloaded: bool) -> None:
     _, streams, _, _ = socket.recv_fds(connection, 1, 2)
     with connection.makefile("rb") as lines:
         request = json.loads(lines.readline())
+    # A signal to every process must leave the trial the time to save, and tell us why it ended.
+    watched = [s for s in received_signals.ENDING if signal.getsignal(s) != signal.SIG_IGN]
+    signal.pthread_sigmask(signal.SIG_BLOCK, watched)
     entry = Entry.parse(request["args"]) if is_preloaded and request["fork"] else None
     if entry and fork.is_shadowed(entry, Path(request["cwd"])):
         entry = None
     if not (trial := os.fork()):
         connection.close()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, watched)
         _start(request, streams, entry)
     for stream in streams:
         os.close(stream)
@@ -41,7 +45,7 @@ def supervise(connection: socket.socket, is_preloaded: bool) -> None:
                 os.kill(trial, order[0])
     finally:
         processes.kill_descendants()
-    _send(connection, {"exit": code})
+    _send(connection, {"exit": code, "signal": min(signal.sigpending() & set(watched), default=0)})
 
 
 def _send(connection: socket.socket, message: dict[str, Any]) -> None:

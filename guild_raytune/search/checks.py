@@ -1,7 +1,10 @@
-"""Ends a search whose first trials show that it cannot work."""
+"""Ends a search whose trials show that it cannot work."""
+
+from collections import Counter
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import State
+from guild_raytune.search import failures
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 
@@ -16,11 +19,21 @@ class MissingObjectiveError(UsageError):
         self.trials = trials
 
 
+class RepeatedFailureError(UsageError):
+    def __init__(self, count: int, trial: TrialData) -> None:
+        super().__init__(
+            f"the search stopped, since {count} trials in a row failed alike: "
+            f"{failures.describe(trial)}\nMend the cause and restart it. If such failures are "
+            "expected, add -Fo max-failures-in-a-row=0."
+        )
+
+
 class Checks:
     def __init__(self, plan: Plan, stops_at_failure: bool) -> None:
         self._plan, self._stops_at_failure = plan, stops_at_failure
         self._has_objective = self._has_checkpoint = False
         self._without_objective: list[TrialData] = []
+        self._failures = Counter[str]()  # since the last trial that did not fail
 
     def observe(self, trial: TrialData) -> None:
         self._has_objective |= trial.steps > 0
@@ -30,10 +43,19 @@ class Checks:
         """For a trial that has its final state."""
         if trial.state == State.FAILED and self._stops_at_failure:
             raise UsageError(f"trial {trial.short_id} failed, and --fail-on-trial-error was given")
+        self._check_failures(trial)
         if self._plan.needs_objective and not self._has_objective:
             self._without_objective += [trial] if trial.state == State.COMPLETED else []
             if len(self._without_objective) >= min(_TRIALS_WITHOUT_OBJECTIVE, self._plan.trials):
                 raise MissingObjectiveError(self._without_objective)
+
+    def _check_failures(self, trial: TrialData) -> None:
+        if trial.state == State.FAILED:
+            self._failures[kind := failures.kind(trial)] += 1
+            if self._failures[kind] == self._plan.max_failures_in_a_row:
+                raise RepeatedFailureError(self._failures[kind], trial)
+        elif trial.steps or trial.state == State.COMPLETED:
+            self._failures.clear()
 
     def check_can_pause(self, trial: TrialData) -> None:
         """For a trial that the scheduler may have wanted to pause."""

@@ -23,6 +23,7 @@ class Configuration:
         members = range(len(plan.members))
         self.trials = [stored.get(member) or self._new_trial(member) for member in members]
         self.step = 0  # the last that the scheduler was given
+        self.pruned_at: int | None = None  # the step after which it must not go on
         self._pending: list[dict[int, Result]] = [{} for _ in members]  # later ones, by step
 
     def _new_trial(self, member: int) -> Trial:
@@ -58,8 +59,10 @@ class Configuration:
         """A step that a retry repeats has reached the scheduler already, and is passed over."""
         self._pending[trial.data.member].update((r.step, r) for r in found if r.step > self.step)
 
-    def drop_lost_results(self, trial: Trial) -> None:
+    def rewind(self, trial: Trial, is_clone_undone: bool) -> None:
         """For a trial that has gone back to a checkpoint."""
+        if is_clone_undone:
+            self.flags, self.step = trial.data.flags, trial.data.steps
         pending = self._pending[trial.data.member]
         for step in [step for step in pending if step > trial.data.steps]:
             del pending[step]

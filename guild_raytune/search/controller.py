@@ -5,7 +5,6 @@ executor. Everything that happens is told to the listeners.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
 
 from guild_raytune.algorithms.scheduler import Decision, Scheduler
 from guild_raytune.algorithms.searcher import Searcher
@@ -17,6 +16,7 @@ from guild_raytune.search import resume
 from guild_raytune.search.checks import Checks
 from guild_raytune.search.commands import Abort, CommandQueue, Interrupt, StopTrial
 from guild_raytune.search.configuration import Configuration
+from guild_raytune.search.limits import Clock, Limits
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial
@@ -24,13 +24,6 @@ from guild_raytune.search.trial_queue import TrialQueue
 
 _INTERRUPT_SECONDS = 3.1  # for the trials to end; `guild stop` waits for 5
 _TICK_SECONDS = 0.1
-
-
-class Clock(Protocol):
-    """The module `time` is one."""
-
-    def time(self) -> float: ...
-    def monotonic(self) -> float: ...
 
 
 class Controller:
@@ -53,17 +46,19 @@ class Controller:
         self._running: dict[str, Trial] = {}
         self._best: Score[Trial] | None = None
         self._may_have_room = True
-        self._began = self._ticked = clock.monotonic()
+        self._limits = Limits(plan.options, clock)
+        self._last_steps: set[int] = set()  # at which trials have completed
+        self._ticked = clock.monotonic()
         self._deadline: float | None = None  # set once the search is ending
         self._error: UsageError | None = None
-        self.is_out_of_time = False
+        self.limit: str | None = None  # the option that ended the search
 
     def resume(self, earlier: Iterable[resume.EarlierTrial]) -> None:
         """Takes up the trials that the search had before it was restarted."""
         for configuration in resume.replay(self._plan, earlier, self._searcher, self._scheduler):
             self._rank(configuration)
             for trial in configuration.trials:
-                self._checks.observe(trial.data)
+                self._observe(trial)
             if not configuration.is_done:
                 self._queue.add(configuration)
                 if self._scheduler.pauses:
@@ -75,7 +70,9 @@ class Controller:
             self._start_trials()
             if not self._running:
                 break
-            for trial_id, events in self._executor.poll():
+            batches = self._executor.poll()
+            self._take_commands()  # a signal to the search explains the trials that it ended too
+            for trial_id, events in batches:
                 try:
                     self._handle(self._running[trial_id], events)
                 except UsageError as error:
@@ -83,6 +80,8 @@ class Controller:
             self._tick()
         if self._error:
             raise self._error
+        if self.limit:
+            self._cut_unfinished()
 
     def _notify(self, notification: told.Notification) -> None:
         for listener in self._listeners:
@@ -101,11 +100,11 @@ class Controller:
                 case StopTrial(trial_id) if trial_id in self._running:
                     self._stop(self._running[trial_id], StopReason.STOP)
 
-    def _interrupt(self) -> None:
+    def _interrupt(self, reason: StopReason = StopReason.INTERRUPT) -> None:
         if self._deadline is None:
             self._deadline = self._clock.monotonic() + _INTERRUPT_SECONDS
             for trial in self._running.values():
-                self._stop(trial, StopReason.INTERRUPT)
+                self._stop(trial, reason)
 
     def _abort(self, error: Exception) -> None:
         """After bad input the other trials can still end in good order. After a fault, not."""
@@ -136,12 +135,20 @@ class Controller:
             if isinstance(event, Checkpointed):
                 self._scheduler.on_checkpoint(configuration.position)
             elif isinstance(event, Rewound) and trial.allocation:
-                configuration.drop_lost_results(trial)
+                configuration.rewind(trial, event.is_clone_undone)
+                if event.is_clone_undone:
+                    position, flags = configuration.position, configuration.flags
+                    self._scheduler.on_exploit(position, configuration.step, flags)
                 self._notify(told.TrialContinued(trial.data, trial.allocation))
         self._checks.observe(trial.data)
         self._schedule(configuration)
         if events and isinstance(events[-1], Ended):
             self._end_attempt(trial, configuration, events[-1])
+
+    def _observe(self, trial: Trial) -> None:
+        self._checks.observe(trial.data)
+        if trial.state == State.COMPLETED:
+            self._last_steps.add(trial.data.steps)
 
     def _schedule(self, configuration: Configuration) -> None:
         """Gives the scheduler the configuration's new results, and does what it decides."""
@@ -150,10 +157,13 @@ class Controller:
             decision = scheduler.on_result(position, result, configuration.is_at_checkpoint)
             self._may_have_room |= decision != Decision.CONTINUE
             if decision == Decision.STOP:
+                configuration.pruned_at = result.step
                 self._prune(configuration)
             resizes = self._options.resize != "no"
             if resizes and result.step > 1 and not configuration.has_checkpoint:
                 self._say("Trials that save no checkpoint are not resized")
+        if configuration.pruned_at in self._last_steps:
+            self._prune(configuration)
         if scheduler.is_paused(position):
             for trial in configuration.trials:
                 self._pause(trial)
@@ -162,17 +172,22 @@ class Controller:
                 self._prune(other)
 
     def _prune(self, configuration: Configuration) -> None:
-        for trial in configuration.trials:
+        """At a step where others have completed, a trial may only be saving its model. So it is
+        pruned once it reports a further step."""
+        may_be_done = configuration.pruned_at in self._last_steps and all(
+            trial.data.steps == configuration.pruned_at for trial in configuration.trials
+        )
+        for trial in () if may_be_done else configuration.trials:
             if not trial.has_work_left(self._options.max_steps):
                 continue
             if trial.is_running:
                 self._stop(trial, StopReason.PRUNE)
             elif trial.has_run:
-                self._end_as_pruned(trial)
+                self._end_at_once(trial, StopReason.PRUNE)
                 self._conclude(trial, configuration)
 
-    def _end_as_pruned(self, trial: Trial) -> None:
-        ended = Ended(0, StopReason.PRUNE)
+    def _end_at_once(self, trial: Trial, reason: StopReason) -> None:
+        ended = Ended(0, reason)
         outcome = trial.end_attempt(ended, self._clock.time())
         self._notify(told.AttemptEnded(trial.data, ended, outcome))
 
@@ -223,6 +238,7 @@ class Controller:
 
     def _conclude(self, trial: Trial, configuration: Configuration) -> None:
         """For a trial that has just got its final state."""
+        self._observe(trial)
         if trial.state in (State.FAILED, State.TERMINATED):
             self._scheduler.on_end(configuration.position, failed=True)
         if configuration.is_done:
@@ -238,7 +254,7 @@ class Controller:
         if any(trial.state == State.PRUNED for trial in trials):
             # A member may have completed before the others came to the step that pruned them.
             for trial in [trial for trial in trials if trial.state == State.COMPLETED]:
-                self._end_as_pruned(trial)
+                self._end_at_once(trial, StopReason.PRUNE)
         result = configuration.final_result
         value = result.metrics[self._plan.objective.name] if result else None
         self._notify(told.ConfigurationEnded([trial.data for trial in trials], value))
@@ -254,15 +270,21 @@ class Controller:
         return is_best
 
     def _tick(self) -> None:
-        now, options = self._clock.monotonic(), self._options
+        now = self._clock.monotonic()
         if now - self._ticked < _TICK_SECONDS:
             return
         self._may_have_room |= int(now) != int(self._ticked)  # an executor can gain resources
         self._ticked, running = now, list(self._running.values())
         self._notify(told.Tick([t.data for t in running], self._best.value if self._best else None))
-        for trial in running if options.trial_timeout else ():
-            if trial.data.seconds(self._clock.time()) > (options.trial_timeout or 0):
-                self._stop(trial, StopReason.TIMEOUT)
-        if options.time_budget and now - self._began > options.time_budget:
-            self.is_out_of_time = True
-            self._interrupt()
+        for trial in self._limits.timed_out(running):
+            self._stop(trial, StopReason.TIMEOUT)
+        if self._deadline is None and (limit := self._limits.reached):
+            self.limit = limit
+            self._interrupt(StopReason.BUDGET)
+
+    def _cut_unfinished(self) -> None:
+        """At a limit, the trials that are paused or slow to end are ranked like the others."""
+        for configuration in self._queue.active:
+            for trial in configuration.trials:
+                if trial.has_run and not (trial.state.final or trial.data.cut_by):
+                    self._end_at_once(trial, StopReason.BUDGET)

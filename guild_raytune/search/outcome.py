@@ -1,67 +1,85 @@
 """Decides how a trial ended, whether it is a command, a trial of Tune's own, or an imported one."""
 
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from guild_raytune.core.events import Ended, Fault, State, StopReason
+from guild_raytune.core.events import MEMORY_FAULTS, CutBy, Ended, Fault, State, StopReason
+from guild_raytune.core.text import signal_name
 
-_STATES = {
-    StopReason.PRUNE: State.PRUNED,
-    StopReason.PAUSE: State.WAITING,
-    StopReason.MAX_STEPS: State.COMPLETED,
-    StopReason.TIMEOUT: State.TERMINATED,
-    StopReason.STOP: State.TERMINATED,
-    StopReason.INTERRUPT: State.INTERRUPTED,
-}
-_MESSAGES = {
-    StopReason.TIMEOUT: "ran past trial-timeout",
-    StopReason.STOP: "stopped with 'guild stop'",
-}
+FREE_LOSSES = 3  # of its worker between two checkpoints; more may be the trial's own doing
 
 
 @dataclass(frozen=True)
 class Outcome:
     state: State
     message: str = ""
-    is_failure: bool = False
+    is_failure: bool = False  # if so, it uses up a retry
+    cut_by: CutBy | None = None
+    cause: str = ""
 
     @property
     def is_retried(self) -> bool:
-        return self.is_failure and self.state == State.WAITING
+        return self.state == State.WAITING and bool(self.message)
 
 
-def decide(
-    ended: Ended,
-    failures: int = 0,
-    retries: int = 0,
-    was_alone: bool = True,
-    is_pruned: bool = False,
-) -> Outcome:
-    """What the end of an attempt makes of its trial.
+_STOPPED = {
+    StopReason.PRUNE: Outcome(State.PRUNED),
+    StopReason.PAUSE: Outcome(State.WAITING),
+    StopReason.MAX_STEPS: Outcome(State.COMPLETED),
+    StopReason.TIMEOUT: Outcome(State.TERMINATED, "ran past trial-timeout", cut_by=CutBy.LIMIT),
+    StopReason.STOP: Outcome(State.TERMINATED, "stopped with 'guild stop'"),
+    StopReason.INTERRUPT: Outcome(State.INTERRUPTED),
+    StopReason.BUDGET: Outcome(State.INTERRUPTED, cut_by=CutBy.LIMIT),
+}
 
-    `failures` counts the trial's earlier ones. `was_alone` says that no other trial ran during the
-    attempt. A trial that `is_pruned` gets no further attempt, whatever ended this one.
-    """
-    waiting = State.PRUNED if is_pruned else State.WAITING
-    if reason := ended.stop_reason:
-        state = _STATES[reason]
-        return Outcome(waiting if state == State.WAITING else state, _MESSAGES.get(reason, ""))
-    if ended.exit_code == 0:
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What else bears on the end of an attempt."""
+
+    retries: int = 0
+    failures: int = 0  # the trial's earlier ones
+    losses: int = 0  # of its worker, since its last checkpoint
+    was_alone: bool = True  # no other trial ran during the attempt
+    is_pruned: bool = False  # so it gets no further attempt, whatever ended this one
+    is_interrupted: bool = False  # the search was ending, perhaps by the signal that failed it
+
+
+def decide(ended: Ended, known: Circumstances | None = None) -> Outcome:
+    """What the end of an attempt makes of its trial."""
+    known = known or Circumstances()
+    outcome = _of_stopped(ended) or _of_exited(ended, known)
+    if known.is_pruned and (outcome.state == State.WAITING or outcome.cut_by == CutBy.OUTSIDE):
+        return Outcome(State.PRUNED, is_failure=outcome.is_failure)
+    return outcome
+
+
+def _of_stopped(ended: Ended) -> Outcome | None:
+    """A signal to every process reaches the one that `guild stop` would signal, too."""
+    is_mistaken = ended.stop_reason == StopReason.STOP and ended.fault == Fault.SIGNALLED
+    return _STOPPED[ended.stop_reason] if ended.stop_reason and not is_mistaken else None
+
+
+def _of_exited(ended: Ended, known: Circumstances) -> Outcome:
+    fault = ended.fault
+    if ended.exit_code == 0 and not fault:
         return Outcome(State.COMPLETED)
-    if not ended.fault and -ended.exit_code in (signal.SIGTERM, signal.SIGINT):
-        return Outcome(State.TERMINATED, f"was sent {_signal(ended.exit_code)}")
-    message = ended.message or (ended.fault.value if ended.fault else _exit(ended.exit_code))
-    if ended.fault == Fault.OUT_OF_MEMORY and was_alone:
-        return Outcome(State.FAILED, f"{message} with no other trial running", True)
-    is_transient = ended.fault in (Fault.OUT_OF_MEMORY, Fault.LOST)
-    if is_transient if retries < 0 else failures < retries and ended.fault != Fault.REFUSED:
-        return Outcome(waiting, "" if is_pruned else message, True)
-    return Outcome(State.FAILED, message, True)
+    if known.is_interrupted:
+        return _STOPPED[StopReason.INTERRUPT]
+    message = ended.message or (fault.value if fault else _exit(ended.exit_code))
+    if fault == Fault.SIGNALLED:
+        return Outcome(State.TERMINATED, message, cut_by=CutBy.OUTSIDE)
+    if fault == Fault.LOST and known.losses < FREE_LOSSES:
+        return Outcome(State.WAITING, message)
+    failed = Outcome(State.FAILED, message, True, cause=ended.cause)
+    if fault in MEMORY_FAULTS and known.was_alone:
+        return replace(failed, message=f"{message} with no other trial running")
+    is_transient = fault in (*MEMORY_FAULTS, Fault.LOST)
+    if is_transient if known.retries < 0 else known.failures < known.retries:
+        return failed if fault == Fault.REFUSED else replace(failed, state=State.WAITING)
+    is_killed = not (fault or ended.cause) and ended.exit_code == -signal.SIGKILL
+    return replace(failed, cut_by=CutBy.OUTSIDE) if is_killed or fault == Fault.LOST else failed
 
 
 def _exit(code: int) -> str:
-    return f"exited with status {code}" if code > 0 else f"was killed by {_signal(code)}"
-
-
-def _signal(code: int) -> str:
-    return signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
+    return f"exited with status {code}" if code > 0 else f"was killed by {signal_name(-code)}"

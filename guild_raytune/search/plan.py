@@ -16,6 +16,7 @@ from guild_raytune.core.text import did_you_mean
 from guild_raytune.search.space import Space, parse_dimension, sampled_positions
 
 DEFAULT_TRIALS = 20
+DEFAULT_FAILURES = 10
 MAX_TRIALS = 100_000
 MAX_POPULATION = 1_000
 NO_CAP = 10**9  # steps, for the schedulers that want a limit
@@ -50,6 +51,12 @@ class Plan:
         o = self.options
         adaptive = o.searcher != "random" or o.scheduler != "fifo" or o.resize == "best"
         return bool(self.given_objective or adaptive or o.max_steps or o.average_over)
+
+    @property
+    def max_failures_in_a_row(self) -> int:
+        """0 is no limit. A part of a grid may well fail, and its trials then come in a row."""
+        given = self.options.max_failures_in_a_row
+        return (0 if self.grid_size else DEFAULT_FAILURES) if given is None else given
 
     @property
     def request(self) -> Allocation:

@@ -1,7 +1,7 @@
 """Which configuration is best.
 
-Only completed trials count, and a pruned one only if no other does. One whose last value is NaN
-or infinite, or that has none, never counts. The earlier trial wins a tie.
+Completed trials come first, and then those that were pruned or cut short by a limit. No others
+count, nor does one whose last value is NaN, infinite or missing. The earlier trial wins a tie.
 """
 
 import statistics
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-from guild_raytune.core.events import State
+from guild_raytune.core.events import CutBy, State
 from guild_raytune.search.trial_state import TrialData
 
 
@@ -26,7 +26,7 @@ T = TypeVar("T", bound=_HasData)
 class Score(Generic[T]):
     """How a configuration ranks. The least is the best."""
 
-    pruned: bool
+    is_partial: bool  # it did not run to its end
     loss: float
     position: int
     value: float = field(compare=False)
@@ -35,7 +35,7 @@ class Score(Generic[T]):
 
 def score(trials: Sequence[T], members: int, rank_by: str) -> Score[T] | None:
     """`trials` are one configuration's, and `members` is how many it should have."""
-    states = {trial.data.state for trial in trials}
+    states = {State.PRUNED if t.data.cut_by == CutBy.LIMIT else t.data.state for t in trials}
     values = [value for trial in trials if (value := trial.data.value(rank_by)) is not None]
     if len(values) < members or not states <= {State.COMPLETED, State.PRUNED}:
         return None

@@ -2,7 +2,9 @@
 
 from guild_raytune.core import results
 from guild_raytune.core.events import (
+    MEMORY_FAULTS,
     Allocation,
+    Checkpointed,
     Ended,
     Event,
     Fault,
@@ -15,7 +17,7 @@ from guild_raytune.core.events import (
 )
 from guild_raytune.core.results import Result
 from guild_raytune.search import outcome
-from guild_raytune.search.outcome import Outcome
+from guild_raytune.search.outcome import Circumstances, Outcome
 from guild_raytune.search.trial_state import TrialData
 
 
@@ -30,6 +32,7 @@ class Trial:
         self.metrics: dict[str, float] = {}  # the last value of each
         self._is_pruned = False
         self._was_alone = True
+        self._losses = 0
 
     @property
     def id(self) -> str:
@@ -68,27 +71,39 @@ class Trial:
                 found = list(results.collect(self.metrics, scalars))
                 self.is_finishing &= not found  # a script may fit again
                 return found
-            case Finishing() | Ended(exit_code=0, stop_reason=None):
+            case Checkpointed():
+                self._losses = 0
+            case Finishing() | Ended(exit_code=0, stop_reason=None, fault=None):
                 self.is_finishing = True
         return []
 
     def request_stop(self, reason: StopReason) -> StopReason:
-        """Returns the reason that holds. That is the first, unless a person gives a later one."""
+        """Returns the reason that holds. That is the first, unless a later one is hurried."""
         self._is_pruned |= reason == StopReason.PRUNE
-        if not self.stop_reason or reason in (StopReason.STOP, StopReason.INTERRUPT):
+        if not self.stop_reason or reason.is_hurried:
             self.stop_reason = reason
         return self.stop_reason
 
     def end_attempt(self, ended: Ended, now: float, retries: int = 0, others: int = 0) -> Outcome:
         """Also ends a trial that is not running. `others` is how many trials still run."""
-        decided = outcome.decide(
-            ended, self.data.failures, retries, self._was_alone, self._is_pruned
+        known = Circumstances(
+            retries,
+            self.data.failures,
+            self._losses,
+            self._was_alone,
+            self._is_pruned,
+            is_interrupted=self.stop_reason == StopReason.INTERRUPT,
         )
+        decided = outcome.decide(ended, known)
+        self._losses += ended.fault == Fault.LOST
         self.data = self.data.ended(decided, now)
         self.allocation = self.stop_reason = None
-        if decided.is_retried and ended.fault == Fault.OUT_OF_MEMORY:
+        if decided.is_retried and ended.fault in MEMORY_FAULTS:
             self.concurrency_cap = max(1, others)
         return decided
+
+    def suspend(self, seconds: float) -> None:
+        self.data = self.data.suspended(seconds)
 
     def clone(self, source: "Trial", flags: Flags) -> None:
         self.data = self.data.cloned_from(source.data, flags)

@@ -36,6 +36,10 @@ class TrialQueue:
         return self._active[trial.data.position]
 
     @property
+    def active(self) -> list[Configuration]:
+        return list(self._active.values())
+
+    @property
     def _trials(self) -> Iterator[Trial]:
         return (trial for active in self._active.values() for trial in active.trials)
 

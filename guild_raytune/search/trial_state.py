@@ -11,6 +11,7 @@ from typing import Any
 from guild_raytune.core.events import (
     Allocation,
     Checkpointed,
+    CutBy,
     Event,
     Flags,
     Objective,
@@ -36,6 +37,8 @@ class TrialData:
     origin: str | None = None
     state: State = State.WAITING
     message: str = ""
+    cause: str = ""
+    cut_by: CutBy | None = None
     source: str | None = None
     progress: Progress = Progress()
     saved: Progress | None = None  # at its last checkpoint
@@ -64,7 +67,10 @@ class TrialData:
 
     def seconds(self, now: float) -> float:
         """How long it has run, over all attempts."""
-        return sum((attempt["ended"] or now) - attempt["started"] for attempt in self.attempts)
+        return sum(
+            (attempt["ended"] or now) - attempt["started"] - attempt.get("suspended", 0)
+            for attempt in self.attempts
+        )
 
     def value(self, rank_by: str) -> float | None:
         """What it is ranked by. None if its last value is missing or not finite."""
@@ -88,7 +94,8 @@ class TrialData:
     def after(self, event: Event, now: float) -> "TrialData":
         match event:
             case Rewound(progress, has_checkpoint):
-                return replace(self, progress=progress, saved=progress if has_checkpoint else None)
+                data = self._without_last_change() if event.is_clone_undone else self
+                return replace(data, progress=progress, saved=progress if has_checkpoint else None)
             case Started(node, allocation, forked):
                 attempt = {"started": now, "ended": None, "node": node, "forked": forked}
                 attempts = (*self.attempts, attempt | {"step": self.steps} | asdict(allocation))
@@ -104,8 +111,28 @@ class TrialData:
     def ended(self, outcome: Outcome, now: float) -> "TrialData":
         is_open = self.attempts and self.attempts[-1]["ended"] is None
         closed = self.with_attempt(ended=now) if is_open else self
-        failures = self.failures + outcome.is_failure
-        return replace(closed, state=outcome.state, message=outcome.message, failures=failures)
+        return replace(
+            closed,
+            state=outcome.state,
+            message=outcome.message,
+            cause=outcome.cause,
+            cut_by=outcome.cut_by,
+            failures=self.failures + outcome.is_failure,
+        )
+
+    def restarted(self, retries_failed: bool) -> "TrialData":
+        """As a restart of its search takes it up."""
+        is_retried = retries_failed and self.state == State.FAILED
+        if self.cut_by == CutBy.OUTSIDE or is_retried or self.state == State.INTERRUPTED:
+            failures = 0 if self.state.final else self.failures
+            fresh = replace(self, message="", cause="", cut_by=None, failures=failures)
+            return replace(fresh, state=State.INTERRUPTED)
+        return self
+
+    def suspended(self, seconds: float) -> "TrialData":
+        if self.state != State.RUNNING:
+            return self
+        return self.with_attempt(suspended=self.attempts[-1].get("suspended", 0) + seconds)
 
     def staged(self) -> "TrialData":
         return replace(self, state=State.STAGED)
@@ -125,6 +152,10 @@ class TrialData:
         before = {name: self.flags.get(name) for name in changed}
         change = {"step": self.steps, "flags": changed, "before": before} | origin
         return replace(self, flags=flags, changes=(*self.changes, change))
+
+    def _without_last_change(self) -> "TrialData":
+        flags = self.flags | self.changes[-1]["before"]
+        return replace(self, flags=flags, changes=self.changes[:-1])
 
     def cloned_from(self, source: "TrialData", flags: Flags) -> "TrialData":
         """At another trial's last checkpoint, with new flags, as PBT asks."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Objective, Progress, State
+from guild_raytune.core.events import CutBy, Objective, Progress, State
 from guild_raytune.core.files import write_whole
 from guild_raytune.search.trial_state import TrialData
 
@@ -35,7 +35,12 @@ def save_trial(
     path: Path, search_id: str, trial: TrialData, checkpoints: list[dict[str, Any]]
 ) -> None:
     plain = {name: getattr(trial, name) for name in (*_PLAIN_FIELDS, "attempts", "changes")}
-    named = {"search": search_id, "objective": str(trial.objective), "state": trial.state.value}
+    named: dict[str, Any] = {
+        "search": search_id,
+        "objective": str(trial.objective),
+        "state": trial.state.value,
+    }
+    named |= {"cause": trial.cause, "cut_by": trial.cut_by and trial.cut_by.value}
     save(path, named | plain | vars(trial.progress) | {"checkpoints": checkpoints})
 
 
@@ -47,6 +52,8 @@ def load_trial(path: Path, run_id: str) -> tuple[str, TrialData, list[dict[str, 
         id=run_id,
         objective=Objective.parse(stored["objective"]),
         state=State(stored["state"]),
+        cause=stored.get("cause", ""),
+        cut_by=CutBy(stored["cut_by"]) if stored.get("cut_by") else None,
         progress=Progress(stored["steps"], stored["last"], stored["best"]),
         saved=Progress(checkpoints[-1]["step"]) if checkpoints else None,
         attempts=tuple(stored["attempts"]),

@@ -22,8 +22,8 @@ class LockProcess:
         self.pid = self._process.pid
 
     @property
-    def was_stopped(self) -> bool:
-        return self._process.poll() is not None
+    def exit_code(self) -> int | None:
+        return self._process.poll()
 
     def close(self) -> None:
         self._process.kill()

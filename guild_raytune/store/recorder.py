@@ -4,12 +4,13 @@ Scalars and output are appended on the controller's loop, so that a trial which 
 waits for the disk. Everything that can take long is a task of the trial's, on another thread.
 """
 
-import contextlib
+import functools
 import signal
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 
 from guild_raytune.core.events import (
@@ -32,6 +33,9 @@ from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.task_queue import TaskQueue
 from guild_raytune.store.trial import TrialRecord
 
+# `guild stop TRIAL` looks like the first signal of many, one to each process, until the rest come.
+_STOP_DELAY_SECONDS = 2
+
 
 class Recorder:
     def __init__(
@@ -41,7 +45,8 @@ class Recorder:
         self._records = {record.run.id: record for record in search.trials}
         self._tasks = TaskQueue(lambda error: commands.put(Abort(error)))
         self._chosen: SourceChosen | None = None  # where the first trial's objective was read
-        self._stopped: set[str] = set()
+        self._stopped: dict[str, float] = {}  # when each trial's lock process was signalled
+        self._undone_clones: set[str] = set()
         self._downloading = threading.Lock()  # trials share Guild's cache of dependencies
 
     def __call__(self, notification: told.Notification) -> None:
@@ -55,21 +60,21 @@ class Recorder:
                 self._later(trial, lambda record: _note_continued(record, allocation))
             case told.FlagsChanged(trial, cloned):
                 keys = [each.id for each in (trial, cloned) if each]
-                self._tasks.submit(keys, lambda: self._change_flags(trial, cloned))
+                self._submit(keys, lambda: self._change_flags(trial, cloned))
             case told.AttemptEnded(trial):
                 self._later(trial, lambda record: self._end(record, notification))
             case told.ConfigurationEnded(trials, value) if len(trials) > 1 and value is not None:
                 ids = [each.id for each in trials]
-                self._tasks.submit(
-                    ids, lambda: mean_curve.add([self._records[i] for i in ids], value)
-                )
+                self._submit(ids, lambda: mean_curve.add([self._records[i] for i in ids], value))
             case told.TrialEnded(trial):
                 self._later(trial, self._search.rank)
             case told.TrialDiscarded(trial):
                 self._later(trial, self._search.remove)
             case told.Tick(running):
                 for trial in running:
-                    self._check_stopped(trial.id)
+                    self._unless_deleted(
+                        [trial.id], functools.partial(self._check_stopped, trial.id)
+                    )
 
     def freeze(self, path: Path) -> Path:
         return frozen_files.freeze(self._search.run, bool(self._plan.options.address), path)
@@ -79,7 +84,18 @@ class Recorder:
         self._tasks.join()
 
     def _later(self, trial: TrialData, task: Callable[[TrialRecord], object]) -> None:
-        self._tasks.submit([trial.id], lambda: task(self._records[trial.id]))
+        self._submit([trial.id], lambda: task(self._records[trial.id]))
+
+    def _submit(self, ids: list[str], task: Callable[[], object]) -> None:
+        self._tasks.submit(ids, lambda: self._unless_deleted(ids, task))
+
+    def _unless_deleted(self, ids: list[str], task: Callable[[], object]) -> None:
+        """A person may delete a run at any moment."""
+        try:
+            task()
+        except OSError:
+            if all(self._records[each].run.exists for each in ids):
+                raise
 
     def create(self, trial: TrialData, when: float | None = None) -> TrialRecord:
         record = self._records[trial.id] = self._search.add(
@@ -100,7 +116,10 @@ class Recorder:
         if not record.run.exists:
             return Prepared([Ended(0, fault=Fault.DELETED)])
         record.keep_checkpoints = self._plan.options.keep_checkpoints or 1
-        events: list[Event] = [record.rewind()] if trial.attempts else []
+        events: list[Event] = []
+        if trial.attempts:
+            events.append(replace(record.rewind(), is_clone_undone=trial.id in self._undone_clones))
+            self._undone_clones.discard(trial.id)
         if self._command.operation.has_dependencies:
             with self._downloading:
                 self._command.operation.resolve_dependencies(record.run, self.freeze)
@@ -112,7 +131,11 @@ class Recorder:
     def _write(self, trial: TrialData, event: Event) -> None:
         if isinstance(event, Ended):
             return
-        self._tasks.run(trial.id, lambda: self._records[trial.id].write(trial, event))
+
+        def write() -> None:
+            self._records[trial.id].write(trial, event)
+
+        self._tasks.run(trial.id, lambda: self._unless_deleted([trial.id], write))
         if isinstance(event, Checkpointed):
             self._later(trial, TrialRecord.drop_old_checkpoints)
         elif isinstance(event, SourceChosen):
@@ -120,14 +143,20 @@ class Recorder:
 
     def _change_flags(self, trial: TrialData, cloned: TrialData | None) -> None:
         record = self._records[trial.id]
+        if not record.run.exists:
+            return
         if cloned:
+            self._undone_clones.add(trial.id)  # unless the copy is made
             record.clone(self._records[cloned.id])
+            self._undone_clones.remove(trial.id)
         record.write_flags_change(trial)
         self._command.set_flags(record.run, trial.flags)
 
     def _end(self, record: TrialRecord, ending: told.AttemptEnded) -> None:
-        if ending.ended.overran:
-            record.history.cut_own_files(max(s.time for s in record.history.objective()))
+        if ending.ended.fault in (Fault.SIGNALLED, Fault.LOST):
+            self._stopped.pop(ending.trial.id, None)
+        if ending.ended.overran and record.run.exists:
+            record.drop_overrun()
         if ending.trial.source == OUTPUT.name and record.run.exists:
             self._command.keep_output_pattern(record.run)
         record.end(ending.trial, ending.ended.exit_code)
@@ -135,12 +164,14 @@ class Recorder:
             record.note(ending.outcome.message)
 
     def _check_stopped(self, trial_id: str) -> None:
-        record = self._records.get(trial_id)
-        if record and trial_id not in self._stopped and record.is_live and record.was_stopped:
-            self._stopped.add(trial_id)
+        record, now = self._records.get(trial_id), time.monotonic()
+        if not (record and record.is_live):
+            return
+        if record.run.exists and record.check_lock() and trial_id not in self._stopped:
+            self._stopped[trial_id] = now
+            record.run.mark_ended(-signal.SIGTERM.value)
+        if not record.run.exists or now - self._stopped.get(trial_id, now) > _STOP_DELAY_SECONDS:
             self._commands.put(StopTrial(trial_id))
-            with contextlib.suppress(FileNotFoundError):  # it was deleted
-                record.run.mark_ended(-signal.SIGTERM.value)
 
 
 def _note_continued(record: TrialRecord, allocation: Allocation) -> None:

@@ -174,6 +174,12 @@ class SearchRecord:
             with contextlib.suppress(OSError):  # a full disk must not keep the others running
                 trial.abandon()
 
+    def reopen(self, retries_failed: bool) -> None:
+        """For a restart. Marks the trials that it goes on with."""
+        for trial in self.trials:
+            if (data := trial.data.restarted(retries_failed)) != trial.data:
+                trial.end(data, when=data.attempts[-1]["ended"] if data.attempts else None)
+
     def remove(self, trial: TrialRecord) -> None:
         with self._lock:
             self.configurations[trial.data.position].remove(trial)

@@ -77,11 +77,17 @@ class TrialRecord:
         """Whether Guild shows an attempt of it as running."""
         return self._lock_process is not None and self.state == State.RUNNING
 
-    @property
-    def was_stopped(self) -> bool:
-        """Whether someone ran `guild stop` on it, or deleted it."""
-        lock_process = self._lock_process
-        return bool(lock_process and lock_process.was_stopped) or not self.run.exists
+    def check_lock(self) -> bool:
+        """Whether someone may have run `guild stop` on it. Other signals get it a new lock."""
+        code = self._lock_process.exit_code if self._lock_process else None
+        if code not in (None, -signal.SIGTERM):
+            self._lock()
+        return code == -signal.SIGTERM
+
+    def _lock(self) -> None:
+        if not self._lock_process or self._lock_process.exit_code is not None:
+            self._lock_process = LockProcess()
+        self.run.mark_running(self._lock_process.pid)
 
     def write(self, data: TrialData, event: Event, is_live: bool = True) -> None:
         """`data` is the state after the event. An imported trial is not live."""
@@ -112,8 +118,12 @@ class TrialRecord:
         if event.env:
             self.run.set("env", event.env)
         if is_live:
-            self._lock_process = self._lock_process or LockProcess()
-            self.run.mark_running(self._lock_process.pid)
+            self._lock()
+
+    def drop_overrun(self) -> None:
+        """Takes out what the trial wrote of the steps beyond `max-steps`."""
+        self.history.cut_own_files(max(scalar.time for scalar in self.history.objective()))
+        checkpoints.keep_only(self.run.dir, [each["path"] for each in self._checkpoints])
 
     def drop_old_checkpoints(self) -> None:
         """Also makes the last one available under the name `latest`."""

@@ -56,7 +56,7 @@ class GuildRun:
     def _init(self, ray: Any, rays_own: Any, address: str | None = None, **settings: Any) -> Any:
         if ray.is_initialized():
             return rays_own(address, **settings)
-        if (address or os.environ.get("RAY_ADDRESS") or "local") == "local":
+        if (address or os.environ.get("RAY_ADDRESS") or clusters.latest() or "local") == "local":
             address, settings = "local", self._local_settings(settings)
         context = rays_own(address, **settings | {"log_to_driver": True})
         if settings.get("log_to_driver") is False:
@@ -76,12 +76,15 @@ class GuildRun:
             local_ray.skip_dashboard()
         ours: dict[str, Any] = {
             "num_cpus": self._capacity.cpus,
-            "num_gpus": len(self._capacity.devices),
             "include_dashboard": False,
             "_temp_dir": str(self._scratch),
         }
+        if self._capacity.devices:  # or else Ray looks for those of other makers
+            ours["num_gpus"] = len(self._capacity.devices)
+            os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         settings = ours | {name: value for name, value in given.items() if value is not None}
-        return settings | {"resources": {"TPU": 0} | settings.get("resources", {})}
+        no_tpu = {} if clusters.has_tpu() else {"TPU": 0}  # or Ray may ask a metadata address
+        return settings | {"resources": no_tpu | settings.get("resources", {})}
 
     def search(self) -> SearchRecord:
         run = self._run

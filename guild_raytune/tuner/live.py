@@ -110,7 +110,7 @@ class LiveExperiment:
         for name, trial in list(self._running.items()):
             if trial.status in (trial.PAUSED, trial.PENDING):
                 self._end(trial, Ended(0, StopReason.PAUSE))
-            elif self._records[name].was_stopped and name not in self._stopped:
+            elif name not in self._stopped and _was_stopped(self._records[name]):
                 self._stopped.add(name)
                 self._experiment.stop(trial)
 
@@ -143,3 +143,7 @@ class LiveExperiment:
             longest = max(t.last_result.get(STEP, 0) for t in trials)
             ended = importer.ending_of(earlier, longest)
             importer.record(self._recorder, self._origin(trial), earlier, ended)
+
+
+def _was_stopped(record: TrialRecord) -> bool:
+    return not record.run.exists or record.check_lock()

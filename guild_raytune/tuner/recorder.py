@@ -140,7 +140,7 @@ class TuneRecorder:
     def end(
         self, record: TrialRecord, ended: Ended, is_retried: bool = False, when: float | None = None
     ) -> None:
-        decided = outcome.decide(ended, retries=int(is_retried))
+        decided = outcome.decide(ended, outcome.Circumstances(retries=int(is_retried)))
         record.end(record.data.ended(decided, when or time.time()), ended.exit_code, when)
         if record.state != State.WAITING:
             self.search.rank(record)

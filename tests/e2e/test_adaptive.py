@@ -6,7 +6,6 @@ import pty
 import re
 
 import pytest
-from harness import wait_until
 
 
 def steps(project):
@@ -143,16 +142,3 @@ def test_factories(project):
         "run op -m 3 -Fo searcher=mine:Halver -Fo scheduler=mine:Impatient -Fo max-concurrent=1"
     )
     assert steps(project) == {8: 1, 4: 3, 2: 3}
-
-
-def test_time_limits(project):
-    flags = {"x": [1, 2], "gate_at": 2, "gate_from": 1}
-    project.define("curve.py", flags, raytune={"num-cpus": 2})
-    assert "The time budget is spent" in project.guild("run op -Fo time-budget=2", fails=True)
-    assert [trial.data["state"] for trial in project.trials] == ["interrupted"] * 2
-    assert [trial.status for trial in project.trials] == ["terminated"] * 2
-
-    restart = f"run --restart {project.search.id} -Fo time-budget=null -Fo trial-timeout=1s"
-    assert project.guild(restart, fails=True).count("ran past trial-timeout") == 2
-    assert [trial.data["state"] for trial in project.trials] == ["terminated"] * 2
-    wait_until(lambda: not project.processes())

@@ -185,7 +185,7 @@ def test_a_scripts_own_tuner(project, cluster):
         f"""
         import ray
         from ray import tune
-        ray.init("{cluster.address}")
+        ray.init()
         def train(config):
             print("mine is", config["x"])
             return {{"loss": config["x"]}}
@@ -193,7 +193,10 @@ def test_a_scripts_own_tuner(project, cluster):
         """,
     )
     project.write("guild.yml", "op: {exec: python tuner.py}")
+    (project.temp / "ray").mkdir()
+    (project.temp / "ray/ray_current_cluster").write_text(cluster.address)  # as `ray start` does
     project.guild("run op")
+    assert project.search.get("resources")["gpus"] == 2
     assert [trial.output for trial in project.trials if trial.flags["x"] == 2] == ["mine is 2\n"]
     assert project.best.values() == [1]
 
@@ -222,6 +225,17 @@ def test_killing_the_search_leaves_the_cluster_clean(project, cluster):
     project.open_gate()
     project.guild(f"run --restart {project.search.id}")
     assert_whole(project)
+
+
+def test_a_node_that_joins_late_shares_its_gpus(project, cluster):
+    options = project.options | {"gpus-per-trial": 0.5}
+    project.define("holds.py", {"x": [1, 2, 3, 4], "together": 4}, raytune=options)
+    search = project.start("run op")
+    wait_until(lambda: [trial.status for trial in project.trials].count("running") == 2)
+    late = cluster.add_blind_node()
+    project.finish(search)
+    cluster.kill(late)
+    assert sorted(trial.json("seen.json")["devices"] for trial in project.trials) == list("0011")
 
 
 def test_a_lost_node_and_then_a_lost_head(project, cluster):

@@ -99,10 +99,12 @@ def test_guild_stop_in_the_background(project):
 
 def test_after_each_kind_of_kill_nothing_is_left_and_nothing_lost(project):
     search = start_gated(project)
-    for attempt, victim in enumerate(["group", "operations.search", "raylet/raylet"], 1):
+    for attempt, victim in enumerate(["group", "operations.search", "scratch", "raylet/raylet"], 1):
         wait_at_gate(project, attempt)
         if victim == "group":
             os.killpg(search.pid, signal.SIGKILL)
+        elif victim == "scratch":
+            shutil.rmtree(next(project.temp.glob("rt*")))
         else:
             project.processes_named(victim)[-1].kill()
         console = project.finish(search, fails=True)
@@ -116,10 +118,10 @@ def test_after_each_kind_of_kill_nothing_is_left_and_nothing_lost(project):
     assert_whole(project)
 
 
-def test_killed_actors_cost_a_retry_and_another_search_nothing(project, tmp_path):
+def test_killed_actors_cost_no_retry_and_another_search_nothing(project, tmp_path):
     other = Project(tmp_path / "other")
     try:
-        bystander, search = start_gated(other), start_gated(project, "-Fo retries=-1")
+        bystander, search = start_gated(other), start_gated(project)
         for process in project.processes_named("ray::TrialActor"):
             process.kill()
         wait_until(lambda: len(project.by("x")[2].data["attempts"]) == 2)
@@ -254,6 +256,7 @@ def test_a_full_disk(project):
     )
     assert "the disk is full" in console
     assert "exit 0" not in console
+    assert "Traceback" not in console
     project.home = project.dir / "copy"
     assert project.best.values() == [1]
     project.assert_nothing_left()

@@ -67,6 +67,11 @@ class TestOwnModel:
         copied = project.guild(f"ls --sourcecode -n {project.best.id}").split()
         assert copied == ["config.yml", "guild.yml", "net.py"]
 
+    def test_a_lone_run_starts_its_own_workers_under_slurm(self, project):
+        slurm = {"SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_JOB_NAME": "job"}
+        console = project.guild(f"{self.COMMAND} model.size=1 data.size=10 train-workers=2", slurm)
+        assert "rank 1 of 2" in console
+
     def test_a_flag_that_nothing_takes(self, project):
         message = project.refused(f"{self.COMMAND} size=1 lrr=[0.1,0.2,0.3]")
         assert "nothing takes the flag 'lrr'. Did you mean 'lr'?" in message

@@ -6,8 +6,6 @@ import os
 import pytest
 from harness import wait_until
 
-from guild_raytune.resources import gpus
-
 
 def devices(project):
     return [trial.json("seen.json")["devices"] for trial in project.trials]
@@ -18,13 +16,6 @@ def test_the_gpus_of_the_command_line_are_shared_in_the_given_order(project):
     arguments = "--gpus 7,GPU-a,5 -Fo gpus-per-trial=0.5 -Fo gpu-order=5,7"
     project.guild(f"run op {arguments}", {"CUDA_VISIBLE_DEVICES": "9"})
     assert devices(project) == ["5", "7", "GPU-a", "5"]
-
-
-def test_gpus_are_found_with_nvidia_smi(tmp_path):
-    program = tmp_path / "nvidia-smi"
-    program.write_text("#!/bin/sh\necho 'GPU 0: A'; echo '  MIG 1g'; echo 'GPU 1: B'")
-    program.chmod(0o755)
-    assert gpus.detect({"PATH": str(tmp_path)}) == ("0", "1")
 
 
 def test_four_data_sets_on_four_gpus(project):

@@ -20,7 +20,7 @@ if flag("grandchild"):
     subprocess.Popen(["sleep", "1000"], start_new_session=True)
 
 for step in range(done + 1, steps + 1):
-    if step == flag("gate_at") and x >= flag("gate_from", 0):
+    if step == flag("gate_at") and x >= flag("gate_from", 0) and fold >= flag("gate_fold", 0):
         print("at the gate")
         wait_for()
     time.sleep(flag("seconds", 0))

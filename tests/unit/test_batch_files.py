@@ -56,7 +56,7 @@ def test_anything_gives_trials_or_a_message(data, suffix):
         (b"lr\n", "holds no trials"),
         (b"0.1,a\n0.2,b\n", "The first row must name flags"),
         (b"lrr\n1\n", "Did you mean 'lr'"),
-        (b"My trials\nlr,name\n1,a\n", "The first row must name flags"),
+        (b"My trials\nlr,name\n1\n", "line 3 has 1 of 2 values"),
         (b"lr\n1\n#DIV/0!\n", "lr takes a number, but in trial 2 is '#DIV/0!'"),
         (b"lr,LR\n1,2\n", "appears twice"),
         (b"lr,name\n0,1,a\n", "line 2 has a value under no heading"),
@@ -75,3 +75,41 @@ def test_saved_text_is_no_formula_and_reads_back(tmp_path):
     cells = [line.partition(",")[2] for line in (tmp_path / "saved.csv").read_text().splitlines()]
     assert not [cell for cell in cells if cell.startswith(tuple("=+-@"))]
     assert read((tmp_path / "saved.csv").read_bytes()) == trials
+
+
+@pytest.mark.parametrize(
+    "above", ["My trials", "# lr, and a name", "Plan, by hand;;\n\n;;", "sep=;\nSweep;", "// v2"]
+)
+def test_titles_and_comments_above_the_headings_are_skipped(above):
+    assert read(f"{above}\nlr;name\n0,5;a\n".encode()) == [{"lr": 0.5, "name": "a"}]
+
+
+ALIASES = "- &a0 [1, 1]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix", "message"),
+    [
+        ("lr\n" + "1" * (21 << 20), ".csv", "larger than 20 MB"),
+        ("lr\n" + "1\n" * 200_000, ".csv", "more than 100,000 rows"),
+        (ALIASES, ".yml", "aliases repeat more than 1,000,000"),
+        ("- lr: &a [*a]", ".yml", "aliases repeat"),
+        ("[" * 5000 + "]" * 5000, ".yml", "nested more than 50 deep"),
+        ("[" * 5000 + "]" * 5000, ".json", "nested more than 50 deep"),
+        ('{"lr": ' + "[" * 99 + "]" * 99 + "}", ".json", "nested more than 50 deep"),
+        ("lr\n" + "[" * 5000 + "]" * 5000, ".csv", "nested more than 50 deep"),
+        ("lr\nrange[0:1000000000000]", ".csv", "a list of more than 1,000,000 values"),
+        ('- lr: "linspace[0:1:1e12]"', ".yml", "a list of more than 1,000,000 values"),
+        ("lr\n[1]*99999999999", ".csv", "a list of more than 1,000,000 values"),
+        ("lr\nrange[0:9:0]", ".csv", "a step of 0"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_what_is_too_large_is_refused(text, suffix, message):
+    with pytest.raises(UsageError, match=message):
+        read(text.encode(), suffix)
+
+
+def test_aliases_and_sequences_within_the_limits_are_read():
+    text = b"- &first {lr: 'range[1:3]', name: a}\n- {<<: *first, name: b}"
+    assert read(text, ".yml") == [{"lr": [1, 2, 3], "name": name} for name in "ab"]

@@ -210,7 +210,7 @@ class TestLimitsAndCommands:
     def test_time_budget(self):
         search = Search({"x": [1, 2, 3]}, Script(4), time_budget=6, max_concurrent=1).run()
         assert search.states() == {1: "completed", 2: "interrupted"}
-        assert search.controller.is_out_of_time
+        assert search.controller.limit == "time-budget"
 
     def test_stopping_one_trial_leaves_the_others(self):
         search = Search({"x": [1, 2, 3]}, retries=3)

@@ -1,20 +1,12 @@
-import pytest
-
 from guild_raytune.core.events import (
     OUTPUT,
     REPORT,
-    Ended,
-    Fault,
     Rank,
     Scalar,
     Scalars,
     Source,
-    State,
-    StopReason,
 )
 from guild_raytune.runner.metric_router import MetricRouter
-from guild_raytune.runner.out_of_memory import ran_out_of_memory
-from guild_raytune.search.outcome import decide
 
 LIGHTNING = Source("lightning", "Lightning", Rank.FRAMEWORK)
 
@@ -55,47 +47,6 @@ def test_nothing_counts_past_max_steps():
     assert add(router, OUTPUT, loss=1, acc=1) == [("loss", 1), ("acc", 1)]
     assert add(router, OUTPUT, loss=2, acc=2) == []
     assert router.overran
-
-
-@pytest.mark.parametrize(
-    ("ended", "failures", "retries", "alone", "state"),
-    [
-        (Ended(0), 0, 0, True, State.COMPLETED),
-        (Ended(-9, StopReason.PRUNE), 0, 0, True, State.PRUNED),
-        (Ended(-15, StopReason.MAX_STEPS), 0, 0, True, State.COMPLETED),
-        (Ended(-15), 0, 3, True, State.TERMINATED),
-        (Ended(-11), 0, 0, True, State.FAILED),
-        (Ended(1), 1, 2, True, State.WAITING),
-        (Ended(1), 2, 2, True, State.FAILED),
-        (Ended(1), 0, -1, False, State.FAILED),
-        (Ended(1, fault=Fault.LOST), 99, -1, True, State.WAITING),
-        (Ended(1, fault=Fault.OUT_OF_MEMORY), 99, -1, False, State.WAITING),
-        (Ended(1, fault=Fault.OUT_OF_MEMORY), 0, 0, False, State.FAILED),
-        (Ended(1, fault=Fault.OUT_OF_MEMORY), 0, 5, True, State.FAILED),
-    ],
-)
-def test_what_an_ending_makes_of_a_trial(ended, failures, retries, alone, state):
-    assert decide(ended, failures, retries, alone).state == state
-
-
-TRACEBACK = "Traceback (most recent call last):\n  File 'x', line 1\n    code()\n"
-
-
-@pytest.mark.parametrize(
-    ("code", "output", "kernel_killed", "expected"),
-    [
-        (1, TRACEBACK + "torch.OutOfMemoryError: CUDA out of memory.", False, True),
-        (1, TRACEBACK + "MemoryError", False, True),
-        (1, "RuntimeError: DefaultCPUAllocator: can't allocate memory", False, True),
-        (-9, "", True, True),
-        (-9, "", False, False),
-        (1, "caught: out of memory\n" + TRACEBACK + "KeyError: 1", False, False),
-        (1, TRACEBACK + "    log('out of memory')\nNameError: log", False, False),
-        (0, "out of memory", False, False),
-    ],
-)
-def test_running_out_of_memory(code, output, kernel_killed, expected):
-    assert ran_out_of_memory(code, output, kernel_killed) == expected
 
 
 TRACKER = Source("wandb", "wandb", Rank.TRACKER)

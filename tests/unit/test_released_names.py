@@ -17,7 +17,7 @@ OPTIONS = """num-cpus num-gpus cpus-per-trial gpus-per-trial max-concurrent addr
 pin-cpus openmp-binding gpu-placement gpu-order gpu-by resize resize-by resize-times resize-reserve
 resize-workers searcher scheduler grace-period reduction-factor perturb-every max-steps time-budget
 trial-timeout retries rank-by average-over prev-trials keep-checkpoints preload publish
-publish-top pass-as link""".split()
+publish-top pass-as link wind-down max-failures-in-a-row retry-failed""".split()
 
 
 @pytest.mark.parametrize("name", OPERATIONS)

@@ -26,7 +26,7 @@ def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
     assert f"[{winner.run.short_id}](trials/{winner.run.id}/README.md) reached loss" in page
     assert f"| ValueError: no good | 1 | {failed.run.short_id} |" in page
     assert "ended with loss = nan" in page
-    assert "Pruned trials rank after all that completed." in page
+    assert "Trials that ended early rank after all that completed." in page
     assert "Pruning saved about" in page
     assert len(re.findall(r"!\[.*\]\(plots/", page)) == 6
     for target in re.findall(r"\]\(((?:plots|trials)/[^)]+)\)", page):

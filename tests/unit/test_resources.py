@@ -1,6 +1,9 @@
 import math
+import sys
 from collections import Counter
 
+import fake_nvml
+import pynvml
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,9 +59,32 @@ def test_cpu_lists_read_back(members):
     assert cpus.parse_cpu_list(cpus.format_cpu_list(tuple(members))) == tuple(sorted(members))
 
 
-def test_detecting_gpus():
+def test_without_a_driver_the_variable_names_the_gpus(monkeypatch):
+    monkeypatch.setattr(gpus, "installed", lambda: None)
     assert gpus.detect({"CUDA_VISIBLE_DEVICES": "3, GPU-ab,-1,0"}) == ("3", "GPU-ab")
-    assert gpus.detect({"CUDA_VISIBLE_DEVICES": ""}) == ()
+    assert gpus.detect({"CUDA_VISIBLE_DEVICES": ""}) == gpus.detect({}) == ()
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"),
+    [(None, "0 1 MIG-0 MIG-4"), ("1,7,0", "1"), ("GPU-b,MIG-4,GPU-z,0", "GPU-b MIG-4"), ("", "")],
+)
+def test_gpus_are_found_through_nvml(monkeypatch, visible, expected):
+    monkeypatch.setitem(sys.modules, "pynvml", fake_nvml)
+    env = {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
+    assert gpus.detect(env) == tuple(expected.split())
+
+
+def test_the_fake_nvml_has_only_names_that_the_real_one_has():
+    assert all(hasattr(pynvml, name) for name in vars(fake_nvml) if name[0] != "_")
+
+
+@pytest.mark.parametrize(("lone", "count"), [({}, "3"), ({"OMP_NUM_THREADS": "5,2"}, "5")])
+def test_every_thread_pool_is_limited(lone, count):
+    env = environment.for_trial(lone, Allocation(3, 1), False)
+    names = ("TF_NUM_INTRAOP_THREADS", "PJRT_NPROC", "NUMBA_NUM_THREADS")
+    assert [env[name] for name in names] == [count] * 3
+    assert env["CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
 
 
 def test_gpu_order():

@@ -88,6 +88,10 @@ class Definition:
         new = sorted(set(names) - known)
         self._opdef.flags += [guildfile.FlagDef(name, {}, self._opdef) for name in new]
 
+    def set_default(self, name: str, value: Any) -> None:
+        self._opdef.get_flagdef(name).default = value
+        self._opdef.set_flag_value(name, value)
+
     def undeclare(self, names: Iterable[str]) -> None:
         unwanted = set(names)
         self._opdef.flags = [flag for flag in self._opdef.flags if flag.name not in unwanted]

@@ -3,6 +3,7 @@
 Each wrapper passes operations that are not ours straight on.
 """
 
+import contextlib
 import functools
 import glob
 from collections import defaultdict
@@ -15,10 +16,12 @@ from guild import cli, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
+from guild_raytune.compat.guild import full_disk
 from guild_raytune.compat.guild.definition import NAMES, Definition
 from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
 from guild_raytune.compat.guild.runs import refuse_unwritable_home
-from guild_raytune.core.errors import RayTuneError
+from guild_raytune.core import input_limits
+from guild_raytune.core.errors import RayTuneError, refusing
 from guild_raytune.core.events import Flags
 from guild_raytune.core.options import option_name
 from guild_raytune.core.privacy import CREDENTIAL_FILES
@@ -68,6 +71,12 @@ def _is_our_optimizer_named() -> bool:
     return bool(context and context.params.get("optimizer") in NAMES)
 
 
+def _check_sizes(assigns: list[str]) -> None:
+    for name, _, value in (assign.partition("=") for assign in assigns):
+        with refusing(f"flag {name}"):
+            input_limits.check_flag_value(value)
+
+
 class _Hooks:
     def __init__(self, preparer: RunPreparer) -> None:
         self._preparer = preparer
@@ -86,11 +95,13 @@ class _Hooks:
 
     def read_flags(self, guilds_own: Any, args: list[str], op: Any) -> None:
         if op._opdef and is_search_operation(op._opdef.opref):
+            _check_sizes(args)
             assigns = (arg.partition("=") for arg in args)
             return guilds_own([option_name(name) + eq + value for name, eq, value in assigns], op)
         if not self._is_ours(op):
             return guilds_own(args, op)
         files, assigns = op_util.split_batch_files(args)
+        _check_sizes(assigns)
         guilds_own(assigns, op)
         paths = [Path(run_impl._resolve_batch_file(name)) for name in files]
         definition = Definition(op._opdef)
@@ -171,7 +182,8 @@ class _Hooks:
         if is_search_operation(state.user_op.opref):
             cli.error("raytune is an optimizer. Use it as 'guild run OPERATION -o raytune'.")
         self._preparer.prepare(launch)
-        guilds_own(state)
+        with full_disk.tolerated() if launch.is_search else contextlib.nullcontext():
+            guilds_own(state)
         if staged := launch.staged:
             staged.forget_secrets()
 

@@ -26,6 +26,7 @@ from guild.commands import run_impl
 
 from guild_raytune.compat.guild import secrets
 from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 
@@ -273,6 +274,8 @@ def encode_flag(value: Any) -> str:
 
 
 def decode_flag(text: str) -> Any:
+    """As Guild reads it on the command line. Raises ValueError if it is beyond the limits."""
+    input_limits.check_flag_value(text)
     return flag_util.decode_flag_val(text)
 
 

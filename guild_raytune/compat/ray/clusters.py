@@ -24,3 +24,19 @@ def resolve(address: str) -> str | None:
         return services.canonicalize_bootstrap_address(address)
     except (ConnectionError, ValueError, OSError):
         return None
+
+
+@versions.internals()
+def latest() -> str | None:
+    """The cluster that `ray start` has left on this machine, which a bare `ray.init()` joins."""
+    from ray._private import services
+
+    return services.find_bootstrap_address(None)
+
+
+@versions.internals()
+def has_tpu() -> bool:
+    """By the machine's device files."""
+    from ray._private.accelerators.tpu import TPUAcceleratorManager
+
+    return TPUAcceleratorManager.get_current_node_num_accelerators() > 0

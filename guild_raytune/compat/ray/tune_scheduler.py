@@ -89,7 +89,7 @@ class TuneScheduler(Scheduler):
         return self._exploits.get(position)
 
     def on_exploit(self, position: int, step: int, flags: Flags) -> None:
-        del self._exploits[position]
+        self._exploits.pop(position, None)
         self._stubs[position].step, self._stubs[position].trial.config = step, dict(flags)
 
     def on_result(self, position: int, result: Result, at_checkpoint: bool = False) -> Decision:

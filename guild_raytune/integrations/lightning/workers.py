@@ -38,4 +38,7 @@ def settings(package: ModuleType, count: int) -> dict[str, Any]:
     os.environ.setdefault(_STORE, str(folder / f"ddp-{uuid.uuid4().hex}"))
     for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         os.environ.setdefault(name, "lo")
-    return {"strategy": FileStoreDDP(), "devices": count}
+    # Under SLURM's variables, Lightning would wait for `srun` to start the other ranks.
+    environments = import_module(f"{package.__name__}.plugins.environments")
+    strategy = FileStoreDDP(cluster_environment=environments.LightningEnvironment())
+    return {"strategy": strategy, "devices": count}

@@ -1,0 +1,28 @@
+"""Groups failed trials by their cause."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from guild_raytune.core.events import State
+from guild_raytune.search.trial_state import TrialData
+
+_VARYING = re.compile(r"\b[0-9a-f]{8,}\b|0x[0-9a-f]+|-?\d[\d.e+-]*")  # run ids and numbers
+
+
+def describe(trial: TrialData) -> str:
+    return trial.cause if trial.cause and trial.message.startswith("exited") else trial.message
+
+
+def kind(trial: TrialData) -> str:
+    """The same for trials that failed alike."""
+    return _VARYING.sub("#", describe(trial))
+
+
+def grouped(trials: Iterable[TrialData]) -> list[list[TrialData]]:
+    """The commonest cause comes first."""
+    groups = defaultdict(list)
+    for trial in trials:
+        if trial.state == State.FAILED:
+            groups[kind(trial)].append(trial)
+    return sorted(groups.values(), key=len, reverse=True)
