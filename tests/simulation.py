@@ -1,5 +1,6 @@
 """Drives the real controller, searchers and schedulers with a simulated executor and clock."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from guild_raytune.resources import gpus
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.cpus import CpuLimits
 from guild_raytune.search import notifications as told
-from guild_raytune.search import ranking
+from guild_raytune.search import plan_rules, ranking
 from guild_raytune.search.commands import CommandQueue
 from guild_raytune.search.controller import Controller
 from guild_raytune.search.plan import Plan
@@ -101,7 +102,10 @@ class SimulatedExecutor:
             ends_now = not self._rng or self._rng.random() < 0.5
             if attempt.stop_reason and ends_now and not isinstance(attempt.events[0], Rewound):
                 attempt.due, attempt.events = 0, [Ended(-15, attempt.stop_reason)]
-        clock, next_due = self._clock, min(attempt.due for attempt in self._attempts.values())
+        clock, next_due = (
+            self._clock,
+            min((a.due for a in self._attempts.values()), default=math.inf),
+        )
         clock.now = max(clock.now, min(next_due, clock.now + 1))
         ready = [name for name, attempt in self._attempts.items() if attempt.due <= clock.now]
         if self._rng:
@@ -133,7 +137,7 @@ class SimulatedExecutor:
                 yield 0, [Ended(-15, StopReason.MAX_STEPS)]
             if ended := script.fault(trial, step):
                 yield seconds, [ended]
-            objective, now = trial.objective.name, self._clock.now
+            objective, now = trial.objective.name, self._clock.time() + seconds
             scalars = [
                 Scalar(name, value, now, step=step if name == objective else 0)
                 for name, value in script.metrics(flags, step).items()
@@ -171,14 +175,16 @@ class Search:
 
     def __init__(self, flags, script=None, objective="loss", count=None, seed=0, **options):
         self.flags, self.script, self.objective = flags, script or Script(), objective
-        self.count, self.seed = count, seed
+        self.count, self.seed, self.rows, self.defaults = count, seed, [], {}
         self.options = {name.replace("_", "-"): value for name, value in options.items()}
         self.runs, self.told, self.endings = {}, [], Counter()
         self.clock, self.commands = Clock(), CommandQueue()
 
     def run(self, *listeners, rng=None, searcher=None, scheduler=None, **settings):
-        plan = Plan(self.flags, [], {}, self.objective, self.options, self.count, self.seed)
-        plan.check()
+        """`searcher` makes one from the plan and the earlier configurations."""
+        given = self.objective, dict(self.options), self.count, self.seed
+        plan = Plan(self.flags, self.rows, {}, *given, defaults=self.defaults)
+        plan_rules.check(plan)
         self.plan = plan
         for run in self.trials:
             was_final, run.data = (
@@ -188,11 +194,13 @@ class Search:
             self.endings[run.data.id] -= was_final and not run.data.state.final
         self.executor = SimulatedExecutor(plan, self.script, self.clock, rng)
         positions = {run.data.position: run.flags for run in self.trials}
+        self.searcher = (searcher or factory.searcher)(plan, positions)
+        self.scheduler = scheduler or factory.scheduler(plan, self.executor.totals, self.searcher)
         self.controller = Controller(
             plan,
             self.executor,
-            searcher or factory.searcher(plan, positions),
-            scheduler or factory.scheduler(plan, self.executor.totals),
+            self.searcher,
+            self.scheduler,
             self.clock,
             [self._record, *listeners],
             self.commands,
@@ -248,12 +256,15 @@ class Search:
             members[run.data.position].append(run)
         size, rank_by = len(self.plan.members), self.plan.options.rank_by
         return sorted(
-            filter(None, (ranking.score(each, size, rank_by) for each in members.values()))
+            filter(
+                None,
+                (ranking.score(each, size, rank_by, self.plan.goals) for each in members.values()),
+            )
         )
 
     @property
     def best(self):
-        return next((score.trials[-1] for score in self.scores), None)
+        return next((score.trials[-1] for score in self.scores if score.is_feasible), None)
 
     def by(self, flag):
         return {run.flags[flag]: run for run in self.trials}

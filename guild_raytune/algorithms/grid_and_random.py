@@ -1,21 +1,55 @@
 """The searcher `random`: a grid, the rows of a batch file, or random draws."""
 
+import bisect
 import itertools
-from collections.abc import Collection
+from collections.abc import Iterator, Mapping
 
-from guild_raytune.algorithms.searcher import Suggestion
+from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.core.events import Flags
-from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
+from guild_raytune.search.space import sampled_positions
 
 
-class GridOrRandomSearcher:
-    def __init__(self, plan: Plan, taken: Collection[int]) -> None:
-        fresh = (Suggestion(*point) for point in plan.points() if point[0] not in taken)
-        self._points = itertools.islice(fresh, max(0, plan.configurations - len(taken)))
+class GridOrRandomSearcher(Searcher):
+    def __init__(self, plan: Plan, earlier: Mapping[int, Flags]) -> None:
+        super().__init__(plan, earlier)
+        self._points, self._total = points(plan, earlier), plan.configurations
 
-    def suggest(self) -> Suggestion | None:
+    def _choose(self) -> Suggestion | None:
+        if self._total != self._plan.configurations:  # it was changed while the search ran
+            self._points, self._total = points(self._plan, self.known), self._plan.configurations
         return next(self._points, None)
 
-    def on_end(self, position: int | None, flags: Flags, result: Result | None) -> None:
-        """The points were fixed beforehand."""
+
+def points(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
+    """Each configuration that the search does not have yet, with its lasting position."""
+    return _draws(plan, earlier) if plan.grid_size is None else _grid(plan, earlier)
+
+
+def _draws(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
+    space, is_used_up = plan.space, False
+    tried = {space.key(flags) for flags in earlier.values()}
+    for position in (n for n in range(plan.configurations) if n not in earlier):
+        flags = None if is_used_up else space.untried(plan.seed, position, tried)
+        if is_used_up := flags is None:
+            flags = space.flags_at(space.sample(plan.seed, position))
+        assert flags is not None
+        tried.add(space.key(flags))
+        yield Suggestion(position, flags)
+
+
+def _grid(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
+    """Positions beyond the grid's size go round the rows that hold functions, and draw again."""
+    starts = [0, *itertools.accumulate(space.grid.size or 0 for space in plan.spaces)]
+    count, size = plan.configurations, starts[-1]
+    rows = [row for row, space in enumerate(plan.spaces) if not space.is_grid]
+    again = itertools.cycle(place for row in rows for place in range(starts[row], starts[row + 1]))
+    for position in itertools.chain(sampled_positions(size, count, plan.seed), range(size, count)):
+        place = position if position < size else next(again)
+        if position not in earlier:
+            row = bisect.bisect_right(starts, place) - 1
+            space = plan.spaces[row]
+            drawn = {} if space.is_grid else space.sample(plan.seed, position)
+            yield Suggestion(
+                position, space.flags_at(drawn | space.grid.point_at(place - starts[row]))
+            )

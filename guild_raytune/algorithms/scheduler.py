@@ -1,11 +1,16 @@
 """A scheduler decides whether a configuration goes on. It knows each by its position."""
 
 import enum
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from guild_raytune.core.events import Allocation, Flags
 from guild_raytune.core.results import Result
+
+# The steps at which `auto` compares curves: 1, 2, 3, 4, 6, 8, 12, 16 and so on.
+RUNGS = sorted(factor << power for factor in (1, 3) for power in range(30))
 
 
 class Decision(enum.Enum):
@@ -22,10 +27,21 @@ class Exploit:
     flags: Flags
 
 
+@dataclass(frozen=True)
+class Budget:
+    """What a search has left. Steps are those of configurations, whatever their members."""
+
+    steps: float = math.inf
+    seconds: float = math.inf
+    trial_seconds: float | None = None  # that the best completed trial took
+
+
 class Scheduler(Protocol):
     """A class that inherits from this overrides only what it needs."""
 
-    pauses: bool = False  # if so, it needs the whole population at the start, and checkpoints
+    pauses: bool = False  # if so, it says when each trial starts, and needs checkpoints
+    needs_population: bool = False  # all configurations at the start
+    metrics: Sequence[str] = ()  # those of its own choice, without which it decides nothing
 
     def on_add(self, position: int, flags: Flags) -> None:
         """The searcher has suggested a configuration."""
@@ -45,8 +61,17 @@ class Scheduler(Protocol):
         """Its exploit is settled. It is now at this step, and every later step is a new one."""
         return
 
-    def on_end(self, position: int, failed: bool = False) -> None:
+    def on_end(self, position: int, result: Result | None = None, failed: bool = False) -> None:
+        """`result` is its final one."""
         return
+
+    def on_budget(self, left: Budget) -> None:
+        """Comes before each result, and before `too_little_left`."""
+        return
+
+    def too_little_left(self) -> str | None:
+        """The option whose budget would not let a new configuration run to its end."""
+        return None
 
     def is_paused(self, position: int) -> bool:
         """Also true of one that has not started, where the scheduler says when each starts."""

@@ -9,14 +9,23 @@ from typing import Any
 from ray.tune import schedulers
 from ray.tune.schedulers import resource_changing_scheduler as resizing
 
+from guild_raytune.algorithms.dominance import Dominance
+from guild_raytune.algorithms.scheduler import Scheduler
+from guild_raytune.algorithms.searcher import Searcher
+from guild_raytune.algorithms.tune_searchers import TuneSearcher
 from guild_raytune.compat.ray import STEP
-from guild_raytune.compat.ray.tune_scheduler import AT_CHECKPOINT, LOSS, TuneScheduler
+from guild_raytune.compat.ray.tune_scheduler import AT_CHECKPOINT, LOSS, TuneScheduler, settings_of
 from guild_raytune.core import factories
+from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation, Flags
+from guild_raytune.search.dimensions import Choice
 from guild_raytune.search.plan import NO_CAP, Plan
-from guild_raytune.search.space import Choice
 
 _DEFAULT_HORIZON = 81
+_REFUSED = {
+    resizing.ResourceChangingScheduler: "Name its base scheduler, and add resize=even or best.",
+    schedulers.PopulationBasedTrainingReplay: "It replays the log of a Tuner. Use it in one.",
+}
 
 
 def build(plan: Plan, totals: Allocation) -> TuneScheduler:
@@ -24,9 +33,20 @@ def build(plan: Plan, totals: Allocation) -> TuneScheduler:
     scheduler = _base(plan)
     if plan.options.resize != "no":
         scheduler = resizing.ResourceChangingScheduler(scheduler, _distribution(plan))
-    return TuneScheduler(
-        scheduler, plan.objective, plan.request, totals, plan.options.resize_workers
-    )
+    workers, loss = plan.options.resize_workers, Dominance(plan.goals)
+    return TuneScheduler(scheduler, plan.objective, loss, plan.request, totals, workers)
+
+
+def connect(scheduler: Scheduler, searcher: Searcher) -> None:
+    """BOHB's two halves speak to each other."""
+    assert isinstance(searcher, TuneSearcher)
+    if isinstance(scheduler, TuneScheduler) and scheduler.is_for_bohb:
+        scheduler.connect(searcher, searcher.notes)
+    elif searcher.kind == "TuneBOHB":
+        raise UsageError(
+            "the searcher TuneBOHB learns only from the scheduler HyperBandForBOHB. Name a "
+            "function that returns one with scheduler=module:factory."
+        )
 
 
 def _horizon(plan: Plan) -> int:
@@ -47,7 +67,7 @@ def _base(plan: Plan) -> Any:
                 grace_period=options.grace_period,
                 reduction_factor=options.reduction_factor,
             )
-        case "median":
+        case "median":  # only with `resize`, which wraps one of Tune's
             # With a finite time slice it pauses trials, and so would need checkpoints.
             return schedulers.MedianStoppingRule(
                 **clock, grace_period=options.grace_period, min_time_slice=NO_CAP
@@ -69,8 +89,29 @@ def _base(plan: Plan) -> Any:
                 custom_explore_fn=functools.partial(_into_space, plan),
                 log_config=False,
             )
-    scheduler = factories.build("scheduler", options.scheduler, schedulers.TrialScheduler)
-    scheduler.set_search_properties(plan.objective.name, plan.objective.mode)
+    return _from_factory(plan)
+
+
+def _from_factory(plan: Plan) -> Any:
+    scheduler = factories.build("scheduler", plan.options.scheduler, schedulers.TrialScheduler)
+    name, objective = f"the scheduler {type(scheduler).__name__}", plan.objective
+    for kind, remedy in _REFUSED.items():
+        if isinstance(scheduler, kind):
+            raise UsageError(f"{name} cannot be used here. {remedy}")
+    metric, mode, mutated = settings_of(scheduler)
+    if metric not in (None, objective.name) and not mode:
+        raise UsageError(f"{name} has the metric {metric} and no mode. Give it both.")
+    if unknown := sorted(set(mutated) - set(plan.flags)):
+        raise UsageError(
+            f"{name} mutates {unknown[0]}, which is not a flag of this search. Give that flag a "
+            "value or a function."
+        )
+    if mutated and plan.options.average_over:
+        raise UsageError(f"{name} copies trials, which average-over does not allow. Drop either.")
+    with factories.blaming(name):
+        scheduler.set_search_properties(
+            None if metric else objective.name, None if mode else objective.mode
+        )
     return scheduler
 
 

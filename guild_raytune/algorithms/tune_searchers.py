@@ -1,132 +1,181 @@
-"""Asks one of Tune's searchers for configurations."""
+"""Asks one of Tune's searchers for configurations, and tells it what Tune would."""
 
 import itertools
 import logging
-import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from ray import tune
-from ray.tune.search import Searcher
+from ray.tune import search
 
-from guild_raytune.algorithms.searcher import Suggestion
-from guild_raytune.core import factories
+from guild_raytune.algorithms import domains
+from guild_raytune.algorithms.searcher import Searcher, Suggestion
+from guild_raytune.compat.ray import searchers
+from guild_raytune.compat.ray.tune_scheduler import as_tune_result
+from guild_raytune.core import factories, values
+from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 from guild_raytune.core.results import Result
+from guild_raytune.search.dimensions import Choice, Dimension
 from guild_raytune.search.plan import Plan
-from guild_raytune.search.space import Choice, Dimension, Normal, Range
 
-_REDRAWS = 1000  # before a point that was tried is run again, as it must be in a small space
+_REPEAT_INDEX = "__trial_index__"  # which a Repeater adds
+_CANNOT_LEARN = "has no add_evaluated_point, so it learns only from the trials that it suggests now"
 
 
-class TuneSearcher:
-    def __init__(self, plan: Plan, earlier: dict[int, Flags]) -> None:
-        self._plan, self._space = plan, plan.space
-        # A searcher splits names at dots and slashes, so it knows flags by their position.
-        self._keys = {name: f"x{i}" for i, name in enumerate(self._space.dimensions)}
-        self._searcher = _searcher(plan, seed=(plan.seed + len(earlier)) % 2**32)
-        domains = {self._keys[n]: _domain(d) for n, d in self._space.dimensions.items()}
-        objective = plan.objective
-        self._has_own_space = not self._searcher.set_search_properties(
-            objective.name, objective.mode, domains
-        )
-        free = (position for position in itertools.count() if position not in earlier)
-        self._positions = list(itertools.islice(free, max(0, plan.configurations - len(earlier))))
-        self._positions.reverse()
-        self._tried = {self._space.key(flags) for flags in earlier.values()}
-        self._open: dict[int, str] = {}
-        self._names: Iterator[str] = map(str, itertools.count())
+class TuneSearcher(Searcher):
+    def __init__(self, plan: Plan, earlier: Mapping[int, Flags]) -> None:
+        super().__init__(plan, earlier)
+        logging.getLogger("ray.tune").setLevel(logging.ERROR)
+        self._space, self._is_built_in = plan.space, plan.options.searcher == "hyperopt"
+        self._searcher = _build(plan, seed=(plan.seed + len(earlier)) % 2**32)
+        self.kind = type(inner := searchers.innermost(self._searcher)).__name__
+        self._name = f"the searcher {self.kind}"
+        # A searcher splits names at dots and slashes, so it knows such flags by their position.
+        names = enumerate(self._space.dimensions)
+        self._keys = {name: name if name.isidentifier() else f"x{i}" for i, name in names}
+        space = {self._keys[name]: _domain(d) for name, d in self._space.dimensions.items()}
+        objective, own = plan.objective, getattr(inner, "metric", None)
+        self.metrics = [own or objective.name] if not isinstance(own, list) else own
+        mode = None if getattr(inner, "mode", None) else objective.mode
+        if mode and self.metrics != [objective.name]:
+            raise UsageError(f"{self._name} has the metric {own} and no mode. Give it both.")
+        with factories.blaming(self._name):
+            metric = None if own else objective.name
+            self._has_own_space = not self._searcher.set_search_properties(metric, mode, space)
+        self._open: dict[int, str] = {}  # the searcher's id of each position
+        self._ids = map(str, itertools.count())
+        self._is_finished = False
+        self._earlier = defaultdict[str, list[Result | None]](list)
+        self.notes: dict[int, dict[str, Any]] = {}  # what the scheduler added to the last result
 
-    def suggest(self) -> Suggestion | None:
-        if not self._positions:
-            return None
-        position = self._positions[-1]
-        if position == 0 and self._space.firsts:
-            flags: Flags | None = self._space.sample(self._plan.seed, 0)
-        else:
-            flags = self._ask(position)
-        if flags is None:
-            return None
-        self._tried.add(self._space.key(flags))
-        self._positions.pop()
-        return Suggestion(position, self._space.constants | flags)
+    @property
+    def is_done(self) -> bool:
+        return self._is_finished or super().is_done
 
-    def _ask(self, position: int) -> Flags | None:
-        name = next(self._names)
-        config = self._searcher.suggest(name)
-        if config == Searcher.FINISHED:
-            self._positions.clear()
-            return None
-        if config is None:
-            return None
-        drawn = self._space.sample(self._plan.seed, position)
-        if self._has_own_space:
-            self._open[position] = name
-            return drawn | config
-        flags = {n: _decode(d, config[self._keys[n]]) for n, d in self._space.dimensions.items()}
-        if self._space.key(flags) in self._tried:
-            draws = (self._space.sample(self._plan.seed + n, position) for n in range(_REDRAWS))
-            if untried := next((d for d in draws if self._space.key(d) not in self._tried), None):
-                self._searcher.on_trial_complete(name, error=True)
-                return untried
+    def _choose(self) -> Suggestion | None:
+        position, space, seed = self._next_position, self._space, self._plan.seed
+        if position == 0 and space.firsts:
+            return Suggestion(0, space.flags_at(space.sample(seed, 0)))
+        with factories.blaming(self._name):
+            while isinstance(config := self._searcher.suggest(name := next(self._ids)), dict):
+                flags = self._flags(config, position)
+                if not (known := self._earlier[_key(flags)]):
+                    return self._accept(name, Suggestion(position, flags))
+                self._complete(name, known.pop())  # after a restart, a seeded one begins again
+        self._is_finished = config == search.Searcher.FINISHED
+        self.is_waiting = not self._is_finished
+        return None
+
+    def _flags(self, config: dict[str, Any], position: int) -> Flags:
+        if _REPEAT_INDEX not in self._plan.flags:
+            config = {name: value for name, value in config.items() if name != _REPEAT_INDEX}
+        given = {name: _plain(value) for name, value in values.flatten(config, ".")}
+        if not given:
+            raise UsageError(
+                f"{self._name} has nothing to search. Give it a space, or give a flag a list or a "
+                "function, such as lr='loguniform[1e-4:1e-1]'."
+            )
+        for name, key in () if self._has_own_space else self._keys.items():
+            if key in given:
+                given[name] = _decode(self._space.dimensions[name], given.pop(key))
+        return self._space.flags_at(self._space.sample(self._plan.seed, position) | given)
+
+    def _accept(self, name: str, suggestion: Suggestion) -> Suggestion:
+        """A searcher from a factory may repeat a point on purpose."""
+        position, flags = suggestion
+        is_repeat = self._is_built_in and self._space.key(flags) in self._tried
+        if is_repeat and (other := self._space.untried(self._plan.seed, position, self._tried)):
+            self._complete(name, None)
+            return Suggestion(position, other)
         self._open[position] = name
-        return flags
+        return suggestion
+
+    def _complete(self, name: str, result: Result | None) -> None:
+        metrics = as_tune_result(result) if result and self._has_metrics(result) else None
+        self._searcher.on_trial_complete(name, metrics, error=not metrics)
+
+    def _has_metrics(self, result: Result) -> bool:
+        return all(name in result.metrics for name in self.metrics)
+
+    def on_result(self, position: int, result: Result) -> None:
+        if position in self._open and self._has_metrics(result):
+            metrics = as_tune_result(result) | self.notes.pop(position, {})
+            with factories.blaming(self._name):
+                self._searcher.on_trial_result(self._open[position], metrics)
 
     def on_end(self, position: int | None, flags: Flags, result: Result | None) -> None:
-        if position in self._open:
-            metrics = dict(result.metrics) if result else None
-            self._searcher.on_trial_complete(self._open.pop(position), metrics, error=not result)
-        elif result and (point := self._space.point_of(flags)):
-            value = result.metrics[self._plan.objective.name]
+        with factories.blaming(self._name):
+            if position in self._open:
+                self._complete(self._open.pop(position), result)
+                return
             self._tried.add(self._space.key(flags))
-            dimensions = self._space.dimensions
-            encoded = {self._keys[n]: _encode(dimensions[n], v) for n, v in point.items()}
-            try:
-                self._searcher.add_evaluated_point(point if self._has_own_space else encoded, value)
-            except NotImplementedError:
-                return  # it cannot learn from others' points, which are still not repeated
+            if position is not None and not self._is_built_in:
+                self._earlier[_key(flags)].append(result)
+            if result and self._has_metrics(result) and (config := self._config(flags)):
+                learns = searchers.teach(self._searcher, config, result.metrics, self.metrics[0])
+                self.notice = None if learns else f"Warning: {self._name} {_CANNOT_LEARN}"
+
+    def _config(self, flags: Flags) -> dict[str, Any] | None:
+        """The point as the searcher knows it."""
+        if self._has_own_space:
+            own = getattr(searchers.innermost(self._searcher), "_space", None)
+            names = own if isinstance(own, Mapping) else flags
+            return {name: flags[name] for name in names if name in flags}
+        if (point := self._space.point_of(flags)) is None:
+            return None
+        point, dimensions = self._space.sample(0, 1) | point, self._space.dimensions
+        return {self._keys[name]: _encode(dimensions[name], value) for name, value in point.items()}
+
+    def on_pause(self, trial_id: str) -> None:
+        """This and the next are what HyperBandForBOHB calls."""
+        self._pass_on("on_pause", int(trial_id))
+
+    def on_unpause(self, trial_id: str) -> None:
+        self._pass_on("on_unpause", int(trial_id))
+
+    def _pass_on(self, method: str, position: int) -> None:
+        if position in self._open and hasattr(inner := searchers.innermost(self._searcher), method):
+            getattr(inner, method)(self._open[position])
 
 
-def _searcher(plan: Plan, seed: int) -> Any:
-    name = plan.options.searcher
-    if name == "optuna":
-        import optuna
-        from ray.tune.search.optuna import OptunaSearch
-
-        optuna.logging.set_verbosity(logging.ERROR)
-        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        # The constant liar keeps parallel trials apart.
-        return OptunaSearch(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
-    if name == "hyperopt":
+def _build(plan: Plan, seed: int) -> Any:
+    if plan.options.searcher == "hyperopt":
         from guild_raytune.compat.ray.hyperopt import ReplayingHyperOptSearch
 
         return ReplayingHyperOptSearch(n_initial_points=10, random_state_seed=seed)
-    return factories.build("searcher", name, Searcher)
+    return factories.build("searcher", plan.options.searcher, search.Searcher)
+
+
+def _key(flags: Flags) -> str:
+    return repr(sorted(flags.items()))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _is_simple(dimension: Dimension) -> bool:
+    """Whether it is a choice whose values any searcher can take as they are."""
+    if not isinstance(dimension, Choice):
+        return False
+    is_uniform = set(map(type, dimension.values)) in ({str}, {int}, {float})
+    return is_uniform and len(set(dimension.values)) == dimension.size
 
 
 def _domain(dimension: Dimension) -> Any:
-    """Every searcher handles these few alike; `_decode` gives them their meaning."""
     if isinstance(dimension, Choice):
-        return tune.choice(list(range(len(dimension.values))))
-    if isinstance(dimension, Normal):
-        return tune.uniform(1e-9, 1 - 1e-9)
-    if dimension.log:
-        return tune.loguniform(dimension.low, dimension.high)
-    margin = (dimension.step or dimension.integer) / 2  # so that rounding favours no value
-    return tune.uniform(dimension.low - margin, dimension.high + margin)
+        return tune.choice(
+            list(dimension.values if _is_simple(dimension) else range(dimension.size))
+        )
+    low, high, log = domains.bounds(dimension)
+    return tune.loguniform(low, high) if log else tune.uniform(low, high)
 
 
 def _decode(dimension: Dimension, value: Any) -> Any:
-    if isinstance(dimension, Choice):
-        return dimension.values[int(value)]
-    if isinstance(dimension, Normal):
-        value = dimension.distribution.inv_cdf(value)
-    return dimension.nearest(float(value))
+    return value if _is_simple(dimension) else domains.decode(dimension, value)
 
 
 def _encode(dimension: Dimension, value: Any) -> Any:
-    if isinstance(dimension, Choice):
-        return dimension.values.index(value)
-    if isinstance(dimension, Range):
-        return float(value)
-    return min(max(dimension.distribution.cdf(value), 1e-9), 1 - 1e-9)
+    return value if _is_simple(dimension) else domains.encode(dimension, value)

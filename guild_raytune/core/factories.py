@@ -1,7 +1,9 @@
 """Loads what the user named as `module:name`."""
 
+import contextlib
 import functools
 import importlib
+from collections.abc import Iterator
 from typing import Any
 
 from guild_raytune.core.errors import UsageError
@@ -27,14 +29,21 @@ def load(what: str, target: str) -> Any:
         ) from None
 
 
-def build(what: str, target: str, kind: type) -> Any:
-    """Calls a factory, which must return a `kind`."""
+@contextlib.contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """An error in a searcher or scheduler of the user's choice ends the search with its name."""
     try:
-        made = load(what, target)()
+        yield
     except UsageError:
         raise
     except Exception as error:
-        raise UsageError(f"{what}={target} raised {type(error).__name__}: {error}") from None
+        raise UsageError(f"{what} raised {type(error).__name__}: {error}") from None
+
+
+def build(what: str, target: str, kind: type) -> Any:
+    """Calls a factory, which must return a `kind`."""
+    with blaming(f"{what}={target}"):
+        made = load(what, target)()
     if not isinstance(made, kind):
         raise UsageError(
             f"{what}={target} must return a Tune {kind.__name__}, but returned a "

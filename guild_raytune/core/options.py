@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from guild_raytune.core import conditions
+from guild_raytune.core.conditions import Condition
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.goals import Requirement, parse_requirements
 from guild_raytune.core.text import did_you_mean
 
 # A parser raises ValueError with the rule that the value broke.
@@ -79,7 +82,7 @@ def _names(value: Any) -> tuple[str, ...]:
     return names
 
 
-def _paths(value: Any) -> tuple[str, ...]:
+def _comma_separated(value: Any) -> tuple[str, ...]:
     return _names(value if isinstance(value, list) else [p.strip() for p in str(value).split(",")])
 
 
@@ -159,15 +162,20 @@ class Options:
     )
     searcher: str = _option(
         "random",
-        _one_of("random", "optuna", "hyperopt", factory=True),
-        "`random` (lists alone make a grid), `optuna`, `hyperopt` or `module:factory`",
+        _one_of("auto", "random", "optuna", "hyperopt", factory=True),
+        "`auto` (recommended), `random` (lists alone make a grid), `optuna`, `hyperopt` or "
+        "`module:factory`",
     )
     scheduler: str = _option(
         "fifo",
-        _one_of("fifo", "asha", "median", "hyperband", "pbt", factory=True),
-        "`fifo`, `asha`, `median`, `hyperband`, `pbt` or `module:factory`",
+        _one_of("auto", "fifo", "asha", "median", "hyperband", "pbt", factory=True),
+        "`auto`, `fifo` (no early stopping), `asha`, `median`, `hyperband`, `pbt` or "
+        "`module:factory`",
+        "fifo; auto with searcher=auto",
     )
-    grace_period: int = _option(1, _count(1), "Steps before `asha`, `median` or `pbt` may act")
+    grace_period: int = _option(
+        1, _count(1), "Steps before `auto`, `asha`, `median` or `pbt` may act"
+    )
     reduction_factor: float = _option(
         3,
         _number("a number from 1.1", lambda n: n >= 1.1),
@@ -182,6 +190,17 @@ class Options:
     )
     time_budget: float | None = _option(
         None, _duration, "End the search after this long: `90`, `90s`, `15m`, `2h`"
+    )
+    step_budget: int | None = _option(
+        None, _count(1), "End the search after this many steps of all trials together"
+    )
+    target: float | None = _option(
+        None,
+        _number("a number", math.isfinite),
+        "End the search once a completed trial reaches this value",
+    )
+    patience: int | None = _option(
+        None, _count(1), "End the search after this many configurations without a better winner"
     )
     trial_timeout: float | None = _option(None, _duration, "End a trial after it ran this long")
     retries: int = _option(
@@ -198,6 +217,16 @@ class Options:
     retry_failed: bool = _option(False, _switch, "On `--restart`, run the failed trials again")
     rank_by: str = _option(
         "last", _one_of("last", "best"), "Whether a trial's `last` or `best` value counts"
+    )
+    also_minimize: tuple[str, ...] = _option(
+        (), _comma_separated, "Further objectives to minimize, such as `latency,sys/peak_memory_mb`"
+    )
+    also_maximize: tuple[str, ...] = _option((), _comma_separated, "Further objectives to maximize")
+    require: tuple[Requirement, ...] = _option(
+        (), parse_requirements, "What a winner must satisfy, such as `latency<5,recall>=0.9`"
+    )
+    when: tuple[Condition, ...] = _option(
+        (), conditions.parse, "Flags that apply only sometimes, such as `momentum:optimizer=sgd`"
     )
     average_over: str | None = _option(
         None, _text, "A list flag: run each configuration once per value, and rank by the mean"
@@ -218,7 +247,9 @@ class Options:
         "detected",
     )
     link: tuple[str, ...] = _option(
-        (), _paths, "Files or folders of the project that trials share, such as `data,cache`"
+        (),
+        _comma_separated,
+        "Files or folders of the project that trials share, such as `data,cache`",
     )
     publish: str | None = _option(None, _text, "A folder for the report, written when it ends")
     publish_top: int = _option(3, _count(0), "Trials that get a page of their own in that report")
@@ -236,6 +267,8 @@ class Options:
                 raise UsageError(
                     f"option {option_name(name)} must be {rule}, but is '{_word(value)}'"
                 ) from None
+        if values.get("searcher") == "auto":
+            values.setdefault("scheduler", "auto")
         return cls(**values)
 
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from guild_raytune.core.flag_parser import Declared, FlagParser, kind_of
+from guild_raytune.core.flag_parser import Declared, FlagParser, kind_of, plain
 from guild_raytune.core.source import Module, keyword, literal, strings
 
 
@@ -34,7 +34,8 @@ def _declared(option: str, call: ast.Call) -> Declared:
         return Declared(option, [option, "1"], [option, ""])
     is_spread = literal(keyword(call, "nargs")) not in (None, "?")
     lists = "spread" if is_spread else "repeated" if action_name == "append" else None
-    return Declared(option, lists=lists, kind=kind_of(type_, default) if default else "NoneType")
+    kind = kind_of(type_, default) if default else "NoneType"
+    return Declared(option, lists=lists, kind=kind, default=plain(default))
 
 
 FLAG_PARSER = Argparse()

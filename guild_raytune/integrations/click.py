@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from guild_raytune.core.flag_parser import Declared, FlagParser, kind_of
+from guild_raytune.core.flag_parser import Declared, FlagParser, kind_of, plain
 from guild_raytune.core.source import Module, keyword, literal, strings
 
 
@@ -29,7 +29,7 @@ class Click(FlagParser):
                     lists = "repeated" if literal(keyword(call, "multiple")) else None
                     lists = "spread" if keyword(call, "nargs") else lists
                     kind = kind_of(keyword(call, "type"), default) if default else "NoneType"
-                    declared = Declared(names, lists=lists, kind=kind)
+                    declared = Declared(names, lists=lists, kind=kind, default=plain(default))
                 yield declared.option or names, declared
 
 

@@ -18,8 +18,8 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 from guild_raytune.core.files import FORMULA_STARTS
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.search.dimensions import parse_dimension
 from guild_raytune.search.plan import MAX_TRIALS
-from guild_raytune.search.space import parse_dimension
 
 MOST_MEGABYTES = 20
 

@@ -9,7 +9,7 @@ from guild_raytune.core.events import Flags
 from guild_raytune.runner.flags import command_line, invocation
 from guild_raytune.runner.flags.config_file import ConfigFile
 from guild_raytune.runner.flags.passing import COMMAND_FLAG, GLOBALS, Passing
-from guild_raytune.search.space import Choice, Range, parse_dimension
+from guild_raytune.search.dimensions import Choice, Range, parse_dimension
 
 
 class FlagChecks:
@@ -30,6 +30,18 @@ class FlagChecks:
         if type(default) in (int, float):
             return type(default).__name__
         return self._passing.declaration(name).kind
+
+    def defaults(self, flags: Flags) -> Flags:
+        """The values that the script has for the searched flags when it is given none."""
+        found = {}
+        for name in (name for name, value in flags.items() if parse_dimension(name, value)):
+            default = self._definition.defaults.get(name)
+            if self._config and name in self._passed(_typical(flags)):
+                default = self._config.value(name)
+            elif default is None or isinstance(default, list) or parse_dimension(name, default):
+                default = self._passing.declaration(name).default
+            found[name] = default
+        return {name: v for name, v in found.items() if type(v) in (bool, int, float, str)}
 
     def types(self, flags: Flags) -> dict[str, str]:
         """Those that the flags declare, and `float` where a range of whole bounds means reals."""

@@ -172,7 +172,7 @@ def _refuse_fixed_switches(passing: Passing, given: Flags) -> None:
     """Guild would record `no` for a switch that stays on whatever it is given."""
     for name, value in given.items() if passing.style in (None, "args") else ():
         if any(item is False for item in values(value)) and passing.declaration(name).off is None:
-            invocation.arguments(passing, name, False)
+            invocation.arguments(replace(passing, style="args"), name, False)
 
 
 def _mend_definition(definition: Definition, passing: Passing) -> None:

@@ -12,6 +12,7 @@ from guild_raytune.reporting.console import Console
 from guild_raytune.search import outcome
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.tuner import importer, recorder, results, stored
+from guild_raytune.tuner.recorded import RecordedTrials
 
 
 def main() -> int:
@@ -20,20 +21,18 @@ def main() -> int:
         raise UsageError("give minimize or maximize, but not both")
     name = flags.get("minimize") or flags.get("maximize")
     asked = Objective(name, bool(flags.get("maximize"))) if name else None
-    if not (experiments := stored.experiments(Path(flags["path"]))):
+    if not (experiments := list(stored.experiments(Path(flags["path"])))):
         raise UsageError(
             f"{flags['path']} holds no Tune results: no folder in it has a result.json. Name an "
             "experiment's folder, or one above it such as ~/ray_results."
         )
-    homes = {t.data.origin: search for search in SearchRecord.all() for t in search.trials}
-    refused = 0
-    for folder, trial_folders in experiments.items():
-        metric, statuses = stored.snapshot(folder)
+    refused, recorded = 0, RecordedTrials()
+    for experiment in experiments:
         trials = {}
-        for trial_folder in trial_folders:
+        for trial_name, status in experiment.trials.items():
             try:
-                trial = stored.read(trial_folder, statuses.get(trial_folder.name))
-                trials[recorder.origin(folder.name, trial_folder.name)] = trial
+                trial = stored.read(trial_folder := experiment.folder / trial_name, status)
+                trials[recorded.origin_of(trial)] = trial
             except (UsageError, OSError) as problem:
                 exit_handling.complain(f"left out {trial_folder}: {problem}")
                 refused += 1
@@ -42,9 +41,9 @@ def main() -> int:
                     print(f"Warning: in {formatting.printable(trial_folder.name)}, {warning}")
         if asked and len(experiments) == 1:
             _check_objective(asked, list(trials.values()))
-        search = next((homes[origin] for origin in trials if origin in homes), None)
         if trials:
-            _import(folder.name, trials, search, asked, metric)
+            search = recorded.search_of(list(trials))
+            _import(experiment.folder.name, trials, search, asked, experiment.metric)
     return 1 if refused else 0
 
 

@@ -15,6 +15,7 @@ from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.events import Flags
+from guild_raytune.core.goals import SEVERAL_OBJECTIVES
 from guild_raytune.core.options import PLAIN_FLAGS, Options, option_name
 from guild_raytune.core.source import imported_names
 from guild_raytune.operations import batch_files, choose_passing, definitions, links, trainer_flags
@@ -22,9 +23,10 @@ from guild_raytune.operations.check_flags import FlagChecks
 from guild_raytune.reporting import destination
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.runner.entry import Entry
-from guild_raytune.runner.flags.passing import GLOBALS, Passing
+from guild_raytune.runner.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+from guild_raytune.search import plan_rules
+from guild_raytune.search.dimensions import parse_dimension
 from guild_raytune.search.plan import Plan
-from guild_raytune.search.space import parse_dimension
 from guild_raytune.store import lock
 
 _UNQUOTED_RANGE = r"^\s*(?:{}|default):\s*(\[-?[\d.]+(?::[\d.]+)+\])"
@@ -95,6 +97,8 @@ class RunPreparer:
         if sys.platform != "linux":
             raise UsageError(f"a search needs Linux, and this is {sys.platform}")
         refuse_unwritable_home()
+        if launch.has_several_objectives:
+            raise UsageError(f"--minimize or --maximize is given twice. {SEVERAL_OBJECTIVES}")
         stored = Plan(**launch.stored_plan) if launch.stored_plan else None
         base = stored or self._plan_of_definition(launch)
         given = base.given_options | launch.plain_options | launch.options
@@ -109,7 +113,8 @@ class RunPreparer:
             given_options=options,
             max_trials=launch.max_trials or base.max_trials,
         )
-        plan.check()
+        plan_rules.check(plan)
+        _refuse_conditional_placeholders(plan, launch.command)
         if plan.options.publish:
             destination.check(Path(plan.options.publish))
         if stored and (search := launch.restarted):
@@ -133,7 +138,8 @@ class RunPreparer:
                 objective = objective or trainer_flags.validation_loss(
                     definition, flags.get("model")
                 )
-            if not (flags.get("model") or flags.get("trainable")):
+            is_auto = (options | launch.options).get("searcher") == "auto"
+            if not (flags.get("model") or flags.get("trainable") or is_auto):
                 options = definitions.BUNDLED_OPTIONS | options
         elif (options | launch.options).get("resize-workers"):
             raise UsageError("resize-workers is for raytune:train, which starts them. Drop it.")
@@ -149,6 +155,16 @@ class RunPreparer:
             max_trials=max_trials,
             workers=workers,
             secrets=definition.secrets,
+            defaults=checks.defaults(flags),
+        )
+
+
+def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:
+    text = " ".join([*command, str(plan.flags.get(COMMAND_FLAG))])
+    for name in (each.flag for each in plan.options.when if f"{{{each.flag}}}" in text):
+        raise UsageError(
+            f"when leaves {name} out of some trials, but the command has a place for its value. "
+            "Take that out, so that the flag is passed only where it applies."
         )
 
 

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from guild_raytune.algorithms import grid_and_random
 from guild_raytune.compat.guild.operation import Operation, encode_flag, print_trials
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
@@ -56,6 +57,6 @@ def _trials(plan: Plan) -> Iterator[tuple[int, int, Flags]]:
             f"{plan.options.searcher} chooses each trial from the results before it, so its "
             "trials are not known ahead. Use searcher=random to list or stage them."
         )
-    for position, flags in plan.points():
+    for position, flags in grid_and_random.points(plan, {}):
         for member, own in enumerate(plan.members):
             yield position, member, flags | own

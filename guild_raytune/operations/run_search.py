@@ -47,12 +47,15 @@ class SearchRun:
             self._console.say(line)
         for path in self._command.operation.required_files(self._command.typical, only_copied=True):
             self._recorder.freeze(path)
-        cluster.connect()
+        try:
+            cluster.connect()
+        except SystemExit:  # as Ray answers SIGTERM while it starts
+            return -signal.SIGTERM.value
+        for signum in processes.STOP_SIGNALS:
+            signal.signal(signum, self._on_signal)
         threading.Thread(target=self._watch, args=[cluster], daemon=True).start()
         self._search.run.set("resources", cluster.describe())
         controller = self._controller(cluster)
-        for signum in processes.STOP_SIGNALS:
-            signal.signal(signum, self._on_signal)
         try:
             self._run_to_end(controller)
         except MissingObjectiveError as error:
@@ -76,8 +79,8 @@ class SearchRun:
         executor.start_actors(plan.request, total - done)
         if ":" in plan.options.searcher + plan.options.scheduler:
             make_importable(self._command.operation.source_dir)
-        scheduler = factory.scheduler(plan, cluster.totals)
         searcher = factory.searcher(plan, {t.data.position: t.data.flags for t in search.trials})
+        scheduler = factory.scheduler(plan, cluster.totals, searcher)
         progress = ProgressReporter(plan, console, done, total, self._command.operation.project_dir)
         progress.recall(trial.data for trial in search.trials)
         listeners: list[told.Listener] = [self._recorder, progress, self._reclaim]
@@ -130,10 +133,7 @@ class SearchRun:
 
     def _finish(self, limit: str | None) -> int:
         search, console, options = self._search, self._console, self._plan.options
-        if limit:
-            search.rank_anew()
-            restart = f"guild run --restart {search.run.short_id}"
-            console.say(f"The time budget is spent. Go on with: {restart}")
+        search.finish(None if self._signals else limit)
         console.summary("Stopped after" if self._signals else "Done in")
         if self._signals:
             return -self._signals[0]
@@ -144,5 +144,8 @@ class SearchRun:
                 f"  report:   {report.write(search, Path(options.publish), options.publish_top)}"
             )
         if not (search.best if self._plan.needs_objective else search.has_completed_trial):
-            raise UsageError("no trial gave a result")
+            is_infeasible = bool(search.scores())
+            raise UsageError(
+                f"no trial {'meets the requirements' if is_infeasible else 'gave a result'}"
+            )
         return 0

@@ -15,6 +15,7 @@ from guild_raytune.operations import exit_handling, preview
 from guild_raytune.operations.run_search import SearchRun
 from guild_raytune.operations.supervision import Supervision
 from guild_raytune.runner.command import TrialCommand
+from guild_raytune.search import plan_rules
 from guild_raytune.search.plan import Plan
 from guild_raytune.store.search import SearchData, SearchRecord
 
@@ -28,7 +29,7 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # an early Ctrl-C needs no stack trace
     supervision = Supervision(run, plan.secrets, can_resume=True)
     search = SearchRecord.open(run) or SearchRecord(run, SearchData("command"))
-    plan = _with_arguments(plan, run, Plan(**search.data.plan) if search.data.plan else None)
+    plan = _with_arguments(plan, run, search.plan)
     command = TrialCommand(plan, run.proto, env, factory.sync_steps(plan))
     secrets.mask_guildfile(run.proto, command.operation.source_dir)
     command.check()
@@ -53,12 +54,12 @@ def _with_arguments(plan: Plan, run: Run, earlier: Plan | None) -> Plan:
     if earlier:
         run.set("objective", earlier.given_objective)
         plan.refuse_changes_from(earlier)
-    plan.check()
+    plan_rules.check(plan)
     return plan
 
 
 def _record(plan: Plan, search: SearchRecord) -> None:
-    search.data = SearchData(
+    data = SearchData(
         "command",
         str(plan.objective),
         plan.options.rank_by,
@@ -66,7 +67,9 @@ def _record(plan: Plan, search: SearchRecord) -> None:
         plan.describe_space(),
         plan.as_data(),
     )
+    search.redefine(data)
     search.save()
+    search.add_to_space(name for trial in search.trials for name in plan.varied(trial.data.flags))
     search.abandon()
     search.reopen(plan.options.retry_failed)
     search.rank_anew()

@@ -1,6 +1,7 @@
 """What a search found, as the numbers that the report's tables and plots share."""
 
 import math
+import random
 import statistics
 import warnings
 from dataclasses import dataclass
@@ -22,9 +23,13 @@ class Axis:
     """One flag's values over the ranked configurations."""
 
     name: str
-    values: list[float]  # for text flags, positions in `labels`
+    values: list[float]  # for text flags, positions in `labels`; NaN where a flag did not apply
     labels: list[str] | None
     log: bool
+
+    @property
+    def known(self) -> list[float]:
+        return [value for value in self.values if not math.isnan(value)]
 
 
 class Analysis:
@@ -44,7 +49,7 @@ class Analysis:
 
     @property
     def best(self) -> Score[TrialRecord] | None:
-        return next(iter(self.scores), None)
+        return next((each for each in self.scores if each.is_feasible), None)
 
     @cached_property
     def flags(self) -> list[str]:
@@ -59,17 +64,18 @@ class Analysis:
     @cached_property
     def axes(self) -> list[Axis]:
         axes = (self._axis(name) for name in self.flags)
-        return [axis for axis in axes if len(set(axis.values)) > 1]
+        return [axis for axis in axes if len(set(axis.known)) > 1]
 
     def _axis(self, name: str) -> Axis:
-        values: list[Any] = [found.trials[0].data.flags.get(name) for found in self.scores]
+        flags = [found.trials[0].data.flags for found in self.scores]
+        values = [each[name] for each in flags if name in each]
         if all(type(value) in (int, float) and math.isfinite(value) for value in values):
             log = self.search.data.space[name]["log"] and min(values, default=1) > 0
-            return Axis(name, values, None, log)
+            return Axis(name, [each.get(name, math.nan) for each in flags], None, log)
         texts = sorted({str(value): value for value in values}.items())
         positions = {text: position for position, (text, _) in enumerate(texts)}
-        labels = [self.flag(value) for _, value in texts]
-        return Axis(name, [positions[str(value)] for value in values], labels, False)
+        places = [positions[str(each[name])] if name in each else math.nan for each in flags]
+        return Axis(name, places, [self.flag(value) for _, value in texts], False)
 
     @cached_property
     def importance(self) -> dict[str, float]:
@@ -87,11 +93,14 @@ class Analysis:
         distributions: dict[str, Any] = {
             axis.name: CategoricalDistribution(range(len(axis.labels)))
             if axis.labels
-            else FloatDistribution(min(axis.values), max(axis.values), log=axis.log)
+            else FloatDistribution(min(axis.known), max(axis.known), log=axis.log)
             for axis in self.axes
         }
+        rng = random.Random(0)
         for row in range(0, len(self.scores), 1 + len(self.scores) // 300):
-            params = {axis.name: axis.values[row] for axis in self.axes}
+            # Where a flag did not apply, a random value keeps its parent's effect from it.
+            given = ((axis, axis.values[row]) for axis in self.axes)
+            params = {a.name: rng.choice(a.known) if math.isnan(v) else v for a, v in given}
             rank = ranks[self.scores[row].loss]
             study.add_trial(
                 optuna.trial.create_trial(params=params, distributions=distributions, value=rank)

@@ -2,10 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from guild_raytune.core.events import Flags, Objective, State
+from guild_raytune.core.goals import Goals
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import mean_curve
 from guild_raytune.store.search import SearchRecord
@@ -31,6 +32,10 @@ def flags(values: Flags, names: Iterable[str]) -> str:
     return " ".join(f"{name}={flag_value(values[name])}" for name in names if name in values)
 
 
+def metrics(values: Mapping[str, float], names: Iterable[str]) -> str:
+    return " ".join(f"{printable(name)}={number(values[name])}" for name in names if name in values)
+
+
 def printable(text: str) -> str:
     """Without what a terminal would act on."""
     return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", " ", re.sub(r"\x1b\[[\d;]*m", "", text))
@@ -44,6 +49,15 @@ def outcome(trial: TrialData) -> str:
 
 def goal(objective: Objective) -> str:
     return f"{'maximizing' if objective.maximize else 'minimizing'} {objective.name}"
+
+
+def goals(wanted: Goals) -> str:
+    text = " and ".join(map(goal, wanted.objectives))
+    return text + (f", requiring {requirements(wanted)}" if wanted.requirements else "")
+
+
+def requirements(wanted: Goals) -> str:
+    return " and ".join(map(str, wanted.requirements))
 
 
 def tally(trials: Iterable[TrialRecord]) -> str:

@@ -25,18 +25,24 @@ def lines(
     plan: Plan, search: SearchRecord, command: TrialCommand, cluster: Cluster
 ) -> Iterator[str]:
     options, totals, (done, total) = plan.options, cluster.totals, count_trials(plan, search)
+    count = "as many trials as its limits allow" if plan.is_open_ended else amount(total, "trial")
     line = (
-        f"Search {search.run.short_id}: {amount(total, 'trial')}, {min(cluster.slots, total)} at a "
+        f"Search {search.run.short_id}: {count}, {min(cluster.slots, total)} at a "
         f"time on {amount(totals.cpus, 'CPU')} and {amount(totals.gpus, 'GPU')}"
     )
-    methods = [name for name in (options.searcher, options.scheduler) if name not in _PLAIN]
-    line += f"; {formatting.goal(plan.objective)}" if plan.needs_objective else ""
+    methods = [n for n in dict.fromkeys([options.searcher, options.scheduler]) if n not in _PLAIN]
+    line += f"; {formatting.goals(plan.goals)}" if plan.needs_objective else ""
     yield line + (f" with {' and '.join(methods)}" if methods else "")
     for name, dimension in search.data.space.items():
         yield f"  {name}: {formatting.printable(dimension['text'])}"
     yield from filter(None, [command.passing.describe(), _copy_warning(command)])
     if search.trials:
         yield f"Resuming: {done} of them are done"
+    if options.rank_by == "best" and (further := plan.goals.further_names):
+        yield (
+            f"Warning: {plan.objective.name} counts at its best step, but {', '.join(further)} at "
+            "the last"
+        )
     yield from cluster.notices
     if command.cold_because and command.imports.preload and options.preload == "auto":
         yield f"Each trial starts a new interpreter, since {command.cold_because}"

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 
+from guild_raytune.core.goals import SEVERAL_OBJECTIVES
 from guild_raytune.core.text import amount, did_you_mean
 from guild_raytune.reporting import formatting
 from guild_raytune.runner.sources.line_parser import LineParser, without_bar
@@ -22,6 +23,8 @@ def explain(trials: Sequence[TrialRecord]) -> str:
     listed = ", ".join(seen[:30]) + (", ..." if len(seen) > 30 else "")
     nearest = max(reversed(lines), key=lambda line: _likeness(name, line), default="")
     shown = f"\nThe nearest line of output is:\n    | {nearest[:300]}" if nearest else ""
+    terms = [term.strip() for term in re.split(r"[-+()]|\s/\s", name)]
+    shown = f"\nIt cannot be a formula. {SEVERAL_OBJECTIVES}" if set(terms) & set(seen) else shown
     return (
         f"{amount(len(trials), 'trial')} ended without the objective '{name}'."
         f"{did_you_mean(name, seen)}\n"

@@ -11,6 +11,7 @@ from guild_raytune.reporting import formatting, plots
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.reporting.document import Block, Code, Figure, Heading, Link, Paragraph, Table
 from guild_raytune.search.identical import IdenticalResults
+from guild_raytune.search.ranking import Score
 from guild_raytune.store.trial import TrialRecord
 
 TRIALS = "trials"
@@ -32,6 +33,7 @@ def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Itera
         identical.add(trial.data)
     yield from [Paragraph([identical.warning])] if identical.warning else []
     yield from _winner(analysis, name)
+    yield from _front(analysis, name)
     if search.data.space:
         yield Heading("What was searched")
         rows = [(flag, analysis.masked(d["text"])) for flag, d in search.data.space.items()]
@@ -45,9 +47,9 @@ def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Itera
 def _overview(analysis: Analysis) -> str:
     search, trials = analysis.search, analysis.trials
     options = (search.data.plan or {}).get("given_options", {})
-    methods = [str(options[name]) for name in ("searcher", "scheduler") if options.get(name)]
+    methods = dict.fromkeys(str(options[n]) for n in ("searcher", "scheduler") if options.get(n))
     text = amount(len(trials), "trial")
-    text += f", {formatting.goal(analysis.objective)}" if analysis.objective.name else ""
+    text += f", {formatting.goals(search.goals)}" if analysis.objective.name else ""
     text += f" with {' and '.join(methods)}" if methods else ""
     text += f": {formatting.tally(trials)}."
     if search.data.rank_by == "best":
@@ -63,7 +65,9 @@ def _overview(analysis: Analysis) -> str:
 def _winner(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
     yield Heading("The winner")
     if not (best := analysis.best):
-        yield Paragraph(["No trial has a finite result, so none won."])
+        needed = formatting.requirements(analysis.search.goals)
+        reason = f"meets {needed}" if analysis.scores else "has a finite result"
+        yield Paragraph([f"No trial {reason}, so none won."])
         return
     first = best.trials[0]
     names = [part for trial in best.trials for part in (", ", name(trial))][1:]
@@ -85,20 +89,42 @@ def _flags(analysis: Analysis, trial: TrialRecord) -> Iterator[Block]:
         yield Table(["flag", "value"], [(n, analysis.masked(str(v))[:200]) for n, v in flags])
 
 
-def _leaderboard(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
-    if not analysis.scores:
-        return
-    rows = []
-    for rank, found in enumerate(analysis.scores[:_LEADERBOARD_ROWS], 1):
+def _ranking(
+    analysis: Analysis,
+    scores: Sequence[Score[TrialRecord]],
+    name: Callable[[TrialRecord], str | Link],
+) -> Table:
+    metrics, rows = [analysis.objective.name, *analysis.search.goals.further_names], []
+    for rank, found in enumerate(scores[:_LEADERBOARD_ROWS], 1):
         first = found.trials[0]
+        values = [f"{found.metrics[n]:.4g}" if n in found.metrics else "" for n in metrics]
         flags = [analysis.flag(first.data.flags.get(flag, "")) for flag in analysis.flags]
         took = duration(sum(trial.seconds for trial in found.trials))
-        ending = [str(first.data.steps), first.state.value, took]
-        rows.append([str(rank), name(first), f"{found.value:.4g}", *flags, *ending])
+        status = first.state.value if found.is_feasible else "misses a requirement"
+        rows.append([str(rank), name(first), *values, *flags, str(first.data.steps), status, took])
+    return Table(["#", "trial", *metrics, *analysis.flags, "steps", "status", "time"], rows)
+
+
+def _front(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+    search = analysis.search
+    if not (png := plots.front(analysis)):
+        return
+    yield Heading("The Pareto front" if search.front else "The requirements")
+    if search.front:
+        count = amount(len(search.front), "configuration")
+        yield Paragraph([f"No other is better than these {count} on every objective."])
+        yield _ranking(analysis, search.front, name)
+    caption = f"Orange is the {'front' if search.front else 'winner'}"
+    dashed = ", and a dashed line is a requirement" if search.goals.requirements else ""
+    yield from _figure("front", f"{caption}{dashed}.", png)
+
+
+def _leaderboard(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+    if not (rows := analysis.scores[:_LEADERBOARD_ROWS]):
+        return
     yield Heading("Leaderboard")
-    columns = ["#", "trial", analysis.objective.name, *analysis.flags, "steps", "status", "time"]
-    yield Table(columns, rows)
-    if len({found.is_partial for found in analysis.scores[: len(rows)]}) > 1:
+    yield _ranking(analysis, rows, name)
+    if len({found.is_partial for found in rows}) > 1:
         yield Paragraph(["Trials that ended early rank after all that completed."])
     if len(analysis.scores) > len(rows):
         yield Paragraph([f"These are the best {len(rows)} of {len(analysis.scores):,}."])

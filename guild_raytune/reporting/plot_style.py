@@ -53,7 +53,7 @@ def panels(count: int = 1, height: float = 4) -> tuple[Figure, list[Any]]:
 
 
 def legend(figure: Figure, colours: set[str]) -> None:
-    names = {BEST: "best", PLAIN: "completed", MUTED: "pruned", FAILED: "failed or unfinished"}
+    names = {BEST: "best", PLAIN: "completed", MUTED: "pruned", FAILED: "cannot win"}
     keys = [Line2D([], [], color=c, linewidth=4, label=n) for c, n in names.items() if c in colours]
     figure.legend(handles=keys, loc="outside upper right", ncols=4, frameon=False)
 

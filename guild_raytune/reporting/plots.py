@@ -14,6 +14,7 @@ from guild_raytune.core.events import State
 from guild_raytune.reporting import plot_style
 from guild_raytune.reporting.analysis import Analysis, Axis
 from guild_raytune.reporting.plot_style import BEST, FAILED, MUTED, PLAIN, literal
+from guild_raytune.search.ranking import Score
 from guild_raytune.store.trial import TrialRecord
 
 _MOST_FLAGS, _MOST_TICKS, _MOST_POINTS = 12, 12, 300
@@ -68,10 +69,10 @@ def scalars(trial: TrialRecord) -> bytes | None:
 
 
 def best_over_time(analysis: Analysis) -> bytes | None:
-    if len(analysis.scores) < 2:
+    if len(scores := [each for each in analysis.scores if each.is_feasible]) < 2:
         return None
     clock = _Clock(analysis)
-    ends = sorted((max(_end(trial) for trial in s.trials), s) for s in analysis.scores)
+    ends = sorted((max(_end(trial) for trial in s.trials), s) for s in scores)
     times, leader, leading = [clock(end) for end, _ in ends], ends[0][1], []
     for _, found in ends:
         leader = min(leader, found)
@@ -87,17 +88,49 @@ def best_over_time(analysis: Analysis) -> bytes | None:
     return plot_style.png(figure)
 
 
+def front(analysis: Analysis) -> bytes | None:
+    """A panel for each further metric, against the first objective."""
+    goals, leading = analysis.search.goals, analysis.search.front
+    leading = leading or ([analysis.best] if analysis.best else [])
+    names = [n for n in goals.further_names if any(_has(each, n) for each in analysis.scores)]
+    if not names:
+        return None
+    figure, panels = plot_style.panels(len(names))
+    for name, axes in zip(names, panels, strict=True):
+        shown = [each for each in reversed(analysis.scores) if _has(each, name)]
+        shown = [each for each in shown if not each.is_partial] or shown
+        leaders = [each for each in leading if _has(each, name)]
+        x, y = [each.metrics[name] for each in shown], [each.value for each in shown]
+        axes.scatter(x, y, c=list(map(_shade, shown)), s=_dot(len(shown)), linewidths=0)
+        points = [each.metrics[name] for each in leaders], [each.value for each in leaders]
+        axes.plot(*points, "-o" if len(goals.others) == 1 else "o", color=BEST)
+        for bound in (each.bound for each in goals.requirements if each.name == name):
+            axes.axvline(bound, color=FAILED, linestyle="--", linewidth=1)
+        axes.set(xlabel=literal(name), xscale="log" if 0 < 30 * min(x) < max(x) else "linear")
+        _value_axis(axes, analysis, y)
+    return plot_style.png(figure)
+
+
+def _has(score: Score[TrialRecord], name: str) -> bool:
+    return math.isfinite(score.metrics.get(name, math.nan))
+
+
+def _shade(score: Score[TrialRecord]) -> str:
+    return MUTED if score.is_partial else PLAIN if score.is_feasible else FAILED
+
+
 def by_flag(analysis: Analysis) -> bytes | None:
     if not (shown := _most_important(analysis)):
         return None
     figure, panels = plot_style.panels(len(shown))
     values = [found.value for found in analysis.scores]
-    colours = [BEST, *(MUTED if found.is_partial else PLAIN for found in analysis.scores[1:])]
+    colours = [BEST if found is analysis.best else _shade(found) for found in analysis.scores]
     for index, (axis, axes) in enumerate(zip(shown, panels, strict=True)):
         axes.scatter(
             axis.values[::-1], values[::-1], c=colours[::-1], s=_dot(len(values)), linewidths=0
         )
-        axes.scatter(axis.values[:1], values[:1], c=BEST, s=140, marker="*")
+        if analysis.best:
+            axes.scatter(axis.values[:1], values[:1], c=BEST, s=140, marker="*")
         axes.set_xlabel(literal(axis.name))
         if axis.labels:
             axes.set_xticks(*_ticks(axis), rotation=30, ha="right")
@@ -123,7 +156,8 @@ def parallel(analysis: Analysis) -> bytes | None:
     bundle = LineCollection(lines, cmap="viridis", norm=Normalize(1, len(lines)), alpha=alpha)
     bundle.set_array(np.arange(len(lines), 0, -1))
     axes.add_collection(bundle)
-    axes.plot(heights[0], color=BEST, linewidth=2.6)
+    if analysis.best:
+        axes.plot(heights[0], "-o", color=BEST, linewidth=2.6, markersize=4)
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1}
     for position, axis in enumerate(shown):
         axes.axvline(position, color="#444", linewidth=0.8)
@@ -215,7 +249,7 @@ def _most_important(analysis: Analysis) -> list[Axis]:
 
 def _heights(axis: Axis, values: Sequence[float]) -> Any:
     scale: Any = np.log if axis.log else np.asarray
-    low, high = scale(min(axis.values)), scale(max(axis.values))
+    low, high = scale(min(axis.known)), scale(max(axis.known))
     return (scale(np.array(values, dtype=float)) - low) / ((high - low) or 1)
 
 
@@ -223,7 +257,7 @@ def _ticks(axis: Axis) -> tuple[list[float], list[str]]:
     if axis.labels:
         marks = range(0, len(axis.labels), 1 + len(axis.labels) // _MOST_TICKS)
         return list(marks), [literal(axis.labels[mark], 14) for mark in marks]
-    distinct = sorted(set(axis.values))
+    distinct = sorted(set(axis.known))
     spread: Any = np.geomspace if axis.log else np.linspace
     points = distinct if len(distinct) <= 4 else list(spread(distinct[0], distinct[-1], 4))
     return points, [f"{point:.3g}" for point in points]

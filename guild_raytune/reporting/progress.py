@@ -92,19 +92,18 @@ class ProgressReporter:
     def _ended(self, ended: told.TrialEnded) -> None:
         trial, plan = ended.trial, self._plan
         self._done += 1
-        flags = formatting.flags(trial.flags, plan.searched)
+        flags = formatting.flags(trial.flags, plan.varied(trial.flags))
         self._flag_width = min(60, max(self._flag_width, len(flags)))
         parts = [trial.short_id, flags.ljust(self._flag_width), formatting.outcome(trial).ljust(17)]
         if (last := trial.progress.last) is not None:
             value = trial.value(plan.options.rank_by)
             shown = formatting.number(last if value is None else value)
             parts.append(f"{trial.objective.name}={shown}")
+        parts.append(formatting.metrics(trial.metrics, plan.goals.further_names))
         if len(plan.members) > 1 and ended.value is not None:
             parts.append(f"mean={formatting.number(ended.value)}")
         parts += ["best so far"] if ended.is_best else []
-        self._console.say(
-            f"[{self._done}/{self._total}] " + "  ".join(filter(None, parts)).rstrip()
-        )
+        self._console.say(f"[{self._count}] " + "  ".join(filter(None, parts)).rstrip())
         if trial.state == State.FAILED:
             self._show_failure(trial)
         elif trial.message:
@@ -112,6 +111,10 @@ class ProgressReporter:
         self._identical.add(trial)
         if self._identical.warning:
             self._console.say_once(self._identical.warning)
+
+    @property
+    def _count(self) -> str:
+        return str(self._done) if self._plan.is_open_ended else f"{self._done}/{self._total}"
 
     def _show_failure(self, trial: TrialData) -> None:
         run = Run.with_id(trial.id)
@@ -126,10 +129,10 @@ class ProgressReporter:
             self._console.say_once(f"    {formatting.printable(hint)}")
 
     def _show_live_line(self, running: int, best: float | None) -> None:
-        parts = [f"{self._done}/{self._total} done", f"{running} running"]
+        parts = [f"{self._count} done", f"{running} running"]
         if best is not None:
             parts.append(f"best {self._plan.objective.name}={formatting.number(best)}")
-        if done := self._done - self._done_before:
+        if (done := self._done - self._done_before) and not self._plan.is_open_ended:
             left = (time.monotonic() - self._began) / done * (self._total - self._done)
             parts.append(f"about {duration(left)} left")
         self._console.show_live(", ".join(parts))

@@ -1,36 +1,79 @@
 """The lines with which a search closes."""
 
+import math
+import statistics
 from collections.abc import Iterator
 
-from guild_raytune.core.events import CutBy
+from guild_raytune.core.events import CutBy, State
 from guild_raytune.core.text import amount
 from guild_raytune.reporting import formatting
 from guild_raytune.search import failures
+from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
+from guild_raytune.store.trial import TrialRecord
 
-_CAUSES_SHOWN = 5
+LIMITS = {
+    "time-budget": "The time budget is spent",
+    "step-budget": "The step budget is spent",
+    "target": "The target was reached",
+    "patience": "The search ran out of patience",
+}
+
+_CAUSES_SHOWN, _FRONT_SHOWN = 5, 20
 
 
 def lines(search: SearchRecord) -> Iterator[str]:
+    yield from _ending(search)
     yield from _failures(search)
     commands = {"compare": formatting.compare_command(search)}
+    if search.front:
+        yield f"Pareto front, tagged pareto-{search.run.short_id}:"
+        yield from (f"  {describe(search, each)}" for each in search.front[:_FRONT_SHOWN])
+        if rest := search.front[_FRONT_SHOWN:]:
+            yield f"  and {len(rest)} more"
     if best := search.best:
-        first, is_group = best.trials[0], len(best.trials) > 1
-        shared = [
-            name
-            for name in search.data.space
-            if all(t.data.flags.get(name) == first.data.flags.get(name) for t in best.trials)
-        ]
-        ids = " ".join(trial.run.short_id for trial in best.trials)
-        value = f"{'mean ' * is_group}{first.objective.name}={formatting.number(best.value)}"
-        yield f"Best: {ids}  {value}  {formatting.flags(first.data.flags, shared)}".rstrip()
+        first = best.trials[0]
+        yield f"Best: {describe(search, best)}"
         yield from [f"  {formatting.PARTIAL_WINNER}"] if best.is_partial else []
         commands["re-run"] = formatting.rerun_command(first) or ""
         if first.checkpoint:
             commands["checkpoint"] = str(first.run.dir / first.checkpoint)
+    elif search.goals.requirements and (scores := search.scores()):
+        yield f"No trial meets {formatting.requirements(search.goals)}."
+        if math.isfinite(scores[0].violation):
+            yield f"Nearest: {describe(search, scores[0])}"
     for name, command in commands.items():
         if command and search.configurations:
             yield f"  {name + ':':<9} {command}"
+
+
+def describe(search: SearchRecord, score: Score[TrialRecord]) -> str:
+    """A configuration's runs, results and searched flags."""
+    first, is_group = score.trials[0].data, len(score.trials) > 1
+    shared = [
+        name
+        for name in search.data.space
+        if all(trial.data.flags.get(name) == first.flags.get(name) for trial in score.trials)
+    ]
+    ids = " ".join(trial.run.short_id for trial in score.trials)
+    values = formatting.metrics(score.metrics, [first.objective.name, *search.goals.further_names])
+    return f"{ids}  {'mean ' * is_group}{values}  {formatting.flags(first.flags, shared)}".rstrip()
+
+
+def _ending(search: SearchRecord) -> Iterator[str]:
+    trials, restart = [t.data for t in search.trials], f"guild run --restart {search.run.short_id}"
+    plan, limit = search.plan, search.data.ended_by
+    if limit:
+        changed = "" if limit == "time-budget" else f" -Fo {limit}=VALUE"
+        yield f"  {LIMITS[limit]}. Go on with: {restart}{changed}"
+    elif plan and plan.options.searcher == "auto" and all(trial.state.final for trial in trials):
+        is_used_up = len(search.configurations) >= (plan.space.size or math.inf)
+        yield from ["  Every point of the space has been tried."] if is_used_up else []
+    full = [trial.steps for trial in trials if trial.state == State.COMPLETED]
+    pruned = [trial.steps for trial in trials if trial.state == State.PRUNED]
+    if full and (saved := sum(max(0, statistics.median_low(full) - steps) for steps in pruned)):
+        ran = sum(trial.steps for trial in trials)
+        yield f"  Trials ran {ran:,} steps, and early stopping saved {saved:,} more."
 
 
 def _failures(search: SearchRecord) -> Iterator[str]:

@@ -67,7 +67,7 @@ class Attempt:
         elif job.reports:
             self._router.expect(REPORT)
         series = job.chosen.example.series if job.chosen and job.chosen.example else None
-        self._printed = Printed(objective, job.patterns, job.flags, series)
+        self._printed = Printed(objective, job.patterns, job.flags, series, job.further)
         self._files = TensorBoardFiles(job.run_dir, objective)
         self._uploader = FileUploader(job.run_dir) if job.uploads else None
         self._secrets = privacy.secret_values(job.env, job.secrets)
@@ -237,12 +237,13 @@ class Attempt:
         return privacy.mask(self._printed.problem, self._secrets) if matters else ""
 
     def _read_files(self) -> None:
-        """Guild reads those files itself, so unless they are remote only the objective matters."""
+        """Guild reads those files itself, so unless they are remote only the judged ones matter."""
         scalars = self._files.read()
         if self._uploader:
             scalars = (scalar._replace(folder="") for scalar in scalars if "#" not in scalar.name)
-        else:
-            scalars = (s for s in scalars if s.name == self._job.context.objective)
+        elif not self._job.needs_all_metrics:
+            judged = (self._job.context.objective, *self._job.further)
+            scalars = (scalar for scalar in scalars if scalar.name in judged)
         self._put(self._router.add(TENSORBOARD, scalars))
 
     def _receive(self, messages: list[dict[str, Any]]) -> None:

@@ -138,6 +138,8 @@ class TrialCommand:
             patterns=self.operation.output_scalars,
             reports=self.imports.reports,
             chosen=chosen,
+            further=tuple(self._plan.goals.further_names),
+            needs_all_metrics=":" in options.searcher + options.scheduler,
             needs_objective=self._plan.needs_objective,
             max_steps=options.max_steps,
             wind_down=options.wind_down,

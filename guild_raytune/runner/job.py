@@ -22,6 +22,8 @@ class Job:
     reports: bool = False  # whether its source calls `guild_raytune.report`
     chosen: SourceChosen | None = None  # as in the search's other trials
     needs_objective: bool = False
+    further: tuple[str, ...] = ()  # the other metrics by which it is judged
+    needs_all_metrics: bool = False  # for a searcher or scheduler that may choose its own
     max_steps: int | None = None
     wind_down: float | None = None
     secrets: tuple[str, ...] = ()  # names, beyond those that look secret

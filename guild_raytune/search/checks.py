@@ -1,9 +1,13 @@
 """Ends a search whose trials show that it cannot work."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
+from guild_raytune.algorithms.scheduler import Scheduler
+from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import State
+from guild_raytune.core.text import did_you_mean
 from guild_raytune.search import failures
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
@@ -29,7 +33,11 @@ class RepeatedFailureError(UsageError):
 
 
 class Checks:
-    def __init__(self, plan: Plan, stops_at_failure: bool) -> None:
+    def __init__(
+        self, plan: Plan, stops_at_failure: bool, searcher: Searcher, scheduler: Scheduler
+    ) -> None:
+        self._needs = {"searcher": searcher.metrics, "scheduler": scheduler.metrics}
+        self._reported: set[str] = set()
         self._plan, self._stops_at_failure = plan, stops_at_failure
         self._has_objective = self._has_checkpoint = False
         self._without_objective: list[TrialData] = []
@@ -39,8 +47,8 @@ class Checks:
         self._has_objective |= trial.steps > 0
         self._has_checkpoint |= trial.saved is not None
 
-    def check_ended(self, trial: TrialData) -> None:
-        """For a trial that has its final state."""
+    def check_ended(self, trial: TrialData) -> list[str]:
+        """For a trial that has its final state. Returns warnings."""
         if trial.state == State.FAILED and self._stops_at_failure:
             raise UsageError(f"trial {trial.short_id} failed, and --fail-on-trial-error was given")
         self._check_failures(trial)
@@ -48,6 +56,19 @@ class Checks:
             self._without_objective += [trial] if trial.state == State.COMPLETED else []
             if len(self._without_objective) >= min(_TRIALS_WITHOUT_OBJECTIVE, self._plan.trials):
                 raise MissingObjectiveError(self._without_objective)
+        self._reported.update(trial.metrics)
+        return self._check_metrics() if trial.state == State.COMPLETED and trial.steps else []
+
+    def _check_metrics(self) -> list[str]:
+        def missing(names: Sequence[str]) -> Iterator[str]:
+            for name in (name for name in names if name not in self._reported):
+                yield f"'{name}', which no trial has reported.{did_you_mean(name, self._reported)}"
+
+        for who, names in self._needs.items():
+            for problem in missing(names):
+                raise UsageError(f"the {who} needs the metric {problem} Change it in its factory.")
+        further = missing(self._plan.goals.further_names)
+        return [f"Warning: the search also judges by {problem}" for problem in further]
 
     def _check_failures(self, trial: TrialData) -> None:
         if trial.state == State.FAILED:

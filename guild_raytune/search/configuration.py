@@ -1,5 +1,6 @@
 """One point of the space. With `average-over` it has a trial for each member, and otherwise one."""
 
+import math
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -45,15 +46,17 @@ class Configuration:
 
     @property
     def score(self) -> Score[Trial] | None:
-        return ranking.score(self.trials, len(self.trials), self._plan.options.rank_by)
+        return ranking.score(
+            self.trials, len(self.trials), self._plan.options.rank_by, self._plan.goals
+        )
 
     @property
     def final_result(self) -> Result | None:
         """What the searcher learns: the last metrics, with the objective as it is ranked."""
         if not (score := self.score):
             return None
-        last = results.mean(self.step, [trial.metrics for trial in self.trials])
-        return Result(last.step, {**last.metrics, self._plan.objective.name: score.value})
+        seconds = max(trial.data.seconds(math.inf) for trial in self.trials)
+        return Result(self.step, score.metrics, score.is_partial, seconds)
 
     def add_results(self, trial: Trial, found: Iterable[Result]) -> None:
         """A step that a retry repeats has reached the scheduler already, and is passed over."""
@@ -74,15 +77,15 @@ class Configuration:
             if len(reached) < len(self.trials):
                 return
             self.step += 1
-            for pending in self._pending:
-                pending.pop(self.step, None)
-            yield results.mean(self.step, reached)
+            own = filter(None, [pending.pop(self.step, None) for pending in self._pending])
+            seconds = max(result.seconds for result in own)
+            yield Result(self.step, results.mean(reached), seconds=seconds)
 
     def _metrics(self, trial: Trial, step: int) -> Mapping[str, float] | None:
         """A member that completed in fewer steps than the others counts with its last values."""
         if result := self._pending[trial.data.member].get(step):
             return result.metrics
-        return trial.metrics if trial.state == State.COMPLETED and trial.data.steps else None
+        return trial.data.metrics if trial.state == State.COMPLETED and trial.data.steps else None
 
     def clone(self, source: Trial, flags: Flags) -> None:
         """PBT's configurations have one trial."""

@@ -4,12 +4,14 @@ Events come from the executor. Their results go to the scheduler, whose decision
 executor. Everything that happens is told to the listeners.
 """
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 
 from guild_raytune.algorithms.scheduler import Decision, Scheduler
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Checkpointed, Ended, Event, Fault, Rewound, State, StopReason
+from guild_raytune.core.text import duration
 from guild_raytune.executor.protocol import Executor
 from guild_raytune.search import notifications as told
 from guild_raytune.search import resume
@@ -18,12 +20,12 @@ from guild_raytune.search.commands import Abort, CommandQueue, Interrupt, StopTr
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.limits import Clock, Limits
 from guild_raytune.search.plan import Plan
-from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_queue import TrialQueue
 
 _INTERRUPT_SECONDS = 3.1  # for the trials to end; `guild stop` waits for 5
 _TICK_SECONDS = 0.1
+_SEARCHER_SECONDS = 600
 
 
 class Controller:
@@ -41,47 +43,67 @@ class Controller:
         self._plan, self._options, self._executor = plan, plan.options, executor
         self._searcher, self._scheduler = searcher, scheduler
         self._clock, self._listeners, self._commands = clock, listeners, commands
-        self._queue = TrialQueue(plan, executor, searcher, scheduler)
-        self._checks = Checks(plan, stops_at_failure)
+        self._limits = Limits(plan, clock)
+        self._queue = TrialQueue(plan, executor, searcher, scheduler, self._limits)
+        self._checks = Checks(plan, stops_at_failure, searcher, scheduler)
         self._running: dict[str, Trial] = {}
-        self._best: Score[Trial] | None = None
         self._may_have_room = True
-        self._limits = Limits(plan.options, clock)
         self._last_steps: set[int] = set()  # at which trials have completed
         self._ticked = clock.monotonic()
         self._deadline: float | None = None  # set once the search is ending
+        self._idle_since: float | None = None
         self._error: UsageError | None = None
         self.limit: str | None = None  # the option that ended the search
 
     def resume(self, earlier: Iterable[resume.EarlierTrial]) -> None:
         """Takes up the trials that the search had before it was restarted."""
         for configuration in resume.replay(self._plan, earlier, self._searcher, self._scheduler):
-            self._rank(configuration)
             for trial in configuration.trials:
                 self._observe(trial)
-            if not configuration.is_done:
+                self._limits.steps += trial.data.steps
+            if configuration.is_done:
+                self._limits.rank(configuration.score)
+            else:
                 self._queue.add(configuration)
                 if self._scheduler.pauses:
                     self._say("The scheduler starts afresh, from each trial's checkpoint")
+        if self._searcher.notice:
+            self._say(self._searcher.notice)
 
     def run(self) -> None:
         while self._deadline is None or self._clock.monotonic() < self._deadline:
             self._take_commands()
-            self._start_trials()
-            if not self._running:
+            with self._aborting():
+                self._start_trials()
+            if not self._running and not self._waits():
                 break
             batches = self._executor.poll()
             self._take_commands()  # a signal to the search explains the trials that it ended too
             for trial_id, events in batches:
-                try:
+                with self._aborting():
                     self._handle(self._running[trial_id], events)
-                except UsageError as error:
-                    self._abort(error)
+            self._keep_to_limits()
             self._tick()
         if self._error:
             raise self._error
+        if self._deadline is None:
+            self.limit = self._queue.held_back_by
         if self.limit:
             self._cut_unfinished()
+
+    def _waits(self) -> bool:
+        """Whether the search goes on though no trial runs."""
+        if self._deadline is not None or not self._searcher.is_waiting:
+            return False
+        self._idle_since = self._idle_since or self._clock.monotonic()
+        if self._clock.monotonic() - self._idle_since > _SEARCHER_SECONDS:
+            raise UsageError(
+                f"the searcher has given no configuration for {duration(_SEARCHER_SECONDS)}, "
+                "though no trial runs. If it has none left, it must return Searcher.FINISHED."
+            )
+        if self._clock.monotonic() - self._idle_since > 5:
+            self._say("Waiting for the searcher to give a configuration")
+        return True
 
     def _notify(self, notification: told.Notification) -> None:
         for listener in self._listeners:
@@ -113,6 +135,13 @@ class Controller:
         self._error = self._error or error
         self._interrupt()
 
+    @contextlib.contextmanager
+    def _aborting(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            self._abort(error)
+
     def _stop(self, trial: Trial, reason: StopReason) -> None:
         self._executor.stop(trial.id, trial.request_stop(reason))
 
@@ -123,14 +152,17 @@ class Controller:
         for trial, allocation in self._queue.admit(len(self._running)):
             if not trial.has_run:
                 self._notify(told.TrialCreated(trial.data))
+            self._exploit(self._queue.configuration_of(trial))
             trial.begin_attempt(allocation, list(self._running.values()))
-            self._running[trial.id] = trial
+            self._running[trial.id], self._idle_since = trial, None
             self._executor.start(trial.data)
 
     def _handle(self, trial: Trial, events: list[Event]) -> None:
         configuration = self._queue.configuration_of(trial)
         for event in events:
-            configuration.add_results(trial, trial.apply(event, self._clock.time()))
+            results = trial.apply(event, self._clock.time())
+            configuration.add_results(trial, results)
+            self._limits.steps += len(results)
             self._notify(told.EventReceived(trial.data, event))
             if isinstance(event, Checkpointed):
                 self._scheduler.on_checkpoint(configuration.position)
@@ -154,7 +186,11 @@ class Controller:
         """Gives the scheduler the configuration's new results, and does what it decides."""
         position, scheduler = configuration.position, self._scheduler
         for result in configuration.advance():
+            if configuration.pruned_at is not None:
+                continue  # how many steps come after that depends on chance
+            scheduler.on_budget(self._limits.left)
             decision = scheduler.on_result(position, result, configuration.is_at_checkpoint)
+            self._searcher.on_result(position, result)
             self._may_have_room |= decision != Decision.CONTINUE
             if decision == Decision.STOP:
                 configuration.pruned_at = result.step
@@ -178,7 +214,7 @@ class Controller:
             trial.data.steps == configuration.pruned_at for trial in configuration.trials
         )
         for trial in () if may_be_done else configuration.trials:
-            if not trial.has_work_left(self._options.max_steps):
+            if not self._has_work_left(trial):
                 continue
             if trial.is_running:
                 self._stop(trial, StopReason.PRUNE)
@@ -193,7 +229,7 @@ class Controller:
 
     def _pause(self, trial: Trial) -> None:
         """A trial runs on to its next checkpoint, unless it is about to take another's."""
-        if not (trial.is_running and trial.has_work_left(self._options.max_steps)):
+        if not (trial.is_running and self._has_work_left(trial)):
             return
         if trial.data.is_at_checkpoint or self._scheduler.exploit(trial.data.position):
             self._stop(trial, StopReason.PAUSE)
@@ -244,9 +280,12 @@ class Controller:
         if configuration.is_done:
             self._end_configuration(configuration)
         score = configuration.score
-        value, is_best = score.value if score else None, self._rank(configuration)
+        value, is_best = score.value if score else None, False
+        if configuration.is_done:
+            is_best = self._limits.rank(score)
         self._notify(told.TrialEnded(trial.data, value, is_best))
-        self._checks.check_ended(trial.data)
+        for warning in self._checks.check_ended(trial.data):
+            self._say(warning)
         self._schedule(configuration)  # the others need not wait for a member that completed
 
     def _end_configuration(self, configuration: Configuration) -> None:
@@ -258,16 +297,9 @@ class Controller:
         result = configuration.final_result
         value = result.metrics[self._plan.objective.name] if result else None
         self._notify(told.ConfigurationEnded([trial.data for trial in trials], value))
-        self._scheduler.on_end(position)
+        self._scheduler.on_end(position, result)
         self._searcher.on_end(position, configuration.flags, result)
         self._queue.remove(configuration)
-
-    def _rank(self, configuration: Configuration) -> bool:
-        """Returns whether it is the best so far."""
-        score = configuration.score
-        if is_best := score is not None and (self._best is None or score < self._best):
-            self._best = score
-        return is_best
 
     def _tick(self) -> None:
         now = self._clock.monotonic()
@@ -275,12 +307,24 @@ class Controller:
             return
         self._may_have_room |= int(now) != int(self._ticked)  # an executor can gain resources
         self._ticked, running = now, list(self._running.values())
-        self._notify(told.Tick([t.data for t in running], self._best.value if self._best else None))
+        best = self._limits.best
+        self._notify(told.Tick([t.data for t in running], best.value if best else None))
         for trial in self._limits.timed_out(running):
             self._stop(trial, StopReason.TIMEOUT)
+
+    def _keep_to_limits(self) -> None:
+        """When the steps are spent, a trial that may be saving its model is left to end."""
         if self._deadline is None and (limit := self._limits.reached):
             self.limit = limit
             self._interrupt(StopReason.BUDGET)
+        elif self._limits.steps_left <= 0:
+            for trial in self._running.values():
+                may_be_done = trial.data.steps in self._last_steps or not self._has_work_left(trial)
+                if not (may_be_done or trial.stop_reason):
+                    self._stop(trial, StopReason.BUDGET)
+
+    def _has_work_left(self, trial: Trial) -> bool:
+        return trial.has_work_left(self._options.max_steps)
 
     def _cut_unfinished(self) -> None:
         """At a limit, the trials that are paused or slow to end are ranked like the others."""

@@ -1,9 +1,12 @@
 """Tells when a trial, or the whole search, has had what it may have."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from guild_raytune.core.options import Options
+from guild_raytune.algorithms.scheduler import Budget
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial
 
 
@@ -16,14 +19,24 @@ class Clock(Protocol):
 
 
 class Limits:
-    def __init__(self, options: Options, clock: Clock) -> None:
-        self._options, self._clock = options, clock
+    def __init__(self, plan: Plan, clock: Clock) -> None:
+        self.plan, self._clock = plan, clock
         self._began, self._offset = clock.monotonic(), clock.time() - clock.monotonic()
+        self.steps = 0  # of all trials, those before a restart too
+        self.best: Score[Trial] | None = None
+        self._without_better = 0
+
+    def rank(self, score: Score[Trial] | None) -> bool:
+        """Takes a configuration that has ended, and returns whether it is the best so far."""
+        is_best = bool(score and score.is_feasible and (not self.best or score < self.best))
+        self.best = score if is_best else self.best
+        self._without_better = 0 if is_best else self._without_better + 1
+        return is_best
 
     def timed_out(self, running: Sequence[Trial]) -> Iterator[Trial]:
         now = self._clock.time()
         offset, self._offset = self._offset, now - self._clock.monotonic()
-        timeout, suspended = self._options.trial_timeout, self._offset - offset
+        timeout, suspended = self.plan.options.trial_timeout, self._offset - offset
         for trial in running:
             if abs(suspended) > 0.5:
                 trial.suspend(suspended)
@@ -31,7 +44,30 @@ class Limits:
                 yield trial
 
     @property
+    def steps_left(self) -> float:
+        return (self.plan.options.step_budget or math.inf) - self.steps
+
+    @property
+    def left(self) -> Budget:
+        seconds = (
+            (self.plan.options.time_budget or math.inf) - self._clock.monotonic() + self._began
+        )
+        whole = self.best.trials if self.best and not self.best.is_partial else ()
+        took = max((trial.data.seconds(self._clock.time()) for trial in whole), default=None)
+        return Budget(self.steps_left / len(self.plan.members), seconds, took)
+
+    @property
     def reached(self) -> str | None:
-        """The option that ends the search now."""
-        budget = self._options.time_budget
-        return "time-budget" if budget and self._clock.monotonic() - self._began > budget else None
+        """The option that ends the search now, with its running trials."""
+        best, target = self.best, self.plan.options.target
+        goal = -math.inf if target is None else self.plan.objective.loss(target)
+        if best and not best.is_partial and best.loss <= goal:
+            return "target"
+        return "time-budget" if self.left.seconds < 0 else None
+
+    def forbids_new(self, begun: int) -> str | None:
+        """The option that lets no further configuration begin. Those that have begun go on."""
+        if self.steps_left <= begun:
+            return "step-budget"
+        is_patient = self._without_better < (self.plan.options.patience or math.inf)
+        return self.reached or (None if is_patient else "patience")

@@ -1,24 +1,20 @@
 """Everything that was asked of a search. `guild run` checks it, and stores it with the run."""
 
-import bisect
-import itertools
 import json
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation, Flags, Objective
+from guild_raytune.core.goals import Goals
 from guild_raytune.core.options import FACTORY, Options
-from guild_raytune.core.text import did_you_mean
-from guild_raytune.search.space import Space, parse_dimension, sampled_positions
+from guild_raytune.search.dimensions import parse_dimension
+from guild_raytune.search.space import Space
 
 DEFAULT_TRIALS = 20
 DEFAULT_FAILURES = 10
 MAX_TRIALS = 100_000
-MAX_POPULATION = 1_000
 NO_CAP = 10**9  # steps, for the schedulers that want a limit
 PAUSING = ("pbt", "hyperband")
 
@@ -34,6 +30,7 @@ class Plan:
     seed: int = 0
     workers: int = 1
     secrets: list[str] = field(default_factory=list)  # names, from the operation's `env-secrets`
+    defaults: Flags = field(default_factory=dict)  # the script's own, of the searched flags
 
     def as_data(self) -> dict[str, Any]:
         return asdict(self)
@@ -46,11 +43,20 @@ class Plan:
     def objective(self) -> Objective:
         return Objective.parse(self.given_objective or "loss")
 
+    @cached_property
+    def goals(self) -> Goals:
+        o = self.options
+        others = [Objective(name) for name in o.also_minimize]
+        others += [Objective(name, maximize=True) for name in o.also_maximize]
+        return Goals(self.objective, tuple(others), o.require)
+
     @property
     def needs_objective(self) -> bool:
         o = self.options
         adaptive = o.searcher != "random" or o.scheduler != "fifo" or o.resize == "best"
-        return bool(self.given_objective or adaptive or o.max_steps or o.average_over)
+        counts = o.max_steps or o.step_budget or o.patience or o.target is not None
+        compares = o.average_over or not self.goals.is_plain
+        return bool(self.given_objective or adaptive or counts or compares)
 
     @property
     def max_failures_in_a_row(self) -> int:
@@ -72,7 +78,9 @@ class Plan:
     def spaces(self) -> list[Space]:
         """One for each row of the batch files."""
         flags = {n: v for n, v in self.flags.items() if n != self.options.average_over}
-        return [Space.parse(flags | row, self.types) for row in self.rows or [{}]]
+        return [
+            Space.parse(flags | row, self.types, self.options.when) for row in self.rows or [{}]
+        ]
 
     @property
     def space(self) -> Space:
@@ -85,38 +93,43 @@ class Plan:
         names.update(*self.rows, self.members[0])
         return sorted(names)
 
+    def varied(self, flags: Flags) -> list[str]:
+        """The searched flags, and any others to which a searcher or a person gave those values."""
+        own = (
+            n
+            for n in flags
+            if n not in self.flags or _canonical(flags[n]) != _canonical(self.flags[n])
+        )
+        return sorted({*self.searched, *own})
+
     @cached_property
     def grid_size(self) -> int | None:
-        """How many configurations there are, or None if they are drawn without end."""
+        """How many points its lists and rows make, or None if points are drawn without end."""
         if self.rows or (self.space.is_grid and self.options.searcher == "random"):
-            return sum(space.grid_size for space in self.spaces)
+            return sum(space.grid.size or 0 for space in self.spaces)
         return None
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether a limit ends it, and no number of trials."""
+        o = self.options
+        has_limit = o.time_budget or o.step_budget or o.patience
+        return bool(o.searcher == "auto" and has_limit and not self.max_trials)
 
     @property
     def configurations(self) -> int:
         if self.grid_size is not None:
-            return min(self.grid_size, self.max_trials or self.grid_size)
-        asked = self.max_trials or DEFAULT_TRIALS
+            asked = self.max_trials or self.grid_size
+            return min(asked, self.grid_size) if all(s.is_grid for s in self.spaces) else asked
+        most, searcher = MAX_TRIALS // len(self.members), self.options.searcher
+        asked = most if self.is_open_ended else self.max_trials or DEFAULT_TRIALS
         # A searcher from a factory may have a space of its own.
-        runs_out = self.space.is_grid and not FACTORY.fullmatch(self.options.searcher)
-        return min(asked, self.space.grid_size) if runs_out else asked
+        runs_out = searcher == "auto" or (self.space.is_grid and not FACTORY.fullmatch(searcher))
+        return min(asked, self.space.size or asked) if runs_out else asked
 
     @property
     def trials(self) -> int:
         return self.configurations * len(self.members)
-
-    def points(self) -> Iterator[tuple[int, Flags]]:
-        """Each configuration of the random and grid searcher, with its lasting position."""
-        if self.grid_size is None:
-            for position in range(self.configurations):
-                yield position, self.space.constants | self.space.sample(self.seed, position)
-            return
-        starts = [0, *itertools.accumulate(space.grid_size for space in self.spaces)]
-        for position in sampled_positions(self.grid_size, self.configurations, self.seed):
-            row = bisect.bisect_right(starts, position) - 1
-            space = self.spaces[row]
-            drawn = {} if space.is_grid else space.sample(self.seed, position)
-            yield position, space.constants | drawn | space.grid_point(position - starts[row])
 
     def refuse_changes_from(self, earlier: "Plan") -> None:
         """Raises if an earlier plan's trials cannot be compared with this one's."""
@@ -127,6 +140,7 @@ class Plan:
                 "the objective": str(plan.objective),
                 "average-over": plan.options.average_over,
                 "pass-as": plan.options.pass_as,
+                "when": sorted(f"{each.flag}:{each}" for each in plan.options.when),
                 "the way of choosing trials": "a grid" if plan.grid_size else "drawing",
             }
 
@@ -147,6 +161,8 @@ class Plan:
             in_rows = not dimension or any(name in row for row in self.rows)
             text = "from the batch file" if in_rows else str(dimension)
             suffix = ", averaged over" if name == self.options.average_over else ""
+            if tests := [str(each) for each in self.options.when if each.flag == name]:
+                suffix = f", when {' and '.join(tests)}"
             described[name] = {"text": text + suffix, "log": getattr(dimension, "log", False)}
         return described
 
@@ -154,91 +170,6 @@ class Plan:
         """Which device `gpu-by` gives to a trial."""
         name = self.options.gpu_by
         return self.flags[name].index(flags[name]) if name else None
-
-    def check(self) -> None:
-        options = self.options
-        self._check_list_flag("average-over", options.average_over)
-        self._check_list_flag("gpu-by", options.gpu_by)
-        if self.max_trials is not None and self.max_trials < 1:
-            raise UsageError(f"the number of trials must be 1 or more, but is {self.max_trials}")
-        limit = MAX_POPULATION if options.scheduler in PAUSING else MAX_TRIALS
-        if self.trials > limit:
-            raise UsageError(
-                f"this search has {self.trials:,} trials, and the limit with "
-                f"{options.scheduler} is {limit:,}. Use -m to run a sample of them."
-            )
-        for broken, message in self._rules():
-            if broken:
-                raise UsageError(message)
-
-    def _check_list_flag(self, option: str, name: str | None) -> None:
-        lists = [flag for flag, value in self.flags.items() if isinstance(value, list) and value]
-        if name and (name not in lists or any(name in row for row in self.rows)):
-            raise UsageError(
-                f"{option} must name a flag that is given as a list, and '{name}' is not one."
-                f"{did_you_mean(name, set(lists) - {name})} The lists are: "
-                f"{', '.join(lists) or 'none'}."
-            )
-
-    def _rules(self) -> Iterator[tuple[Any, str]]:
-        o = self.options
-        adaptive = o.searcher != "random"
-        yield (
-            o.searcher == "hyperopt" and not find_spec("hyperopt"),
-            "searcher=hyperopt needs HyperOpt. Install it with 'pip install hyperopt', which the "
-            "extra guild-raytune[hyperopt] also does.",
-        )
-        yield (
-            self.rows and (adaptive or o.scheduler == "pbt"),
-            "a batch file fixes the trials, so no searcher or pbt can choose them. Drop either.",
-        )
-        yield (
-            not self.space.dimensions and (adaptive or o.scheduler == "pbt"),
-            f"{o.searcher if adaptive else 'pbt'} has nothing to search. Give a flag a list or a "
-            "function, such as lr='loguniform[1e-4:1e-1]'.",
-        )
-        yield (
-            o.prev_trials != "batch" and not adaptive,
-            "prev-trials needs a searcher that learns. Add searcher=optuna.",
-        )
-        yield (
-            o.average_over and o.scheduler == "pbt",
-            "pbt copies one trial into another, and average-over makes several of each "
-            "configuration. Drop one of them.",
-        )
-        yield o.pass_env and not o.address, "pass-env is for a cluster. Set address, or drop it."
-        yield (
-            o.address and (o.pin_cpus or o.gpu_order or o.gpu_by or o.resize != "no"),
-            "pin-cpus, gpu-order, gpu-by and resize need a machine whose cores and GPUs the search "
-            "alone hands out, and on a cluster Ray does that. Drop them, or drop address.",
-        )
-        yield o.gpu_by and not o.gpus_per_trial, "gpu-by needs GPUs to place. Set gpus-per-trial."
-        yield (
-            not o.keep_checkpoints and (o.scheduler in PAUSING or o.resize != "no"),
-            "pbt, hyperband and resize continue trials from checkpoints. Drop keep-checkpoints=0.",
-        )
-        yield (
-            o.max_steps and o.grace_period > o.max_steps,
-            f"grace-period is {o.grace_period}, but max-steps ends trials after {o.max_steps}. "
-            "Lower grace-period.",
-        )
-        yield (
-            o.resize == "no"
-            and (o.resize_by or o.resize_times or o.resize_reserve or o.resize_workers),
-            "the resize-* options do nothing alone. Add resize=even or resize=best.",
-        )
-        yield (
-            o.resize != "no" and (o.average_over or o.gpu_by or o.gpus_per_trial % 1),
-            "resize works with whole GPUs, and without average-over or gpu-by. Drop one of them.",
-        )
-        yield (
-            (o.resize_by or {}).get("GPU", 0) % 1,
-            "resize-by adds whole GPUs only. Round its GPU amount.",
-        )
-        yield (
-            o.resize_workers and o.resize_by,
-            "resize-workers adds workers of cpus-per-trial and gpus-per-trial. Drop resize-by.",
-        )
 
 
 def _canonical(value: Any) -> str:

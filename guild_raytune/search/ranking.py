@@ -2,14 +2,19 @@
 
 Completed trials come first, and then those that were pruned or cut short by a limit. No others
 count, nor does one whose last value is NaN, infinite or missing. The earlier trial wins a tie.
+Those that miss a requirement come last, the nearest first, and never win.
 """
 
+import math
+import operator
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
+from guild_raytune.core import results
 from guild_raytune.core.events import CutBy, State
+from guild_raytune.core.goals import Goals
 from guild_raytune.search.trial_state import TrialData
 
 
@@ -26,19 +31,42 @@ T = TypeVar("T", bound=_HasData)
 class Score(Generic[T]):
     """How a configuration ranks. The least is the best."""
 
+    violation: float  # 0 if it meets every requirement
     is_partial: bool  # it did not run to its end
     loss: float
     position: int
     value: float = field(compare=False)
     trials: tuple[T, ...] = field(compare=False)
+    metrics: Mapping[str, float] = field(compare=False)  # the last, with the objective as ranked
+
+    @property
+    def is_feasible(self) -> bool:
+        return not self.violation
 
 
-def score(trials: Sequence[T], members: int, rank_by: str) -> Score[T] | None:
+def score(trials: Sequence[T], members: int, rank_by: str, goals: Goals) -> Score[T] | None:
     """`trials` are one configuration's, and `members` is how many it should have."""
     states = {State.PRUNED if t.data.cut_by == CutBy.LIMIT else t.data.state for t in trials}
     values = [value for trial in trials if (value := trial.data.value(rank_by)) is not None]
     if len(values) < members or not states <= {State.COMPLETED, State.PRUNED}:
         return None
     first, value = trials[0].data, statistics.mean(values)
-    loss = first.objective.loss(value)
-    return Score(State.PRUNED in states, loss, first.position, value, tuple(trials))
+    last = results.mean([trial.data.metrics for trial in trials])
+    metrics, loss = {**last, first.objective.name: value}, first.objective.loss(value)
+    order = goals.violation(metrics), State.PRUNED in states, loss, first.position
+    return Score(*order, value, tuple(trials), metrics)
+
+
+def front(scores: Iterable[Score[T]], goals: Goals) -> list[Score[T]]:
+    """The Pareto front, in the order of the first objective.
+
+    As with the winner, configurations that ended early count only if none ran to its end.
+    """
+    rated = [(goals.losses(each.metrics), each) for each in scores if each.is_feasible]
+    rated = [(losses, each) for losses, each in rated if all(map(math.isfinite, losses))]
+    whole = [pair for pair in rated if not pair[1].is_partial]
+    kept: list[tuple[list[float], Score[T]]] = []
+    for losses, each in sorted(whole or rated) if goals.others else ():
+        if not any(ahead != losses and all(map(operator.le, ahead, losses)) for ahead, _ in kept):
+            kept.append((losses, each))
+    return [each for _, each in kept]

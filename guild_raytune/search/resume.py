@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from guild_raytune.algorithms.scheduler import Scheduler
 from guild_raytune.algorithms.searcher import Searcher
-from guild_raytune.core.events import Scalar, Scalars
+from guild_raytune.core.events import Scalar
+from guild_raytune.core.results import Result
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
@@ -32,22 +33,27 @@ def replay(
         configuration = Configuration(plan, position, flags, [each.data for each in members])
         for member in members:
             trial = configuration.trials[member.data.member]
-            configuration.add_results(trial, trial.apply(Scalars(list(member.scalars)), 0))
+            configuration.add_results(trial, trial.replay(member.scalars))
         # A scheduler that pauses ties its trials to one another, and so starts afresh.
+        results = list(configuration.advance())
+        for each in results:
+            searcher.on_result(position, each)
         if not (scheduler.pauses and configuration.is_done):
-            _replay_results(configuration, scheduler)
+            _replay_results(configuration, results, scheduler)
         if configuration.is_done:
             result = configuration.final_result
-            scheduler.on_end(position, failed=result is None)
+            scheduler.on_end(position, result, failed=result is None)
             searcher.on_end(position, flags, result)
         yield configuration
 
 
-def _replay_results(configuration: Configuration, scheduler: Scheduler) -> None:
+def _replay_results(
+    configuration: Configuration, results: list[Result], scheduler: Scheduler
+) -> None:
     """An earlier scheduler has decided on these results, so the new decisions are ignored."""
     position = configuration.position
     scheduler.on_add(position, configuration.flags)
-    for result in configuration.advance():
+    for result in results:
         if not scheduler.pauses:
             scheduler.on_start(position)
         scheduler.on_result(position, result)

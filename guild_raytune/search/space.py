@@ -1,227 +1,76 @@
-"""Reads search spaces in Guild's notation. Plain data: `guild run` checks them before any work."""
+"""A search space: the flags that are fixed, those that are searched, and when each applies."""
 
-import difflib
+import bisect
+import graphlib
+import itertools
 import math
 import random
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from functools import cached_property
 from typing import Any
 
-import yaml
-
+from guild_raytune.core.conditions import Condition, names
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.search.dimensions import Choice, Dimension, Normal, parse_dimension
 
-USAGE = {
-    "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",
-    "loguniform": "loguniform[LOW:HIGH] or loguniform[LOW:HIGH:FIRST]",
-    "randint": "randint[LOW:HIGH] or randint[LOW:HIGH:FIRST]",
-    "logint": "logint[LOW:HIGH] or logint[LOW:HIGH:FIRST]",
-    "quniform": "quniform[LOW:HIGH:STEP]",
-    "normal": "normal[MEAN:SD]",
-    "choice": "choice[A:B:...]",
-}
-_OTHER_TUNERS = ("int", "float", "log", "rand", "random", "randn", "gauss", "interval", "grid")
-_FUNCTION = re.compile(r"([\w.-]*)\[(.*)\]", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Choice:
-    values: tuple[Any, ...]
-    listed: bool = True  # written as a list, and so part of a grid
-    first = None
-
-    def sample(self, rng: random.Random) -> Any:
-        return rng.choice(self.values)
-
-    def __contains__(self, value: Any) -> bool:
-        return value in self.values
-
-    def __str__(self) -> str:
-        more = f", ... ({len(self.values)} values)" if len(self.values) > 10 else ""
-        return f"one of {', '.join(map(str, self.values[:10]))}{more}"
-
-
-@dataclass(frozen=True)
-class Range:
-    """Numbers from `low` to `high`, both included."""
-
-    low: float
-    high: float
-    integer: bool
-    log: bool = False
-    step: float | None = None
-    first: float | None = None
-
-    @property
-    def steps(self) -> int:
-        """How many steps lead from `low` to the last value, where there are steps."""
-        return int((self.high - self.low) / (self.step or 1) + 1e-9)
-
-    def sample(self, rng: random.Random) -> float:
-        if self.log:
-            return self.nearest(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
-        if self.step or self.integer:
-            return self.nearest(self.low + rng.randint(0, self.steps) * (self.step or 1))
-        return self.nearest(rng.uniform(self.low, self.high))
-
-    def nearest(self, value: float) -> float:
-        if self.step:
-            steps = min(max(round((value - self.low) / self.step), 0), self.steps)
-            value = float(f"{self.low + steps * self.step:.12g}")
-        if self.integer:
-            return min(max(round(value), math.ceil(self.low)), math.floor(self.high))
-        return float(min(max(value, self.low), self.high))
-
-    def __contains__(self, value: Any) -> bool:
-        return _is_number(value) and self.nearest(value) == value
-
-    def __str__(self) -> str:
-        text = f"{'integers' if self.integer else 'reals'} from {self.low:g} to {self.high:g}"
-        text += " on a log scale" if self.log else ""
-        text += f" in steps of {self.step:g}" if self.step else ""
-        return text + ("" if self.first is None else f", {self.first:g} first")
-
-
-@dataclass(frozen=True)
-class Normal:
-    mean: float
-    sd: float
-    integer: bool
-    first = None
-
-    def sample(self, rng: random.Random) -> float:
-        return self.nearest(rng.gauss(self.mean, self.sd))
-
-    def nearest(self, value: float) -> float:
-        return round(value) if self.integer else float(value)
-
-    @property
-    def distribution(self) -> NormalDist:
-        return NormalDist(self.mean, self.sd)
-
-    def __contains__(self, value: Any) -> bool:
-        return _is_number(value)
-
-    def __str__(self) -> str:
-        kind = "integers" if self.integer else "reals"
-        return f"{kind}, normal with mean {self.mean:g} and deviation {self.sd:g}"
-
-
-Dimension = Choice | Range | Normal
-
-
-def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dimension | None:
-    """What a flag's value asks to search, or None if it is a constant."""
-    if isinstance(value, list):
-        if not value:
-            raise UsageError(f"{flag}=[] leaves nothing to try. Give the list a value.")
-        for item in value:
-            if isinstance(item, str) and parse_dimension(flag, item):
-                raise UsageError(f"{flag} has '{item}' inside a list. Use one or the other.")
-        return Choice(tuple(value))
-    match = _FUNCTION.fullmatch(value.strip()) if isinstance(value, str) else None
-    if not match or not _is_function(match[1], match[2], flag_type):
-        return None
-    name = match[1] or "uniform"
-    if name not in USAGE:
-        raise UsageError(
-            f"{flag}={value} uses the unknown function '{name}'.{did_you_mean(name, USAGE)} "
-            f"The functions are {', '.join(USAGE)}."
-        )
-    try:
-        return _function(name, match[2], flag_type)
-    except ValueError as problem:
-        raise UsageError(f"{flag}={value}: {problem}. Write {USAGE[name]}.") from None
-
-
-def _is_function(name: str, arguments: str, flag_type: str | None) -> bool:
-    """`train[:10%]` and `train[0:1000]` are text, and `unifrom[0:1]` is a mistake."""
-    if name in USAGE or ":" not in arguments:
-        return name in USAGE
-    is_like_one = name in _OTHER_TUNERS or difflib.get_close_matches(name.lower(), USAGE, 1, 0.75)
-    return bool(not name or is_like_one or flag_type in ("int", "float", "number"))
-
-
-def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
-    if name == "choice":
-        words = [word.strip() for word in re.split(":" if ":" in arguments else ",", arguments)]
-        if not all(words):
-            raise ValueError("a choice is empty")
-        return Choice(tuple(_choice(word, flag_type) for word in words), listed=False)
-    numbers = [_number(word) for word in arguments.split(":")]
-    if len(numbers) not in {"quniform": (3,), "normal": (2,)}.get(name, (2, 3)):
-        raise ValueError(f"it has {len(numbers)} number{'s' * (len(numbers) > 1)}")
-    low, high, third = numbers[0], numbers[1], next(iter(numbers[2:]), None)
-    if name == "normal":
-        if high <= 0:
-            raise ValueError(f"the deviation must be above 0, but is {high}")
-        return Normal(low, high, flag_type == "int")
-    if low >= high or not math.isfinite(high - low):
-        raise ValueError(f"the low bound {low} must be below the high bound {high}")
-    if name in ("loguniform", "logint") and low <= 0:
-        raise ValueError(f"the bounds must be above 0, but the low one is {low}")
-    whole = all(isinstance(n, int) for n in (numbers if name == "quniform" else (low, high)))
-    if name in ("randint", "logint") and not whole:
-        raise ValueError("the bounds must be integers")
-    integer = flag_type == "int" or (whole and name != "loguniform" and flag_type != "float")
-    if integer and math.ceil(low) > math.floor(high):
-        raise ValueError(f"the flag takes integers, and none lies between {low} and {high}")
-    if name == "quniform":
-        if third is None or not 0 < third <= high - low:
-            raise ValueError(f"the step must be above 0 and at most {high - low}, but is {third}")
-        return Range(low, high, integer, step=third)
-    step = 1 if name in ("randint", "logint") and not integer else None
-    dimension = Range(low, high, integer, name.startswith("log"), step)
-    if third is None:
-        return dimension
-    if third not in dimension:
-        raise ValueError(f"the first value {third} is not among the {dimension}")
-    return Range(low, high, integer, dimension.log, step, dimension.nearest(third))
-
-
-def _number(word: str) -> float:
-    try:
-        number = float(word)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise ValueError(f"'{word.strip()}' is not a finite number")
-    return int(word) if re.fullmatch(r"\s*[+-]?\d+\s*", word) else number
-
-
-def _choice(word: str, flag_type: str | None) -> Any:
-    if flag_type == "string":
-        return word
-    try:
-        return float(_number(word)) if flag_type == "float" else _number(word)
-    except ValueError:
-        quoted = re.fullmatch(r"""'[^']*'|"[^"\\]*\"""", word)
-        return yaml.safe_load(word) if quoted or word.lower() in _YAML_WORDS else word
-
-
-_YAML_WORDS = ("yes", "no", "true", "false", "null")
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+_REDRAWS = 20
+_MOST_BRANCHES = 10_000
 
 
 @dataclass(frozen=True)
 class Space:
     constants: Flags
     dimensions: dict[str, Dimension]
+    conditions: tuple[Condition, ...] = ()  # a flag's come after those of its parent
 
     @classmethod
-    def parse(cls, flags: Flags, types: Mapping[str, str]) -> "Space":
+    def parse(
+        cls, flags: Flags, types: Mapping[str, str], conditions: Sequence[Condition] = ()
+    ) -> "Space":
         parsed = {n: parse_dimension(n, flags[n], types.get(n)) for n in sorted(flags)}
         return cls(
             {name: flags[name] for name, dimension in parsed.items() if dimension is None},
             {name: dimension for name, dimension in parsed.items() if dimension is not None},
+            _in_order(conditions),
         )
+
+    def flags_at(self, point: Flags) -> Flags:
+        """A trial's flags: the constants and the point's values, less those that do not apply."""
+        flags = self.constants | point
+        for each in self.conditions:
+            if not (each.parent in flags and each.holds_for(flags[each.parent])):
+                flags.pop(each.flag, None)
+        return flags
+
+    @cached_property
+    def branches(self) -> list["Space"]:
+        """The same points, as spaces that have no conditions."""
+        found = list(itertools.islice(self._branches(), _MOST_BRANCHES + 1))
+        if len(found) > _MOST_BRANCHES:
+            raise UsageError(
+                f"the flags that 'when' depends on have over {_MOST_BRANCHES:,} combinations of "
+                "values. Give them fewer."
+            )
+        return found
+
+    def _branches(self) -> Iterator["Space"]:
+        if not self.conditions:
+            yield self
+            return
+        first = self.conditions[0]
+        constants, dimensions = dict(self.constants), dict(self.dimensions)
+        if parent := dimensions.pop(first.parent, None):
+            for value in _values(parent):
+                fixed = constants | {first.parent: value}
+                yield from Space(fixed, dimensions, self.conditions)._branches()
+            return
+        if not (first.parent in constants and first.holds_for(constants[first.parent])):
+            constants.pop(first.flag, None)
+            dimensions.pop(first.flag, None)
+        yield from Space(constants, dimensions, self.conditions[1:])._branches()
 
     @property
     def lists(self) -> dict[str, Sequence[Any]]:
@@ -235,36 +84,110 @@ class Space:
     def is_grid(self) -> bool:
         return len(self.lists) == len(self.dimensions)
 
-    @property
-    def grid_size(self) -> int:
-        return math.prod(len(values) for values in self.lists.values())
+    @cached_property
+    def _starts(self) -> list[int] | None:
+        """Where each branch begins among all points, and at last their number."""
+        sizes = [math.prod(d.size or 0 for d in b.dimensions.values()) for b in self.branches]
+        return [0, *itertools.accumulate(sizes)] if all(sizes) else None
 
-    def grid_point(self, position: int) -> Flags:
-        """The values of the lists at a position in Guild's order, without expanding the grid."""
-        point = {}
-        for name, values in reversed(self.lists.items()):
-            position, index = divmod(position, len(values))
-            point[name] = values[index]
+    @property
+    def size(self) -> int | None:
+        """How many points it has, or None if it has reals."""
+        return self._starts[-1] if self._starts else None
+
+    def point_at(self, index: int) -> Flags:
+        """For a space with a size. A grid is in Guild's order, and is never expanded."""
+        assert self._starts
+        number = bisect.bisect_right(self._starts, index) - 1
+        branch, index = self.branches[number], index - self._starts[number]
+        point = dict(branch.constants)
+        for name, dimension in reversed(branch.dimensions.items()):
+            assert not isinstance(dimension, Normal)
+            index, place = divmod(index, dimension.size or 1)
+            point[name] = dimension.value_at(place)
         return point
+
+    @cached_property
+    def grid(self) -> "Space":
+        """Its lists alone."""
+        return self if self.is_grid else Space({}, {n: self.dimensions[n] for n in self.lists})
 
     @property
     def firsts(self) -> Flags:
         return {n: dim.first for n, dim in self.dimensions.items() if dim.first is not None}
 
-    def sample(self, seed: int, position: int) -> Flags:
+    def sample(self, seed: int | str, position: int) -> Flags:
         """The same draw for the same seed and position, whatever was drawn before."""
         rng = random.Random(f"{seed}/{position}")
         point = {name: dimension.sample(rng) for name, dimension in self.dimensions.items()}
         return point | self.firsts if position == 0 else point
+
+    def untried(self, seed: int, position: int, tried: Container[str]) -> Flags | None:
+        """The flags of a random point whose key is not among those, or None if none is left."""
+        seeds: list[int | str] = [seed, *(f"{seed}/{n}" for n in range(_REDRAWS))]
+        drawn = (self.flags_at(self.sample(each, position)) for each in seeds)
+        size = self.size or 0
+        start = random.Random(f"{seed}/{position}").randrange(size or 1)
+        listed = (self.point_at((start + n) % size) for n in range(size))
+        return next((f for f in itertools.chain(drawn, listed) if self.key(f) not in tried), None)
 
     def key(self, flags: Flags) -> str:
         """The same for two configurations that are at the same point."""
         return repr([flags.get(name) for name in self.dimensions])
 
     def point_of(self, flags: Flags) -> Flags | None:
-        """A run's values for the dimensions, or None if it lies outside this space."""
-        inside = all(name in flags and flags[name] in dim for name, dim in self.dimensions.items())
-        return {name: flags[name] for name in self.dimensions} if inside else None
+        """A run's values for the dimensions that apply to it, or None if it lies outside."""
+        given = self.flags_at({name: flags.get(name) for name in self.dimensions})
+        point = {name: given[name] for name in self.dimensions if name in given}
+        is_inside = all(n in flags and flags[n] in self.dimensions[n] for n in point)
+        return point if is_inside else None
+
+    def check_conditions(self) -> None:
+        known = [*self.constants, *self.dimensions]
+        for each in self.conditions:
+            if unknown := next((n for n in (each.flag, each.parent) if n not in known), None):
+                raise UsageError(
+                    f"when names '{unknown}', which is not a flag of this search."
+                    f"{did_you_mean(unknown, known)} The flags are: {', '.join(sorted(known))}."
+                )
+            if not (parent := self.dimensions.get(each.parent)):
+                continue
+            if not parent.size or parent.size > _MOST_BRANCHES:
+                raise UsageError(
+                    f"when makes {each.flag} depend on {each.parent}, which takes {parent}. Give "
+                    f"{each.parent} a list of values."
+                )
+            for word in each.values:
+                if not any(names(word, value) for value in _values(parent)):
+                    raise UsageError(
+                        f"when asks for {each.parent}={word}, but {each.parent} is {parent}. Name "
+                        "one of those values."
+                    )
+        for name in {each.flag for each in self.conditions}:
+            if not any(name in b.constants or name in b.dimensions for b in self.branches):
+                tests = " and ".join(str(each) for each in self.conditions if each.flag == name)
+                raise UsageError(
+                    f"{name} would never apply, since no trial can have {tests}. Change when, or "
+                    "the values of those flags."
+                )
+
+
+def _values(dimension: Dimension) -> Iterator[Any]:
+    assert not isinstance(dimension, Normal)
+    return map(dimension.value_at, range(dimension.size or 0))
+
+
+def _in_order(conditions: Sequence[Condition]) -> tuple[Condition, ...]:
+    graph = graphlib.TopologicalSorter[str]()
+    for each in conditions:
+        graph.add(each.flag, each.parent)
+    try:
+        order = list(graph.static_order())
+    except graphlib.CycleError as cycle:
+        raise UsageError(
+            f"when has a cycle: {' depends on '.join(reversed(cycle.args[1]))}. Drop one of these."
+        ) from None
+    return tuple(sorted(conditions, key=lambda each: order.index(each.flag)))
 
 
 def sampled_positions(size: int, count: int, seed: int) -> Iterator[int]:

@@ -1,5 +1,7 @@
 """The owner of a trial's state while its search runs. Nothing else assigns to these fields."""
 
+from collections.abc import Iterable
+
 from guild_raytune.core import results
 from guild_raytune.core.events import (
     MEMORY_FAULTS,
@@ -10,7 +12,7 @@ from guild_raytune.core.events import (
     Fault,
     Finishing,
     Flags,
-    Rewound,
+    Scalar,
     Scalars,
     State,
     StopReason,
@@ -29,7 +31,6 @@ class Trial:
         self.stop_reason: StopReason | None = None
         self.is_finishing = False
         self.concurrency_cap: int | None = None  # the most trials at a time, for lack of memory
-        self.metrics: dict[str, float] = {}  # the last value of each
         self._is_pruned = False
         self._was_alone = True
         self._losses = 0
@@ -63,12 +64,10 @@ class Trial:
 
     def apply(self, event: Event, now: float) -> list[Result]:
         """Returns the results that the event holds."""
-        self.data = self.data.after(event, now)
+        known, self.data = self.data.metrics, self.data.after(event, now)
         match event:
-            case Rewound():
-                self.metrics = dict(event.metrics)
             case Scalars(scalars):
-                found = list(results.collect(self.metrics, scalars))
+                found = list(results.collect(dict(known), scalars, self.data.seconds))
                 self.is_finishing &= not found  # a script may fit again
                 return found
             case Checkpointed():
@@ -76,6 +75,11 @@ class Trial:
             case Finishing() | Ended(exit_code=0, stop_reason=None, fault=None):
                 self.is_finishing = True
         return []
+
+    def replay(self, scalars: Iterable[Scalar]) -> list[Result]:
+        """Takes all the scalars that it had before a restart, and returns their results."""
+        self.data = self.data.with_metrics({})
+        return self.apply(Scalars(list(scalars)), 0)
 
     def request_stop(self, reason: StopReason) -> StopReason:
         """Returns the reason that holds. That is the first, unless a later one is hurried."""

@@ -7,6 +7,7 @@ from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.events import Allocation
 from guild_raytune.executor.protocol import Executor
 from guild_raytune.search.configuration import Configuration
+from guild_raytune.search.limits import Limits
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial import Trial
 
@@ -17,11 +18,18 @@ class TrialQueue:
     """Holds the configurations that have work left, by their positions."""
 
     def __init__(
-        self, plan: Plan, executor: Executor, searcher: Searcher, scheduler: Scheduler
+        self,
+        plan: Plan,
+        executor: Executor,
+        searcher: Searcher,
+        scheduler: Scheduler,
+        limits: Limits,
     ) -> None:
         self._plan, self._executor = plan, executor
         self._searcher, self._scheduler = searcher, scheduler
+        self._limits = limits
         self._active: dict[int, Configuration] = {}
+        self.held_back_by: str | None = None  # the option that kept the last trial from starting
 
     def add(self, configuration: Configuration) -> None:
         self._active[configuration.position] = configuration
@@ -45,8 +53,11 @@ class TrialQueue:
 
     def admit(self, running: int) -> Iterator[tuple[Trial, Allocation]]:
         """Reserves resources for waiting trials while there is room. The caller starts each."""
-        while self._scheduler.pauses and self._suggest():
-            pass
+        self.held_back_by = None
+        if self._limits.steps_left <= 0 and self._active:
+            self.held_back_by = "step-budget"
+            return
+        self._draw_ahead()
         caps = [t.concurrency_cap for t in self._trials if t.concurrency_cap and not t.state.final]
         limit = min([self._executor.slots, *caps])
         full = set[int | None]()  # the `gpu-by` devices that have no room; None without gpu-by
@@ -58,6 +69,14 @@ class TrialQueue:
                 yield trial, allocation
             else:
                 full.add(group)
+
+    def _draw_ahead(self) -> None:
+        """A scheduler that pauses chooses among trials that exist. BOHB needs one that is new."""
+        scheduler = self._scheduler
+        while scheduler.pauses:
+            has_new = not scheduler.needs_population and not all(t.has_run for t in self._trials)
+            if has_new or not self._suggest():
+                break
 
     def _candidates(self, full: set[int | None], is_idle: bool) -> Iterator[Trial]:
         """First the trials that have begun, then those the scheduler resumes, then new ones."""
@@ -74,6 +93,9 @@ class TrialQueue:
             if not (members := [trial for trial in resumed.trials if trial.is_waiting]):
                 self._scheduler.on_start(resumed.position)  # it had not reached a checkpoint yet
             yield from members
+            self._draw_ahead()
+        if self._scheduler.pauses:
+            return
         adapts = self._plan.options.searcher != "random"
         lookahead = 2 * self._executor.slots if adapts else _LOOKAHEAD
         while not (full and len(self._active) >= lookahead) and (new := self._suggest()):
@@ -90,7 +112,12 @@ class TrialQueue:
         return None if position is None else self._active[position]
 
     def _suggest(self) -> Configuration | None:
-        if not (suggestion := self._searcher.suggest()):
+        if self._searcher.is_done:
+            return None
+        self._scheduler.on_budget(self._limits.left)
+        begun = len(self._active) * len(self._plan.members)
+        self.held_back_by = self._limits.forbids_new(begun) or self._scheduler.too_little_left()
+        if self.held_back_by or not (suggestion := self._searcher.suggest()):
             return None
         self.add(configuration := Configuration(self._plan, *suggestion))
         self._scheduler.on_add(*suggestion)

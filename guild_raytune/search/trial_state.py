@@ -5,7 +5,7 @@ change it.
 """
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from guild_raytune.core.events import (
@@ -41,6 +41,7 @@ class TrialData:
     cut_by: CutBy | None = None
     source: str | None = None
     progress: Progress = Progress()
+    metrics: dict[str, float] = field(default_factory=dict)  # the last value of each
     saved: Progress | None = None  # at its last checkpoint
     failures: int = 0
     attempts: tuple[dict[str, Any], ...] = ()
@@ -66,10 +67,10 @@ class TrialData:
         return last["inherited"] if is_new_clone else self.flags
 
     def seconds(self, now: float) -> float:
-        """How long it has run, over all attempts."""
+        """How long it had run by then, over all attempts."""
         return sum(
-            (attempt["ended"] or now) - attempt["started"] - attempt.get("suspended", 0)
-            for attempt in self.attempts
+            max(0, min(each["ended"] or now, now) - each["started"] - each.get("suspended", 0))
+            for each in self.attempts
         )
 
     def value(self, rank_by: str) -> float | None:
@@ -95,13 +96,16 @@ class TrialData:
         match event:
             case Rewound(progress, has_checkpoint):
                 data = self._without_last_change() if event.is_clone_undone else self
-                return replace(data, progress=progress, saved=progress if has_checkpoint else None)
+                saved = progress if has_checkpoint else None
+                return replace(data, progress=progress, saved=saved, metrics=event.metrics)
             case Started(node, allocation, forked):
                 attempt = {"started": now, "ended": None, "node": node, "forked": forked}
                 attempts = (*self.attempts, attempt | {"step": self.steps} | asdict(allocation))
                 return replace(self, state=State.RUNNING, message="", attempts=attempts)
             case Scalars(scalars):
-                return self.with_progress(self.progress.after(scalars, self.objective))
+                metrics = self.metrics | {scalar.name: scalar.value for scalar in scalars}
+                progress = self.progress.after(scalars, self.objective)
+                return replace(self, progress=progress, metrics=metrics)
             case SourceChosen(source):
                 return replace(self, source=source.name)
             case Checkpointed():
@@ -139,6 +143,9 @@ class TrialData:
 
     def with_progress(self, progress: Progress) -> "TrialData":
         return replace(self, progress=progress)
+
+    def with_metrics(self, metrics: dict[str, float]) -> "TrialData":
+        return replace(self, metrics=metrics)
 
     def with_objective(self, objective: Objective) -> "TrialData":
         return replace(self, objective=objective)

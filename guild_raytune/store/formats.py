@@ -41,6 +41,7 @@ def save_trial(
         "state": trial.state.value,
     }
     named |= {"cause": trial.cause, "cut_by": trial.cut_by and trial.cut_by.value}
+    named["metrics"] = trial.metrics
     save(path, named | plain | vars(trial.progress) | {"checkpoints": checkpoints})
 
 
@@ -52,6 +53,7 @@ def load_trial(path: Path, run_id: str) -> tuple[str, TrialData, list[dict[str, 
         id=run_id,
         objective=Objective.parse(stored["objective"]),
         state=State(stored["state"]),
+        metrics=stored.get("metrics", {}),
         cause=stored.get("cause", ""),
         cut_by=CutBy(stored["cut_by"]) if stored.get("cut_by") else None,
         progress=Progress(stored["steps"], stored["last"], stored["best"]),

@@ -98,10 +98,11 @@ class Recorder:
                 raise
 
     def create(self, trial: TrialData, when: float | None = None) -> TrialRecord:
+        self._search.add_to_space(self._plan.varied(trial.flags))
         record = self._records[trial.id] = self._search.add(
             trial,
             self._search.run.proto.opref,
-            self._plan.searched,
+            list(self._search.data.space),
             lambda run: self._command.fill(run, trial.flags),
             when,
         )

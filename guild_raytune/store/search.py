@@ -5,7 +5,7 @@ import contextlib
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,10 @@ from guild_raytune.compat.guild.runs import Run
 from guild_raytune.compat.guild.scalars import ScalarIndex
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Objective, State
-from guild_raytune.search.ranking import Score, score
+from guild_raytune.core.goals import Goals
+from guild_raytune.search import ranking
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import formats, mean_curve
 from guild_raytune.store.trial import TrialRecord
@@ -31,16 +34,17 @@ class SearchData:
     members: int = 1
     space: dict[str, dict[str, Any]] = field(default_factory=dict)
     plan: dict[str, Any] | None = None
+    ended_by: str | None = None  # the option, if a limit ended it
 
 
 class SearchRecord:
     def __init__(self, run: Run, data: SearchData) -> None:
         self.run, self.data = run, data
-        self.tag, self.best_tag = f"search-{run.short_id}", f"best-{run.short_id}"
+        self.tag = f"search-{run.short_id}"
+        self.front: list[Score[TrialRecord]] = []
         self.configurations: dict[int, list[TrialRecord]] = defaultdict(list)
-        self.winners: dict[
-            Objective, Score[TrialRecord]
-        ] = {}  # a script may run several experiments
+        # A script may run several experiments, each with its own objective.
+        self.winners: dict[Objective, Score[TrialRecord]] = {}
         self._index = run.ours / "trials"
         self._scalars = ScalarIndex()
         self._lock = threading.Lock()  # trials are added and ranked on several threads
@@ -48,8 +52,17 @@ class SearchRecord:
             if trial.exists:  # or else it was deleted
                 record = TrialRecord.open(trial)
                 self.configurations[record.data.position].append(record)
-        for found in self.scores():
-            self.winners.setdefault(found.trials[0].objective, found)
+        self.redefine(data)
+
+    def redefine(self, data: SearchData) -> None:
+        self.data, self.plan = data, Plan(**data.plan) if data.plan else None
+        self.goals = self.plan.goals if self.plan else Goals(Objective.parse(data.objective or ""))
+        self._choose_winners(self.scores())
+
+    def _choose_winners(self, scores: list[Score[TrialRecord]]) -> None:
+        feasible = (each for each in sorted(scores, reverse=True) if each.is_feasible)
+        self.winners = {each.trials[0].objective: each for each in feasible}
+        self.front = ranking.front(scores, self.goals)
 
     @classmethod
     def open(cls, run: Run) -> "SearchRecord | None":
@@ -110,8 +123,8 @@ class SearchRecord:
             index.write(f"\n{run.id}")  # first, so that a kill leaves no run unaccounted for
         run.create(when)
         fill(run)
-        run.retag([self.tag], remove=["best", "pruned"])
-        run.set("compare", _columns(searched, data.objective, self.data.members))
+        run.retag([self.tag], remove=["best", "pruned", "pareto"])
+        run.set("compare", _columns(searched, data.objective, self.data.members, self.goals))
         record = TrialRecord(run, self.run.id, data)
         record.save()
         run.mark_pending()
@@ -121,33 +134,48 @@ class SearchRecord:
         return record
 
     def score(self, position: int) -> Score[TrialRecord] | None:
-        return score(self.configurations[position], self.data.members, self.data.rank_by)
+        trials = self.configurations[position]
+        return ranking.score(trials, self.data.members, self.data.rank_by, self.goals)
 
     def scores(self) -> list[Score[TrialRecord]]:
         return sorted(filter(None, map(self.score, self.configurations)))
 
     def rank(self, trial: TrialRecord) -> None:
-        """Takes in a trial that has ended, and moves the `best` tags if they must move."""
+        """Takes in a trial that has ended, and moves the tags that must move."""
         self._scalars.refresh(trial.run)
         with self._lock:
-            new, old = self.score(trial.data.position), self.winners.get(trial.objective)
-            if not new or (old and old <= new):
-                return
-            self.winners[trial.objective] = new
-            for loser in old.trials if old else ():
-                with contextlib.suppress(FileNotFoundError):  # deleted meanwhile
-                    loser.run.retag(remove=["best", self.best_tag])
-            for winner in new.trials:
-                with contextlib.suppress(FileNotFoundError):
-                    winner.run.retag(["best", self.best_tag])
+            if new := self.score(trial.data.position):
+                leaders = {each.position: each for each in (*self.winners.values(), *self.front)}
+                self._choose_winners(list((leaders | {new.position: new}).values()))
+                self._tag(trial for each in (*leaders.values(), new) for trial in each.trials)
 
     def rank_anew(self) -> None:
         """For when trials were deleted or changed, or a kill came between two tags."""
-        self.winners = {found.trials[0].objective: found for found in reversed(self.scores())}
-        best = {trial for found in self.winners.values() for trial in found.trials}
-        for trial in self.trials:
-            tags = ["best", self.best_tag]
-            trial.run.retag(tags) if trial in best else trial.run.retag(remove=tags)
+        self._choose_winners(self.scores())
+        self._tag(self.trials)
+
+    def _tag(self, trials: Iterable[TrialRecord]) -> None:
+        holders = {"best": self.winners.values(), "pareto": self.front}
+        held = {tag: {t for each in scores for t in each.trials} for tag, scores in holders.items()}
+        for trial in trials:
+            tags = {n: trial in held[t] for t in held for n in (t, f"{t}-{self.run.short_id}")}
+            with contextlib.suppress(FileNotFoundError):  # deleted meanwhile
+                trial.run.retag([n for n in tags if tags[n]], [n for n in tags if not tags[n]])
+
+    def finish(self, limit: str | None) -> None:
+        self.data.ended_by = limit
+        self.save()
+        if limit:  # the trials that it cut short now count
+            self.rank_anew()
+
+    def add_to_space(self, names: Iterable[str]) -> None:
+        """For a searcher that has a space of its own."""
+        with self._lock:
+            if new := sorted(set(names) - set(self.data.space)):
+                self.data.space |= {
+                    n: {"text": "chosen by the searcher", "log": False} for n in new
+                }
+                self.save()
 
     def infer_space(self) -> None:
         """For a search whose space we were not told: the flags in which its trials differ."""
@@ -159,7 +187,9 @@ class SearchRecord:
         self.data.space = {name: _describe(found) for name, found in varied.items()}
         self.save()
         for trial in self.trials:
-            trial.run.set("compare", _columns(list(varied or values), trial.data.objective, 1))
+            trial.run.set(
+                "compare", _columns(list(varied or values), trial.data.objective, 1, self.goals)
+            )
 
     def abandon(self) -> None:
         """Gives the trials of a search that died their true status."""
@@ -198,9 +228,10 @@ def _describe(values: list[Any]) -> dict[str, Any]:
     }
 
 
-def _columns(searched: list[str], objective: Objective, members: int) -> list[str]:
+def _columns(searched: list[str], objective: Objective, members: int, goals: Goals) -> list[str]:
     name = objective.name
     scalars = [name, mean_curve.name_of(name)] if members > 1 else [name]
+    scalars += goals.further_names
     flags = [f"={flag}" for flag in searched if flag.split() == [flag]]
     quoted = [f"'{s}'" if " " in s else s for s in scalars if s]
     return [*flags, *quoted, ".trial_steps as steps", ".pruned"]

@@ -51,6 +51,8 @@ class TrialRecord:
         search_id, data, kept = formats.load_trial(run.ours / FILE, run.id)
         record = cls(run, search_id, data)
         record._checkpoints = kept
+        if data.steps and not data.metrics:  # the first release did not store them
+            record.data = data.with_metrics({s.name: s.value for s in record.history})
         return record
 
     def save(self) -> None:

@@ -24,6 +24,12 @@ def length(trial: StoredTrial) -> int:
     return int(_number(trial.results[-1], STEP, len(trial.results))) if trial.results else 0
 
 
+def start_of(trial: StoredTrial) -> float:
+    first = next(iter(trial.results), {})
+    ended = _number(first, "timestamp", trial.folder.stat().st_mtime)
+    return ended - _number(first, "time_this_iter_s", 0)
+
+
 def add_results(recorder: TuneRecorder, record: TrialRecord, trial: StoredTrial) -> float:
     """Replaces the trial's scalars with the stored ones. Returns the time of the last."""
     recorder.repeat_from(record, 0)
@@ -38,9 +44,7 @@ def record(recorder: TuneRecorder, origin: str, trial: StoredTrial, ended: Ended
     """A trial that was recorded before is brought up to date."""
     made, first = recorder.trial(origin, trial.config), next(iter(trial.results), {})
     if not made.data.attempts:
-        began = _number(first, "timestamp", trial.folder.stat().st_mtime)
-        began -= _number(first, "time_this_iter_s", 0)
-        recorder.start(made, Started(str(first.get("hostname", "")), Allocation()), began)
+        recorder.start(made, Started(str(first.get("hostname", "")), Allocation()), start_of(trial))
         made.run.unset("allocation")  # which Tune stores only pickled
     recorder.update_attempt(made, ended=None)
     when = add_results(recorder, made, trial)

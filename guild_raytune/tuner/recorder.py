@@ -148,4 +148,7 @@ class TuneRecorder:
     def finish(self) -> None:
         """Now that all trials are known, so is what was searched."""
         self.search.infer_space()
+        for record in self._records:
+            if record.run.get("label", "").endswith("..."):
+                set_tune_flags(record.run, record.data.flags, self.search.data.space)
         self.search.rank_anew()

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,26 +31,61 @@ class StoredTrial:
         return max(filter(Path.is_dir, self.folder.glob("checkpoint_[0-9]*")), default=None)
 
 
-def experiments(root: Path) -> dict[Path, list[Path]]:
-    """The trial folders under `root`, by the folder of their experiment."""
-    found: dict[Path, list[Path]] = {}
+@dataclass
+class StoredExperiment:
+    folder: Path
+    metric: str | None = None
+    trials: dict[str, str | None] = field(default_factory=dict)  # each folder's name and status
+
+
+def experiments(root: Path) -> Iterator[StoredExperiment]:
+    found = defaultdict[Path, list[str]](list)
     for folder, children, names in os.walk(root):
         children.sort()
         if not set(_TRIAL_FILES).isdisjoint(names):
-            found.setdefault(Path(folder).parent, []).append(Path(folder))
+            found[Path(folder).parent].append(Path(folder).name)
             children.clear()
-    return found
+    for parent, names in found.items():
+        yield from _sharing(parent, names)
 
 
-def snapshot(experiment: Path) -> tuple[str | None, dict[str, str]]:
-    """The metric, and the status of each trial folder, as far as Tune's last snapshot tells."""
+def _sharing(folder: Path, names: list[str]) -> Iterator[StoredExperiment]:
+    """Experiments of the same name share a folder, in which each driver has left a snapshot.
+
+    The snapshots of one that was restored have trials in common.
+    """
+    groups: list[StoredExperiment] = []
+    for path in sorted(folder.glob("experiment_state*.json")):
+        metric, statuses = snapshot(path)
+        group = next((each for each in groups if not statuses.keys().isdisjoint(each.trials)), None)
+        groups += [] if group else [group := StoredExperiment(folder)]
+        assert group
+        group.metric, group.trials = metric or group.metric, group.trials | statuses
+    for name in (name for name in names if all(name not in each.trials for each in groups)):
+        alike = [g for g in groups if _driver(name) in map(_driver, g.trials)]
+        if not alike and (_driver(name) or not groups):
+            groups.append(StoredExperiment(folder))
+        (alike or groups)[-1].trials[name] = None
+    for group in groups:
+        if trials := {name: group.trials[name] for name in names if name in group.trials}:
+            yield StoredExperiment(folder, group.metric, trials)
+
+
+def _driver(trial_folder: str) -> str | None:
+    """Tune's default searcher begins the ids of one experiment's trials alike."""
+    found = re.search(r"_([0-9a-f]{5})_\d{5}_", trial_folder)
+    return found[1] if found else None
+
+
+def snapshot(path: Path) -> tuple[str | None, dict[str, str | None]]:
+    """The metric, and the status of each trial folder, as far as one of Tune's snapshots tells."""
     try:
-        state = json.loads(max(experiment.glob("experiment_state*.json")).read_bytes())
+        state = json.loads(path.read_bytes())
         entries = [e[0] for e in state.get("trial_data", [])] or state.get("checkpoints", [])
         trials = [json.loads(entry) if isinstance(entry, str) else entry for entry in entries]
         folders = [Path(t.get("relative_logdir") or t.get("logdir") or "").name for t in trials]
         metric = state.get("runner_data", {}).get("_metric")
-        statuses = {folder: t["status"] for folder, t in zip(folders, trials, strict=True)}
+        statuses = {name: t["status"] for name, t in zip(folders, trials, strict=True) if name}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None, {}
     return metric if isinstance(metric, str) else None, statuses

@@ -182,14 +182,14 @@ def test_what_cannot_work_is_refused(project):
 def test_a_scripts_own_tuner(project, cluster):
     project.write(
         "tuner.py",
-        f"""
+        """
         import ray
         from ray import tune
         ray.init()
         def train(config):
             print("mine is", config["x"])
-            return {{"loss": config["x"]}}
-        tune.run(train, config={{"x": tune.grid_search([1, 2, 3])}}, metric="loss", mode="min")
+            return {"loss": config["x"]}
+        tune.run(train, config={"x": tune.grid_search([1, 2, 3])}, metric="loss", mode="min")
         """,
     )
     project.write("guild.yml", "op: {exec: python tuner.py}")

@@ -20,4 +20,4 @@ def test_a_later_metric_is_known_from_the_next_step_on():
 
 
 def test_a_mean_has_the_metrics_that_all_members_have():
-    assert results.mean(3, [{"a": 1, "b": 1}, {"a": 2}]) == Result(3, {"a": 1.5})
+    assert results.mean([{"a": 1, "b": 1}, {"a": 2}]) == {"a": 1.5}

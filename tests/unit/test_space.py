@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from guild_raytune.algorithms import grid_and_random
 from guild_raytune.core.errors import UsageError
+from guild_raytune.search import plan_rules
+from guild_raytune.search.dimensions import parse_dimension
 from guild_raytune.search.plan import Plan
-from guild_raytune.search.space import Space, parse_dimension, sampled_positions
+from guild_raytune.search.space import Space, sampled_positions
 
 reals = st.floats(-1e9, 1e9)
 
@@ -83,7 +86,10 @@ def test_a_third_value_is_tried_first():
 @given(st.lists(st.lists(st.integers(), min_size=1, max_size=4), min_size=1, max_size=4))
 def test_a_grid_is_the_product_in_guilds_order(lists):
     plan = Plan(dict(zip("abcd", lists, strict=False)))
-    points = [tuple(value for _, value in sorted(flags.items())) for _, flags in plan.points()]
+    points = [
+        tuple(value for _, value in sorted(flags.items()))
+        for _, flags in grid_and_random.points(plan, {})
+    ]
     assert points == list(itertools.product(*lists))
 
 
@@ -96,8 +102,8 @@ def test_a_larger_sample_keeps_the_smaller(size, count, more, seed):
 
 def test_a_huge_grid_is_sampled_without_being_expanded():
     plan = Plan({name: list(range(1000)) for name in "abc"}, max_trials=5)
-    plan.check()
-    assert len({tuple(flags.values()) for _, flags in plan.points()}) == 5
+    plan_rules.check(plan)
+    assert len({tuple(flags.values()) for _, flags in grid_and_random.points(plan, {})}) == 5
 
 
 def test_with_a_function_lists_become_choices():
@@ -106,7 +112,11 @@ def test_with_a_function_lists_become_choices():
 
 def test_rows_are_laid_over_the_flags():
     plan = Plan({"a": 0, "b": [1, 2]}, rows=[{"a": 5}, {"b": 9}])
-    assert [f for _, f in plan.points()] == [{"a": 5, "b": 1}, {"a": 5, "b": 2}, {"a": 0, "b": 9}]
+    assert [f for _, f in grid_and_random.points(plan, {})] == [
+        {"a": 5, "b": 1},
+        {"a": 5, "b": 2},
+        {"a": 0, "b": 9},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -123,13 +133,13 @@ def test_rows_are_laid_over_the_flags():
 )
 def test_options_that_do_not_go_together(options, message):
     with pytest.raises(UsageError, match=message):
-        Plan({"fold": [1, 2], "x": [1, 2]}, given_options=options).check()
+        plan_rules.check(Plan({"fold": [1, 2], "x": [1, 2]}, given_options=options))
 
 
 def test_hyperopt_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "hyperopt", None)
     with pytest.raises(UsageError, match="pip install hyperopt"):
-        Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}).check()
+        plan_rules.check(Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}))
 
 
 @pytest.mark.parametrize(

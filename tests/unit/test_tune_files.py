@@ -70,7 +70,7 @@ def test_a_progress_csv_that_does_not_fit_is_refused(tmp_path, text, message):
 def test_snapshots_of_several_releases(tmp_path, state):
     text = json.dumps(state | {"runner_data": {"_metric": "acc"}})
     (tmp_path / "experiment_state-2021.json").write_text(text)
-    assert stored.snapshot(tmp_path) == ("acc", {"t": "ERROR"})
+    assert stored.snapshot(tmp_path / "experiment_state-2021.json") == ("acc", {"t": "ERROR"})
 
 
 @pytest.mark.parametrize(

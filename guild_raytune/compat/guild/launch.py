@@ -1,6 +1,7 @@
 """One `guild run` command while Guild works it out: what the user gave, and what we may change."""
 
 import os
+import sys
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -68,6 +69,12 @@ class Launch:
     @property
     def objective(self) -> str | None:
         return self._args.minimize or (self._args.maximize and f"-{self._args.maximize}") or None
+
+    @property
+    def has_several_objectives(self) -> bool:
+        """Guild would silently keep the last."""
+        options = [arg.partition("=")[0] for arg in sys.argv]
+        return sum(map(options.count, ("--minimize", "--maximize", "-N", "-X"))) > 1
 
     @property
     def max_trials(self) -> int | None:

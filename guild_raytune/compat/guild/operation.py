@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ LAUNCH = "raytune-launch"  # there too: the operation's own command, where LAUNC
 LAUNCHER = ("${guild_python_exe}", "-um", "guild_raytune.operations.launch")
 FLAG_ARGS = "__flag_args__"
 
+_LONGEST_LABEL = 200
 _NOT_FOR_TRIALS = ("id", "initialized", "trials", "flags", "user_flags", "label", "cmd", "op")
 
 
@@ -234,9 +235,14 @@ def describe_tune_trial(run: Run, flags: Flags, parent: Run) -> None:
     set_tune_flags(run, flags)
 
 
-def set_tune_flags(run: Run, flags: Flags) -> None:
+def set_tune_flags(run: Run, flags: Flags, searched: Collection[str] = ()) -> None:
+    """If the label has no room for all flags, it shows the searched ones."""
     run.set("flags", flags)
-    run.set("label", op_util.run_label(None, flags))
+    label = op_util.run_label(None, flags)
+    if len(label) > _LONGEST_LABEL and searched:
+        label = op_util.run_label(None, {name: flags[name] for name in searched if name in flags})
+    line = " ".join(label.split())
+    run.set("label", line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 3]}...")
 
 
 def stored_plan(search: Run) -> dict[str, Any]:

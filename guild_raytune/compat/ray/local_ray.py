@@ -31,7 +31,7 @@ def make_private() -> None:
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     # Ray's monitor would kill our actors when a trial fills the memory. The kernel kills the trial.
     os.environ.update(RAY_memory_monitor_refresh_ms="0", RAY_enable_metrics_collection="0")
-    os.environ.update(RAY_worker_oom_score_adjustment="0")
+    os.environ.update(RAY_worker_oom_score_adjustment="0", RAY_DISABLE_FAILURE_SIGNAL_HANDLER="1")
     # Or else Ray starts a worker for each CPU, however few trials run at once, and waits for all.
     os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
 

@@ -7,38 +7,59 @@ for each configuration. So it can be told of earlier runs, and of the mean of se
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 from ray.tune import PlacementGroupFactory
 from ray.tune.experiment import Trial
-from ray.tune.schedulers import HyperBandScheduler, PopulationBasedTraining, TrialScheduler
+from ray.tune.schedulers import (
+    HyperBandForBOHB,
+    HyperBandScheduler,
+    PopulationBasedTraining,
+    TrialScheduler,
+)
 
 from guild_raytune.algorithms.scheduler import Decision, Exploit, Scheduler
 from guild_raytune.compat.ray import STEP, versions
+from guild_raytune.core import factories
 from guild_raytune.core.events import Allocation, Flags, Objective
 from guild_raytune.core.results import Result
 
 LOSS = "raytune_loss"  # the objective, with lower always better
 AT_CHECKPOINT = "raytune_at_checkpoint"
 
-_WORST = 1e100  # in place of NaN and infinity, which no scheduler compares sensibly
+
+class Loss(Protocol):
+    def loss(self, position: int, result: Result) -> float: ...
+    def on_end(self, position: int, result: Result | None) -> None: ...
+
+
+def as_tune_result(result: Result) -> dict[str, Any]:
+    return {"time_total_s": result.seconds, **result.metrics, STEP: result.step}
+
+
+def settings_of(scheduler: Any) -> tuple[str | None, str | None, list[str]]:
+    """The metric and the mode that it was made with, and the flags that it mutates."""
+    mutated = getattr(scheduler, "_hyperparam_bounds", None)
+    mutated = mutated or getattr(scheduler, "_hyperparam_mutations", ())
+    return getattr(scheduler, "metric", None), getattr(scheduler, "_mode", None), list(mutated)
 
 
 @dataclass
 class _Stub:
     trial: Trial
+    flags: Flags  # the trial's config, until PBT gives it another
     step: int = 0
     has_checkpoint: bool = False
 
 
 class TuneScheduler(Scheduler):
-    search_alg = None
     _reuse_actors = False
 
     def __init__(
         self,
         scheduler: TrialScheduler,
         objective: Objective,
+        loss: Loss,
         request: Allocation,
         totals: Allocation,
         as_workers: bool = False,
@@ -53,16 +74,31 @@ class TuneScheduler(Scheduler):
         self._all: list[Trial] = []
         base = getattr(scheduler, "_base_scheduler", scheduler)
         self.pauses = isinstance(base, HyperBandScheduler | PopulationBasedTraining)
+        self.is_for_bohb = isinstance(base, HyperBandForBOHB)
+        self.needs_population = self.pauses and not self.is_for_bohb
+        self._loss, self._name = loss, f"the scheduler {type(base).__name__}"
+        wanted = (getattr(base, "metric", None), getattr(base, "_time_attr", None))
+        given = (None, LOSS, STEP, "time_total_s", objective.name)
+        self.metrics = [name for name in wanted if name and name not in given]
+        if isinstance(base, PopulationBasedTraining):
+            base._log_config = False  # the runs record each change
+        ignore = SimpleNamespace(on_pause=lambda _id: None, on_unpause=lambda _id: None)
+        self.connect(ignore, {})
         self._as_workers = as_workers  # whether a bundle stands for each worker, or one for all
+
+    def connect(self, searcher: Any, notes: dict[int, dict[str, Any]]) -> None:
+        """`notes` gets what the scheduler adds to a result, for the searcher."""
+        self.search_alg, self._notes = SimpleNamespace(searcher=searcher), notes
 
     def on_add(self, position: int, flags: Flags) -> None:
         with versions.internals():
             trial = Trial("raytune", config=dict(flags), trial_id=str(position), stub=True)
             trial.run_metadata.last_result = {}
         trial.placement_group_factory = self._bundles(self._request)
-        self._stubs[position] = _Stub(trial)
+        self._stubs[position] = _Stub(trial, trial.config)
         self._all.append(trial)
-        self._scheduler.on_trial_add(self, trial)
+        with factories.blaming(self._name):
+            self._scheduler.on_trial_add(self, trial)
 
     def choose(self) -> int | None:
         trial = self._scheduler.choose_trial_to_run(self)
@@ -81,6 +117,13 @@ class TuneScheduler(Scheduler):
     def on_checkpoint(self, position: int) -> None:
         if stub := self._stubs.get(position):
             stub.has_checkpoint = True
+            self._show_checkpoint(position)
+
+    @versions.internals()
+    def _show_checkpoint(self, position: int) -> None:
+        """PBT with `synch` takes a paused trial's checkpoint from the trial itself."""
+        manager = self._stubs[position].trial.run_metadata.checkpoint_manager
+        manager._latest_checkpoint_result = SimpleNamespace(checkpoint=_Saved(position))
 
     def pop_stopped(self) -> int | None:
         return self._stopped.pop(0) if self._stopped else None
@@ -90,22 +133,28 @@ class TuneScheduler(Scheduler):
 
     def on_exploit(self, position: int, step: int, flags: Flags) -> None:
         self._exploits.pop(position, None)
-        self._stubs[position].step, self._stubs[position].trial.config = step, dict(flags)
+        stub = self._stubs[position]
+        stub.step = step
+        stub.flags = stub.trial.config = dict(flags)
+        self._show_checkpoint(position)
 
     def on_result(self, position: int, result: Result, at_checkpoint: bool = False) -> Decision:
         """The steps that a retry repeats are passed over, as are those on the way to a pause."""
         stub, step, objective = self._stubs.get(position), result.step, self._objective
         if not stub or step <= stub.step or stub.trial.status != Trial.RUNNING:
             return Decision.CONTINUE
-        value = result.metrics[objective.name]
-        loss = objective.loss(value) if math.isfinite(value) else _WORST
-        metrics = {**result.metrics, objective.name: objective.loss(loss), LOSS: loss, STEP: step}
-        metrics |= {"time_total_s": step, AT_CHECKPOINT: at_checkpoint}
-        trial, flags = stub.trial, stub.trial.config
+        if not all(name in result.metrics for name in self.metrics):
+            return Decision.CONTINUE
+        loss, trial = self._loss.loss(position, result), stub.trial
+        metrics = as_tune_result(result) | {LOSS: loss, AT_CHECKPOINT: at_checkpoint}
+        if not math.isfinite(metrics[objective.name]):
+            metrics[objective.name] = objective.loss(loss)
         stub.step, trial.run_metadata.last_result = step, metrics
-        decision = self._scheduler.on_trial_result(self, trial, metrics)
-        if trial.config is not flags and isinstance(trial.checkpoint, _Saved):
-            self._exploits[position] = Exploit(trial.checkpoint.position, trial.config)
+        with factories.blaming(self._name):
+            decision = self._scheduler.on_trial_result(self, trial, metrics)
+        if self.is_for_bohb:
+            self._notes[position] = {"hyperband_info": metrics["hyperband_info"]}
+        self._find_exploits()
         if decision == TrialScheduler.STOP:
             self.on_end(position)
             return Decision.STOP
@@ -114,7 +163,18 @@ class TuneScheduler(Scheduler):
             self.choose()  # where resizing takes effect, and of two at once it would drop one
         return Decision.PAUSE if trial.status == Trial.PAUSED else Decision.CONTINUE
 
-    def on_end(self, position: int, failed: bool = False) -> None:
+    def _find_exploits(self) -> None:
+        """With `synch`, one trial's result decides on all the others too."""
+        for position, stub in self._stubs.items() if self.pauses else ():
+            trial = stub.trial
+            if trial.config is not stub.flags and isinstance(trial.checkpoint, _Saved):
+                stub.flags = trial.config
+                flags = {n: v.item() if hasattr(v, "item") else v for n, v in trial.config.items()}
+                self._exploits[position] = Exploit(trial.checkpoint.position, flags)
+
+    def on_end(self, position: int, result: Result | None = None, failed: bool = False) -> None:
+        if result or failed:
+            self._loss.on_end(position, result)
         if not (stub := self._stubs.pop(position, None)):
             return
         self._exploits.pop(position, None)
@@ -122,8 +182,7 @@ class TuneScheduler(Scheduler):
         if failed:
             self._scheduler.on_trial_error(controller, trial)
         elif trial.status == Trial.RUNNING and stub.step:
-            result = trial.run_metadata.last_result
-            self._scheduler.on_trial_complete(controller, trial, result)
+            self._scheduler.on_trial_complete(controller, trial, trial.run_metadata.last_result)
         else:
             self._scheduler.on_trial_remove(controller, trial)
         trial.status = Trial.ERROR if failed else Trial.TERMINATED

@@ -1,6 +1,8 @@
 """Sets dotted keys in a YAML, JSON or TOML file, and leaves the rest of it as it was."""
 
+import contextlib
 import copy
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -38,11 +40,20 @@ class ConfigFile:
             return json.loads(self._text)
         return tomlkit.parse(self._text) if self._suffix == ".toml" else yaml.compose(self._text)
 
+    def _node(self, name: str) -> Any:
+        return functools.reduce(lambda at, key: _children(at)[key], self._locate(name), self._root)
+
+    def value(self, name: str) -> Any:
+        """None unless it is a number or a text."""
+        node, kind = self._node(name), self.kind(name) or ""
+        written = node.value if isinstance(node, yaml.Node) else node
+        with contextlib.suppress(KeyError, ValueError):
+            return {"int": int, "float": float, "str": str}[kind](written)
+        return None
+
     def kind(self, name: str) -> str | None:
         """The type of the value that the file has there."""
-        value = self._root
-        for key in self._locate(name):
-            value = _children(value)[key]
+        value = self._node(name)
         if isinstance(value, yaml.Node):
             is_real = isinstance(value.value, str) and value.value.replace("e-", "", 1).isdecimal()
             return "float" if is_real and "e-" in value.value else value.tag.rpartition(":")[2]

@@ -38,7 +38,8 @@ class Passing:
         """For a nested name, that of its last part will do, less how the option is written."""
         if (whole := flag_parser.key(name)) in self.declared:
             return Declared(**self.declared[whole])
-        return Declared(kind=self.declared.get(whole.rpartition(".")[2], {}).get("kind"))
+        last = Declared(**self.declared.get(whole.rpartition(".")[2], {}))
+        return Declared(kind=last.kind, default=last.default)
 
     def for_flags(self, names: Iterable[str]) -> "Passing":
         """With only the declarations that those flags need."""

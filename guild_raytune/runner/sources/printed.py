@@ -36,8 +36,13 @@ class Printed:
         patterns: list[Any] | None,
         flags: Collection[str],
         series: str | None = None,
+        further: Collection[str] = (),
     ) -> None:
-        """`patterns` are the operation's `output-scalars`; None leaves it to us."""
+        """`patterns` are the operation's `output-scalars`; None leaves it to us.
+
+        The `further` metrics are each read with the same care as the objective.
+        """
+        self._further = {n: Printed(n, None, flags) for n in further if patterns is None}
         self._objective, self._flags = objective, flags
         self._own = None if patterns is None else OutputPatterns(patterns)
         self._parser, self._series = LineParser(objective), Series(objective, series)
@@ -59,7 +64,8 @@ class Printed:
     def problem(self) -> str:
         """Why the objective cannot be read from this output, if so."""
         if not (rivals := self._series.rivals):
-            return self._unreadable
+            problems = (each.problem for each in self._further.values())
+            return self._unreadable or next(filter(None, problems), "")
         lines = "".join(f"\n    | {line[:300]}" for line in dict.fromkeys(rivals.values()) if line)
         return (
             f"the objective '{self._objective}' could mean {' or '.join(rivals)}. Name one with "
@@ -67,13 +73,23 @@ class Printed:
         )
 
     def read(self, text: str, now: float) -> Iterator[Scalar]:
+        if not self._further:
+            yield from self._read_lines(text, now)
+            return
+        for line in text.splitlines():  # so that the scalars of a step stay together
+            yield from (s for s in self._read_lines(line, now) if s.name not in self._further)
+            for name, reader in self._further.items():
+                yield from (scalar for scalar in reader.read(line, now) if scalar.name == name)
+
+    def _read_lines(self, text: str, now: float) -> Iterator[Scalar]:
         plain = COLOUR.sub("", text) if "\x1b" in text else text
         for line in plain.split("\n") if self._own else self._likely_lines(plain):
             yield from self._read_own(line, now) if self._own else self._read(line[:LONGEST], now)
 
     def flush(self, now: float | None = None) -> list[Scalar]:
         """The steps that were held back long enough, or without `now` all of them."""
-        return self._series.decide() if now is None or self._series.is_due(now) else []
+        own = self._series.decide() if now is None or self._series.is_due(now) else []
+        return own + [scalar for each in self._further.values() for scalar in each.flush(now)]
 
     def _likely_lines(self, text: str) -> Iterator[str]:
         """A look at each line would hold up a trial that prints a lot."""

@@ -1,0 +1,60 @@
+"""A task's reference values, and the two measures that rest on them."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from guild_raytune.algorithms.auto.encoding import Encoding
+
+COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
+
+
+@dataclass(frozen=True)
+class Reference:
+    median: float  # of random points' best values
+    top: float  # the best that a local search found
+    random: list[float]  # the expected best of so many random trainings, for each of COUNTS
+
+    def regret(self, value):
+        return (self.top - value) / (self.top - self.median)
+
+
+def of(task, cache):
+    path = cache / f"{task.key}.json"
+    if not path.exists():
+        path.write_text(json.dumps(asdict(_work_out(task))))
+    return Reference(**json.loads(path.read_text()))
+
+
+def _work_out(task):
+    points = [task.space.sample("reference", n) for n in range(task.draws)]
+    values = task.values(points)
+    ordered, shares = np.sort(values), np.arange(task.draws + 1) / task.draws
+    expected = [float(np.diff(shares**n) @ ordered) for n in COUNTS if n <= task.draws]
+    top = max(_climb(task, points[at], values[at]) for at in np.argsort(-values)[:3])
+    return Reference(float(np.median(values)), float(top), expected)
+
+
+def _climb(task, flags, value):
+    encoding, rng = Encoding(task.space), np.random.default_rng(0)
+    point = np.array(encoding.point(flags))
+    for spread in np.geomspace(0.5 if task.climbs > 9 else 0.1, 0.02, task.climbs):
+        moves = rng.normal(0, spread, (20, len(point))) * (rng.random((20, len(point))) < 0.4)
+        near = np.clip(point + moves, 0, 1)
+        found = task.values([encoding.flags(each) for each in near])
+        if found.max() > value:
+            point, value = near[found.argmax()], found.max()
+    return value
+
+
+def worth(regret, references, trainings):
+    """How many random trainings reach that mean regret, over how many the budget would buy.
+
+    It is infinite where that is more than the reference knows.
+    """
+    curve = np.mean([[each.regret(value) for value in each.random] for each in references], axis=0)
+    if regret < curve[-1]:
+        return math.inf
+    return math.exp(np.interp(-regret, -curve, np.log(COUNTS[: len(curve)]))) / trainings

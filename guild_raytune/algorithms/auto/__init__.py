@@ -1,0 +1,1 @@
+"""`searcher=auto` and `scheduler=auto`. docs/auto.md explains how they work."""

@@ -1,0 +1,107 @@
+"""Turns a space's points into rows of numbers from 0 to 1, and back."""
+
+import math
+
+import numpy as np
+
+from guild_raytune.algorithms.curves import Array
+from guild_raytune.core.events import Flags
+from guild_raytune.search.dimensions import Choice, Dimension, Normal, Range
+from guild_raytune.search.space import Space
+
+_TAIL = 0.001  # of a normal distribution, which is left out
+
+
+class Encoding:
+    """A point has a coordinate for each dimension. A flag that does not apply is at the middle."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._dimensions = {name: _ordered(each) for name, each in space.dimensions.items()}
+        self.size = len(self._dimensions)
+
+    def point(self, flags: Flags) -> list[float]:
+        dimensions = self._dimensions.items()
+        return [_to_unit(each, flags[name]) if name in flags else 0.5 for name, each in dimensions]
+
+    def flags(self, point: Array) -> Flags:
+        values = zip(self._dimensions.items(), point.tolist(), strict=True)
+        return self._space.flags_at({name: _from_unit(each, u) for (name, each), u in values})
+
+    def features(self, points: Array) -> Array:
+        """What the model sees: whole numbers are rounded, and a choice among words is one-hot."""
+        columns, applies = [], self._applying(points)
+        for (name, dimension), unit in zip(self._dimensions.items(), points.T, strict=True):
+            if isinstance(dimension, Choice) and not _is_ordered(dimension):
+                is_chosen = _index(dimension.size, unit)[:, None] == np.arange(dimension.size)
+                columns.append(is_chosen * applies[name][:, None] / 2)
+            else:
+                columns.append(np.where(applies[name], _rounded(dimension, unit), 0.5)[:, None])
+        return np.hstack(columns)
+
+    def _applying(self, points: Array) -> dict[str, Array]:
+        space, units = self._space, dict(zip(self._dimensions, points.T, strict=True))
+        applies = {name: np.ones(len(points)) for name in [*space.constants, *units]}
+        for each in space.conditions:
+            if parent := self._dimensions.get(each.parent):
+                holds = [each.holds_for(_from_unit(parent, u)) for u in units[each.parent].tolist()]
+            else:
+                holds = [each.holds_for(space.constants[each.parent])]
+            applies[each.flag] *= applies[each.parent] * holds
+        return applies
+
+
+def _is_ordered(choice: Choice) -> bool:
+    return choice.size <= 2 or _is_numeric(choice)
+
+
+def _is_numeric(choice: Choice) -> bool:
+    return all(type(value) in (int, float) for value in choice.values)
+
+
+def _ordered(dimension: Dimension) -> Dimension:
+    if isinstance(dimension, Choice) and _is_numeric(dimension):
+        return Choice(tuple(sorted(dimension.values)))
+    return dimension
+
+
+def _index(size: int, unit: Array) -> Array:
+    return np.minimum(np.floor(unit * size), size - 1)
+
+
+def _rounded(dimension: Dimension, unit: Array) -> Array:
+    if not dimension.size:
+        return unit
+    if isinstance(dimension, Range) and dimension.log:
+        span = math.log(dimension.high / dimension.low)
+        return (
+            np.log(np.maximum(1, np.round(dimension.low * np.exp(unit * span))) / dimension.low)
+            / span
+        )
+    return (_index(dimension.size, unit) + 0.5) / dimension.size
+
+
+def _to_unit(dimension: Dimension, value: object) -> float:
+    if isinstance(dimension, Choice):
+        return (dimension.values.index(value) + 0.5) / dimension.size
+    assert isinstance(value, int | float)
+    if isinstance(dimension, Normal):
+        return dimension.distribution.cdf(value)
+    if dimension.log:
+        return math.log(value / dimension.low) / math.log(dimension.high / dimension.low)
+    if dimension.size:
+        return ((value - dimension.value_at(0)) / (dimension.step or 1) + 0.5) / dimension.size
+    return (value - dimension.low) / (dimension.high - dimension.low)
+
+
+def _from_unit(dimension: Dimension, unit: float) -> object:
+    if isinstance(dimension, Normal):
+        return dimension.nearest(dimension.distribution.inv_cdf(min(max(unit, _TAIL), 1 - _TAIL)))
+    if isinstance(dimension, Range) and dimension.log:
+        return dimension.nearest(
+            float(f"{dimension.low * (dimension.high / dimension.low) ** unit:.12g}")
+        )
+    if isinstance(dimension, Choice) or dimension.size:
+        size = dimension.size or 1
+        return dimension.value_at(min(int(unit * size), size - 1))
+    return dimension.nearest(dimension.low + unit * (dimension.high - dimension.low))

@@ -1,0 +1,74 @@
+"""Estimates each trial's final value from its curve so far, and how wrong that may be.
+
+A trial is expected to gain as much from its last rung on as the leaders did. The error is how much
+the better trials differed in their gains from rung to rung, summed over the rungs that remain. So
+it is large during a warm-up, with noise, and where slow starters catch up, and small once the order
+has settled.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from guild_raytune.algorithms.curves import Array, Curves
+
+_LEADERS = 3
+_COMPARED = 8  # the best trials, whose gains give the error
+_PRIOR_ERROR = 0.25  # as a share of the gain, while few trials can be compared
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """On a scale of its own, on which lower is better."""
+
+    finals: Array  # by row; NaN if it has no value yet, and infinite if it failed
+    errors: Array  # by rung
+    bound: float  # for the margin of the requirements, the highest value that meets them
+
+
+def forecasts(curves: Curves) -> list[Forecast]:
+    """One for each objective, and then one for the requirements if there are any."""
+    return [_forecast(curves, entry) for entry in range(curves.values.shape[2])]
+
+
+def _forecast(curves: Curves, entry: int) -> Forecast:
+    values, finals = curves.values[:, :, entry], curves.final[:, entry].copy()
+    bound = float(entry == curves.objectives)  # a margin plus one is a multiple of its bound
+    values, finals = values + bound, finals + bound
+    if not ((values <= 0).any() or (finals <= 0).any()):  # losses and costs change by factors
+        values, finals, bound = np.log(values), np.log(finals), 0
+    finals[list(curves.failed)] = np.inf
+    errors = np.zeros(values.shape[1])
+    later, variance = finals.copy(), 0.0
+    for rung in reversed(range(values.shape[1])):
+        column, is_new = values[:, rung], np.isnan(finals)
+        best = _best(finals, column)[:_COMPARED]
+        if len(best):
+            gain = np.median((finals[best] - column[best])[:_LEADERS])
+            variance += _variance(later[best] - column[best])
+        else:
+            gain, variance = 0, _first_error(values[:, 0], column) ** 2
+        finals[is_new] = column[is_new] + gain
+        errors[rung], later = np.sqrt(variance), np.where(np.isnan(column), later, column)
+    return Forecast(finals, errors, bound)
+
+
+def _best(finals: Array, column: Array) -> Any:
+    """The rows that have both values, the best first."""
+    rows = np.flatnonzero(np.isfinite(finals) & np.isfinite(column))
+    return rows[np.argsort(finals[rows], kind="stable")]
+
+
+def _variance(gains: Array) -> float:
+    gains = gains[np.isfinite(gains)]
+    if not len(gains):
+        return 0
+    squares = ((gains - gains.mean()) ** 2).sum() + (_PRIOR_ERROR * gains.mean()) ** 2
+    return float(squares / len(gains))
+
+
+def _first_error(firsts: Array, latest: Array) -> float:
+    """No trial has gone further, so the gain so far stands in for that which is to come."""
+    known = np.isfinite(firsts) & np.isfinite(latest)
+    return float(_PRIOR_ERROR * np.abs(latest[known] - firsts[known]).max(initial=0))

@@ -1,0 +1,54 @@
+"""Gives a scheduler that knows one loss a single number for several objectives and requirements."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from guild_raytune.algorithms.curves import Array, Curves
+from guild_raytune.core.goals import Goals
+from guild_raytune.core.results import Result
+
+WORST = 1e100  # in place of NaN and infinity, which no scheduler compares sensibly
+
+
+class Dominance:
+    def __init__(self, goals: Goals) -> None:
+        self._goals, self._curves = goals, Curves(goals, "last")
+        self._shares: dict[int, float] = {}
+
+    def loss(self, position: int, result: Result) -> float:
+        """With one objective, its loss. Otherwise the share of trials that were ahead of it on
+        everything at the last rung, so that no scheduler stops a trial that leads on anything."""
+        if math.isinf(loss := self._goals.losses(result.metrics)[0]):
+            return WORST
+        if self._goals.is_plain:
+            return loss
+        if (rung := self._curves.add(position, result)) is not None:
+            values = self._curves.values[:, rung]
+            ahead = dominators(self._curves, self._curves.row(position), rung, values)
+            self._shares[position] = ahead.sum() / np.count_nonzero(~np.isnan(values[:, 0]))
+        return self._shares.get(position, 0)
+
+    def on_end(self, position: int, result: Result | None) -> None:
+        if not self._goals.is_plain:
+            self._curves.end(position, result)
+
+
+def dominators(curves: Curves, row: int, rung: int, values: Array) -> NDArray[np.bool_]:
+    """Which rows of `values` beat that row on an objective, and are behind it on none.
+
+    One that misses a requirement by more does not count. If the row itself misses one and has not
+    come nearer since the last rung, every row that is nearer counts.
+    """
+    losses, own = values[:, : curves.objectives], values[row, : curves.objectives]
+    ahead: Any = (losses <= own).all(axis=1) & (losses < own).any(axis=1)
+    ahead[list(curves.failed)] = False
+    if values.shape[1] == curves.objectives:
+        return ahead
+    margins = curves.values[:, rung, -1]
+    misses = np.maximum(np.nan_to_num(margins, nan=0, posinf=np.inf), 0)
+    ahead &= (misses <= misses[row]) & ~(curves.final[:, -1] > 0)
+    is_stuck = rung > 0 and 0 < curves.values[row, rung - 1, -1] <= margins[row]
+    return ahead | (margins < margins[row]) if is_stuck else ahead

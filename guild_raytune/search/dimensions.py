@@ -1,0 +1,226 @@
+"""The values that one flag may take, as Guild's notation gives them."""
+
+import difflib
+import math
+import random
+import re
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import yaml
+
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.text import did_you_mean
+
+USAGE = {
+    "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",
+    "loguniform": "loguniform[LOW:HIGH] or loguniform[LOW:HIGH:FIRST]",
+    "randint": "randint[LOW:HIGH] or randint[LOW:HIGH:FIRST]",
+    "logint": "logint[LOW:HIGH] or logint[LOW:HIGH:FIRST]",
+    "quniform": "quniform[LOW:HIGH:STEP]",
+    "normal": "normal[MEAN:SD]",
+    "choice": "choice[A:B:...]",
+}
+_OTHER_TUNERS = ("int", "float", "log", "rand", "random", "randn", "gauss", "interval", "grid")
+_FUNCTION = re.compile(r"([\w.-]*)\[(.*)\]", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Choice:
+    values: tuple[Any, ...]
+    listed: bool = True  # written as a list, and so part of a grid
+    first = None
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    def value_at(self, index: int) -> Any:
+        return self.values[index]
+
+    def sample(self, rng: random.Random) -> Any:
+        return rng.choice(self.values)
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.values
+
+    def __str__(self) -> str:
+        more = f", ... ({len(self.values)} values)" if len(self.values) > 10 else ""
+        return f"one of {', '.join(map(str, self.values[:10]))}{more}"
+
+
+@dataclass(frozen=True)
+class Range:
+    """Numbers from `low` to `high`, both included."""
+
+    low: float
+    high: float
+    integer: bool
+    log: bool = False
+    step: float | None = None
+    first: float | None = None
+
+    @property
+    def steps(self) -> int:
+        """How many steps lead from `low` to the last value, where there are steps."""
+        return int((self.high - self.low) / (self.step or 1) + 1e-9)
+
+    @property
+    def size(self) -> int | None:
+        """How many values there are, or None for reals."""
+        if self.step:
+            return self.steps + 1
+        return math.floor(self.high) - math.ceil(self.low) + 1 if self.integer else None
+
+    def value_at(self, index: int) -> float:
+        low = self.low if self.step else math.ceil(self.low)
+        return self.nearest(low + index * (self.step or 1))
+
+    def sample(self, rng: random.Random) -> float:
+        if self.log:
+            return self.nearest(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
+        if self.step or self.integer:
+            return self.nearest(self.low + rng.randint(0, self.steps) * (self.step or 1))
+        return self.nearest(rng.uniform(self.low, self.high))
+
+    def nearest(self, value: float) -> float:
+        if self.step:
+            steps = min(max(round((value - self.low) / self.step), 0), self.steps)
+            value = float(f"{self.low + steps * self.step:.12g}")
+        if self.integer:
+            return min(max(round(value), math.ceil(self.low)), math.floor(self.high))
+        return float(min(max(value, self.low), self.high))
+
+    def __contains__(self, value: Any) -> bool:
+        return _is_number(value) and self.nearest(value) == value
+
+    def __str__(self) -> str:
+        text = f"{'integers' if self.integer else 'reals'} from {self.low:g} to {self.high:g}"
+        text += " on a log scale" if self.log else ""
+        text += f" in steps of {self.step:g}" if self.step else ""
+        return text + ("" if self.first is None else f", {self.first:g} first")
+
+
+@dataclass(frozen=True)
+class Normal:
+    mean: float
+    sd: float
+    integer: bool
+    first = size = None
+
+    def sample(self, rng: random.Random) -> float:
+        return self.nearest(rng.gauss(self.mean, self.sd))
+
+    def nearest(self, value: float) -> float:
+        return round(value) if self.integer else float(value)
+
+    @property
+    def distribution(self) -> NormalDist:
+        return NormalDist(self.mean, self.sd)
+
+    def __contains__(self, value: Any) -> bool:
+        return _is_number(value)
+
+    def __str__(self) -> str:
+        kind = "integers" if self.integer else "reals"
+        return f"{kind}, normal with mean {self.mean:g} and deviation {self.sd:g}"
+
+
+Dimension = Choice | Range | Normal
+
+
+def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dimension | None:
+    """What a flag's value asks to search, or None if it is a constant."""
+    if isinstance(value, list):
+        if not value:
+            raise UsageError(f"{flag}=[] leaves nothing to try. Give the list a value.")
+        for item in value:
+            if isinstance(item, str) and parse_dimension(flag, item):
+                raise UsageError(f"{flag} has '{item}' inside a list. Use one or the other.")
+        return Choice(tuple(value))
+    match = _FUNCTION.fullmatch(value.strip()) if isinstance(value, str) else None
+    if not match or not _is_function(match[1], match[2], flag_type):
+        return None
+    name = match[1] or "uniform"
+    if name not in USAGE:
+        raise UsageError(
+            f"{flag}={value} uses the unknown function '{name}'.{did_you_mean(name, USAGE)} "
+            f"The functions are {', '.join(USAGE)}."
+        )
+    try:
+        return _function(name, match[2], flag_type)
+    except ValueError as problem:
+        raise UsageError(f"{flag}={value}: {problem}. Write {USAGE[name]}.") from None
+
+
+def _is_function(name: str, arguments: str, flag_type: str | None) -> bool:
+    """`train[:10%]` and `train[0:1000]` are text, and `unifrom[0:1]` is a mistake."""
+    if name in USAGE or ":" not in arguments:
+        return name in USAGE
+    is_like_one = name in _OTHER_TUNERS or difflib.get_close_matches(name.lower(), USAGE, 1, 0.75)
+    return bool(not name or is_like_one or flag_type in ("int", "float", "number"))
+
+
+def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
+    if name == "choice":
+        words = [word.strip() for word in re.split(":" if ":" in arguments else ",", arguments)]
+        if not all(words):
+            raise ValueError("a choice is empty")
+        return Choice(tuple(_choice(word, flag_type) for word in words), listed=False)
+    numbers = [_number(word) for word in arguments.split(":")]
+    if len(numbers) not in {"quniform": (3,), "normal": (2,)}.get(name, (2, 3)):
+        raise ValueError(f"it has {len(numbers)} number{'s' * (len(numbers) > 1)}")
+    low, high, third = numbers[0], numbers[1], next(iter(numbers[2:]), None)
+    if name == "normal":
+        if high <= 0:
+            raise ValueError(f"the deviation must be above 0, but is {high}")
+        return Normal(low, high, flag_type == "int")
+    if low >= high or not math.isfinite(high - low):
+        raise ValueError(f"the low bound {low} must be below the high bound {high}")
+    if name in ("loguniform", "logint") and low <= 0:
+        raise ValueError(f"the bounds must be above 0, but the low one is {low}")
+    whole = all(isinstance(n, int) for n in (numbers if name == "quniform" else (low, high)))
+    if name in ("randint", "logint") and not whole:
+        raise ValueError("the bounds must be integers")
+    integer = flag_type == "int" or (whole and name != "loguniform" and flag_type != "float")
+    if integer and math.ceil(low) > math.floor(high):
+        raise ValueError(f"the flag takes integers, and none lies between {low} and {high}")
+    if name == "quniform":
+        if third is None or not 0 < third <= high - low:
+            raise ValueError(f"the step must be above 0 and at most {high - low}, but is {third}")
+        return Range(low, high, integer, step=third)
+    step = 1 if name in ("randint", "logint") and not integer else None
+    dimension = Range(low, high, integer, name.startswith("log"), step)
+    if third is None:
+        return dimension
+    if third not in dimension:
+        raise ValueError(f"the first value {third} is not among the {dimension}")
+    return Range(low, high, integer, dimension.log, step, dimension.nearest(third))
+
+
+def _number(word: str) -> float:
+    try:
+        number = float(word)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"'{word.strip()}' is not a finite number")
+    return int(word) if re.fullmatch(r"\s*[+-]?\d+\s*", word) else number
+
+
+def _choice(word: str, flag_type: str | None) -> Any:
+    if flag_type == "string":
+        return word
+    try:
+        return float(_number(word)) if flag_type == "float" else _number(word)
+    except ValueError:
+        quoted = re.fullmatch(r"""'[^']*'|"[^"\\]*\"""", word)
+        return yaml.safe_load(word) if quoted or word.lower() in _YAML_WORDS else word
+
+
+_YAML_WORDS = ("yes", "no", "true", "false", "null")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
