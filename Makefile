@@ -7,7 +7,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 SOURCES := setup.py guild_raytune.pth $(shell find guild_raytune -type f -not -name '*.pyc')
 
-.PHONY: demo test quick lint bench soak
+.PHONY: demo test quick lint bench bench-search soak
 
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
@@ -30,6 +30,12 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	python benchmarks/bench.py $(ARGS)
+
+# Syne Tune's own list of requirements would replace packages that Guild needs.
+bench-search: $(VENV)/.installed-dev
+	pip install --quiet --no-deps syne-tune==0.16.0
+	pip install --quiet --constraint constraints.txt dill statsmodels
+	python benchmarks/search/run.py "$(DATA)" $(ARGS)
 
 soak: $(VENV)/.installed-dev
 	python tests/soak.py $(ARGS)

@@ -48,7 +48,15 @@ class RayTuneModel(model.Model):
 def _install_hooks() -> None:
     models.match_name_exactly()
     if "guild.commands.run_impl" in sys.modules:
-        from guild_raytune.compat.guild import hooks
+        from guild_raytune.compat.guild import dependencies, hooks
         from guild_raytune.operations.prepare_run import RunPreparer
 
         hooks.install(RunPreparer())
+        dependencies.install(_trials_of)
+
+
+def _trials_of(run: Any) -> tuple[list[Any], Any]:
+    from guild_raytune.store.search import SearchRecord
+
+    search = SearchRecord.find(run.id)
+    return [trial.run for trial in search.trials], search.best and search.best.trials[0].run

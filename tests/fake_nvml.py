@@ -1,5 +1,7 @@
 """Stands in for pynvml on a machine with two whole GPUs, and a third that MIG divides in two."""
 
+from types import SimpleNamespace
+
 NVML_DEVICE_MIG_ENABLE = 1
 
 
@@ -40,3 +42,21 @@ def nvmlDeviceGetMigDeviceHandleByIndex(_device, index):
     if index not in (0, 4):
         raise NVMLError("not found")
     return f"MIG-{index}"
+
+
+def nvmlDeviceGetComputeRunningProcesses(_device):
+    return [
+        SimpleNamespace(pid=pid, usedGpuMemory=size << 20) for pid, size in ((7, 300), (8, 600))
+    ]
+
+
+def nvmlDeviceGetMemoryInfo(_device):
+    return SimpleNamespace(used=900 << 20)
+
+
+def nvmlDeviceGetUtilizationRates(_device):
+    return SimpleNamespace(gpu=80)
+
+
+def nvmlDeviceGetProcessUtilization(_device, _since):
+    return [SimpleNamespace(pid=7, smUtil=30), SimpleNamespace(pid=8, smUtil=50)]

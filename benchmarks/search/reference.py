@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from guild_raytune.algorithms.auto.encoding import Encoding
+from guild_raytune.core.files import write_whole
 
 COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 
@@ -24,7 +25,7 @@ class Reference:
 def of(task, cache):
     path = cache / f"{task.key}.json"
     if not path.exists():
-        path.write_text(json.dumps(asdict(_work_out(task))))
+        write_whole(path, json.dumps(asdict(_work_out(task))))
     return Reference(**json.loads(path.read_text()))
 
 

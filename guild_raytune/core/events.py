@@ -139,6 +139,7 @@ class Source(NamedTuple):
 
 REPORT = Source("report", "guild_raytune.report", Rank.REPORT)
 TENSORBOARD = Source("tensorboard", "TensorBoard files", Rank.FILES)
+MEASURED = Source("measured", "the measurements", Rank.REPORT)
 OUTPUT = Source("output", "the output", Rank.OUTPUT)
 
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+SEARCH_FILE = "search.json"  # in `own_folder`; a run that has it is a search
 LARGE = 100 << 20  # bytes: too many to send to a node, or to copy into each trial unasked
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts so
 

@@ -17,6 +17,7 @@ Parser = Callable[[Any], Any]
 
 FACTORY = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 PLAIN_FLAGS = ("num-cpus", "num-gpus", "cpus-per-trial", "gpus-per-trial")
+SETTABLE = ("max-trials", "max-concurrent", "time-budget", "step-budget", "target", "patience")
 
 
 def _number(rule: str, accept: Callable[[float], bool]) -> Parser:
@@ -127,7 +128,7 @@ class Options:
     gpus_per_trial: float = _option(
         0, _gpu_share, "GPUs of a trial, or of each worker; may be a fraction of one"
     )
-    max_concurrent: int | None = _option(None, _count(1), "Trials at a time", "what fits")
+    max_concurrent: int | None = _option(None, _count(0), "Trials at a time", "what fits")
     address: str | None = _option(None, _text, "An existing Ray cluster: `HOST:PORT` or `auto`")
     pass_env: tuple[str, ...] = _option(
         (), _names, "Variables to send to trials on that cluster, such as `HF_TOKEN,DATA_ROOT`"
@@ -238,7 +239,9 @@ class Options:
     )
     keep_checkpoints: int = _option(1, _count(0), "Checkpoints kept per trial; `0` saves none")
     preload: str = _option(
-        "auto", _one_of("auto", "no"), "`no` starts each trial in a new interpreter"
+        "auto",
+        _one_of("auto", "no", "always"),
+        "`no` starts each trial in a new interpreter; `always` forks GPU trials too",
     )
     pass_as: str | None = _option(
         None,

@@ -1,4 +1,4 @@
-"""The Ray actor that runs one attempt after another. It never imports the user's code."""
+"""The Ray actor that runs attempts, each on a thread. It never imports the user's code."""
 
 import contextlib
 from dataclasses import dataclass
@@ -6,9 +6,12 @@ from pathlib import Path
 
 import ray
 
-from guild_raytune.core.events import Event, StopReason
+from guild_raytune.core.events import Ended, Event, StopReason
 from guild_raytune.runner.attempt import Attempt
+from guild_raytune.runner.event_buffer import Wakeup
 from guild_raytune.runner.job import Job
+
+_POLL_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,25 @@ class TrialActor:
         # A cluster marks its workers to be killed first, though it is the trial that fills memory.
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("0")
+        self._attempts: dict[str, Attempt] = {}
+        self._wakeup = Wakeup()
 
     def locate(self) -> Location:
         return Location(ray.get_runtime_context().get_node_id(), tuple(map(str, ray.get_gpu_ids())))
 
-    def start(self, job: Job, seconds: float) -> list[Event]:
-        self._attempt = Attempt(job)
-        return self.poll(None, seconds)
+    def poll(self, stops: dict[str, StopReason | None], *jobs: Job) -> dict[str, list[Event]]:
+        """Waits for events. `stops` names each attempt, and ends with those of the new `jobs`."""
+        new = [name for name in stops if name not in self._attempts]
+        for name, job in zip(new, jobs, strict=True):
+            self._attempts[name] = Attempt(job, self._wakeup)
+        for name, stop_reason in stops.items():
+            self._attempts[name].acknowledge(stop_reason)
+        self._wakeup.wait(_POLL_SECONDS)
+        found = {name: events for name, each in self._attempts.items() if (events := each.take())}
+        for name in [name for name, events in found.items() if isinstance(events[-1], Ended)]:
+            del self._attempts[name]
+        return found
 
-    def poll(self, stop_reason: StopReason | None, seconds: float) -> list[Event]:
-        return self._attempt.poll(stop_reason, seconds)
+    def wake(self) -> None:
+        """Ends the poll that waits, so that the next can bring a job or a stop."""
+        self._wakeup.send(is_urgent=True)

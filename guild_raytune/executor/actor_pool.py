@@ -6,7 +6,7 @@ import queue
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
@@ -25,21 +25,25 @@ Batch = tuple[str, list[Event]]
 
 
 @dataclass(eq=False)
-class _Actor:
-    handle: Any
-    shape: tuple[Any, ...]
-    idle_since: float
-    location: Location | None = None
-    call: Any = None  # the one that is out
-
-
-@dataclass(eq=False)
 class _Attempt:
     trial_id: str
     reservation: Reservation
     job: Job | None = None  # once its run is prepared
-    actor: _Actor | None = None
+    actor: "_Actor | None" = None
+    delivered: Any = None  # the job as its node runs it, until the actor has it
     stop_reason: StopReason | None = None
+
+
+@dataclass(eq=False)
+class _Actor:
+    handle: Any
+    reservation: Reservation
+    idle_since: float
+    location: Location | None = None
+    attempts: list[_Attempt] = field(default_factory=list)
+    told: dict[str, StopReason | None] = field(default_factory=dict)  # by its last poll
+    is_called: bool = False
+    is_woken: bool = False
 
 
 class ActorPool:
@@ -49,8 +53,8 @@ class ActorPool:
         self._cluster = cluster
         self._class: Any = ray.remote(TrialActor)
         self._attempts: dict[str, _Attempt] = {}
-        self._free: list[_Actor] = []  # those that are starting too
-        self._finished: queue.SimpleQueue[Callable[[], Batch | None]] = queue.SimpleQueue()
+        self._actors: list[_Actor] = []  # those that are starting too
+        self._finished: queue.SimpleQueue[Callable[[], list[Batch]]] = queue.SimpleQueue()
         self._deliveries = ThreadPoolExecutor(thread_name_prefix="delivery")
         self._failed_starts = 0
 
@@ -72,120 +76,128 @@ class ActorPool:
 
     def poll(self) -> list[Batch]:
         """Acknowledges the events that the last call returned, and waits briefly for more."""
-        batches = []
-        for attempt in list(self._attempts.values()):
-            if (actor := attempt.actor) and not actor.call:
-                self._call(
-                    actor, actor.handle.poll.remote(attempt.stop_reason, self._seconds), attempt
-                )
-            elif not actor and attempt.job and attempt.stop_reason:
-                batches.append(self._batch(attempt, [Ended(0, attempt.stop_reason)]))
+        unstarted = [a for a in self._attempts.values() if a.job and a.stop_reason and not a.actor]
+        batches = [self._batch(each, [Ended(0, each.stop_reason)]) for each in unstarted]
         self._assign()
+        for actor in self._actors:
+            self._keep_polling(actor)
         handlers = []
         with contextlib.suppress(queue.Empty):
             handlers.append(self._finished.get(timeout=0 if batches else _WAIT_SECONDS))
         handlers += [self._finished.get() for _ in range(self._finished.qsize())]
-        return batches + [batch for handle in handlers if (batch := handle())]
+        return batches + [batch for handle in handlers for batch in handle()]
 
-    @property
-    def _seconds(self) -> float:
-        """A stop travels with an actor's next poll, so polls are short unless there are many."""
-        return min(1.0, max(0.2, len(self._attempts) / 200))
+    def _keep_polling(self, actor: _Actor) -> None:
+        """Jobs and stops travel with a poll, so that none overtakes an acknowledgement."""
+        new = [each for each in actor.attempts if each.delivered is not None]
+        running = [each for each in actor.attempts if each.trial_id in actor.told]
+        stops = {each.trial_id: each.stop_reason for each in running + new}
+        if actor.is_called and stops != actor.told and not actor.is_woken:
+            actor.is_woken = True
+            actor.handle.wake.remote()
+        elif stops and not actor.is_called:
+            self._call(actor, actor.handle.poll.remote(stops, *(each.delivered for each in new)))
+            actor.told, actor.is_woken = stops, False
+            for each in new:
+                each.delivered = None
 
-    def _when_done(self, future: Future[Any], handle: Callable[[Any], Batch | None]) -> None:
+    def _when_done(self, future: Future[Any], handle: Callable[[Any], list[Batch]]) -> None:
         future.add_done_callback(lambda done: self._finished.put(lambda: handle(done)))
 
     def _batch(self, attempt: _Attempt, events: list[Event]) -> Batch:
         if events and isinstance(events[-1], Ended):
             del self._attempts[attempt.trial_id]
+            if actor := attempt.actor:
+                actor.attempts.remove(attempt)
+                actor.told.pop(attempt.trial_id, None)
+                actor.idle_since = time.monotonic()
         return attempt.trial_id, events
 
-    def _on_prepared(self, attempt: _Attempt, done: "Future[Prepared | None]") -> Batch:
+    def _on_prepared(self, attempt: _Attempt, done: "Future[Prepared | None]") -> list[Batch]:
         prepared = done.result() or Prepared([Ended(0, StopReason.INTERRUPT)])
         attempt.job = prepared.job
-        return self._batch(attempt, prepared.events)
+        return [self._batch(attempt, prepared.events)]
 
     def _assign(self) -> None:
-        spare = sorted(self._free, key=lambda actor: actor.location is None)
+        ready_first = sorted(self._actors, key=lambda actor: actor.location is None)
+        room = {each: each.reservation.per_actor - len(each.attempts) for each in ready_first}
         waiting = [attempt for attempt in self._attempts.values() if not attempt.actor]
         for attempt in waiting:
-            if not (
-                actor := next((a for a in spare if a.shape == attempt.reservation.shape), None)
-            ):
-                self.start_actor(attempt.reservation)
-                continue
-            spare.remove(actor)
+            fitting = (
+                a for a in room if room[a] and a.reservation.shape == attempt.reservation.shape
+            )
+            actor = next(fitting, None) or self.start_actor(attempt.reservation)
+            room[actor] = room.get(actor, actor.reservation.per_actor) - 1
             if actor.location and attempt.job:
                 self._deliver(attempt, attempt.job, actor, actor.location)
         is_short = any(not attempt.actor and attempt.job for attempt in waiting)
-        for actor in spare:  # they hold resources that others may need
-            if is_short or time.monotonic() - actor.idle_since > _IDLE_SECONDS:
+        for actor in [each for each in room if room[each] == each.reservation.per_actor]:
+            is_old = time.monotonic() - actor.idle_since > _IDLE_SECONDS
+            if actor.reservation.cpus and (is_short or is_old):  # others may need what it holds
                 self._stop_actor(actor)
 
     def _deliver(self, attempt: _Attempt, job: Job, actor: _Actor, location: Location) -> None:
-        def start(delivered: Future[Any]) -> None:
-            self._call(actor, actor.handle.start.remote(delivered.result(), self._seconds), attempt)
+        def on_delivered(done: Future[Any]) -> list[Batch]:
+            attempt.delivered = done.result()
+            return []
 
-        self._free.remove(actor)
+        actor.attempts.append(attempt)
         attempt.actor, devices = actor, location.devices or job.allocation.devices
         placed = replace(job, allocation=replace(job.allocation, devices=devices))
-        actor.call = self._deliveries.submit(self._cluster.deliver, placed, location.node_id)
-        self._when_done(actor.call, start)
+        delivery = self._deliveries.submit(self._cluster.deliver, placed, location.node_id)
+        self._when_done(delivery, on_delivered)
 
-    def start_actor(self, reservation: Reservation) -> None:
+    def start_actor(self, reservation: Reservation) -> _Actor:
         options: dict[str, Any] = {"num_cpus": reservation.cpus, "num_gpus": reservation.gpus}
         if group := reservation.placement_group:
             strategies = ray.util.scheduling_strategies
             options["scheduling_strategy"] = strategies.PlacementGroupSchedulingStrategy(group)
-        actor = _Actor(self._class.options(**options).remote(), reservation.shape, time.monotonic())
-        self._free.append(actor)
-        self._call(actor, actor.handle.locate.remote(), None)
+        handle = self._class.options(**options, max_concurrency=2).remote()  # `wake` beside `poll`
+        self._actors.append(actor := _Actor(handle, reservation, time.monotonic()))
+        self._call(actor, handle.locate.remote())
+        return actor
 
     def _stop_actor(self, actor: _Actor) -> None:
-        self._free = [other for other in self._free if other is not actor]
-        actor.call = None
+        self._actors.remove(actor)
         ray.kill(actor.handle)
 
-    def _call(self, actor: _Actor, call: Any, attempt: _Attempt | None) -> None:
-        actor.call = call
-        self._when_done(call.future(), functools.partial(self._on_answer, actor, attempt))
+    def _call(self, actor: _Actor, call: Any) -> None:
+        actor.is_called = True
+        self._when_done(call.future(), functools.partial(self._on_answer, actor))
 
-    def _on_answer(
-        self, actor: _Actor, attempt: _Attempt | None, done: Future[Any]
-    ) -> Batch | None:
-        if not actor.call:  # it was stopped meanwhile
-            return None
-        actor.call = None
+    def _on_answer(self, actor: _Actor, done: Future[Any]) -> list[Batch]:
+        if actor not in self._actors:  # it was stopped meanwhile
+            return []
+        actor.is_called = False
         if error := done.exception():
-            return self._on_lost(actor, attempt, _root_cause(error))
-        if not attempt:
+            return self._on_lost(actor, _root_cause(error))
+        if not actor.location:
             actor.location, self._failed_starts = done.result(), 0
-            return None
-        batch = self._batch(attempt, done.result())
-        if attempt.trial_id not in self._attempts:
-            actor.idle_since = time.monotonic()
-            self._free.append(actor)
-        return batch
+            return []
+        return [self._batch(self._attempts[name], found) for name, found in done.result().items()]
 
-    def _on_lost(
-        self, actor: _Actor, attempt: _Attempt | None, error: BaseException
-    ) -> Batch | None:
+    def _on_lost(self, actor: _Actor, error: BaseException) -> list[Batch]:
         if isinstance(error, RayTuneError):  # a node can run no trial of this search
             raise RayError(str(error))
         self._cluster.check()
         self._stop_actor(actor)
         if actor.location:
             self._cluster.on_actor_lost(actor.location.node_id)
-        if attempt and not isinstance(error, ray.exceptions.RayError):
-            return self._batch(attempt, [Ended(1, message=f"could not run it: {error!r}")])
-        if attempt:
-            details = Output(f"[raytune] {error}\n".encode(), STDERR, time.time())
-            fault = Fault.OUT_OF_MEMORY if _is_killed_for_memory(error) else Fault.LOST
-            return self._batch(attempt, [details, Ended(1, fault=fault)])
+            return [self._batch(each, _ending(error)) for each in list(actor.attempts)]
         self._failed_starts += 1
         if self._failed_starts >= _FAILED_STARTS:
             raise RayError(f"Ray cannot start a worker for the trials: {error}")
-        return None
+        return []
+
+
+def _ending(error: BaseException) -> list[Event]:
+    if not isinstance(error, ray.exceptions.RayError):
+        return [Ended(1, message=f"could not run it: {error!r}")]
+    details = Output(f"[raytune] {error}\n".encode(), STDERR, time.time())
+    return [
+        details,
+        Ended(1, fault=Fault.OUT_OF_MEMORY if _is_killed_for_memory(error) else Fault.LOST),
+    ]
 
 
 def _is_killed_for_memory(error: BaseException) -> bool:

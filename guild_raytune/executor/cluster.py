@@ -13,6 +13,7 @@ class Reservation:
     cpus: float
     gpus: float = 0
     placement_group: Any = None
+    per_actor: int = 1  # attempts at a time; more only where Ray does not account for them
 
     @property
     def shape(self) -> tuple[Any, ...]:

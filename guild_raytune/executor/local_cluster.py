@@ -16,6 +16,8 @@ from guild_raytune.resources.gpus import VISIBLE
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.node import Node
 
+_TRIALS_PER_ACTOR = 16  # an actor costs 60 MB and a second of CPU
+
 
 class LocalCluster:
     max_pending_seconds = 120.0
@@ -50,8 +52,8 @@ class LocalCluster:
         return self._capacity.describe()
 
     def predict(self, request: Allocation) -> Reservation:
-        """Ray would choose the GPU itself, so it is asked for CPUs only."""
-        return Reservation(request, request.total_cpus)
+        """The search hands out the cores and GPUs itself, so one actor can serve many trials."""
+        return Reservation(request, 0, per_actor=_TRIALS_PER_ACTOR)
 
     def reserve(self, holder: str, request: Allocation, group: int | None) -> Reservation | None:
         allocation = self._resources.reserve(holder, request, group)

@@ -35,7 +35,7 @@ class RayExecutor:
     def start_actors(self, request: Allocation, trials: int) -> None:
         """Ahead of the first trials, so that they start while Tune is imported."""
         if reservation := self._cluster.predict(request):
-            for _ in range(min(trials, self.slots)):
+            for _ in range(0, min(trials, self.slots), reservation.per_actor):
                 self._pool.start_actor(reservation)
 
     def reserve(self, trial_id: str, request: Allocation, group: int | None) -> Allocation | None:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from guild_raytune.core.options import PLAIN_FLAGS, TABLE
+from guild_raytune.core.options import PLAIN_FLAGS, SETTABLE, TABLE
 from guild_raytune.integrations.lightning import DEFAULT_EPOCHS
 
 PACKAGE = "guild_raytune.operations"
 TRAIN, TUNER, LAUNCH = f"{PACKAGE}.train", f"{PACKAGE}.tuner", f"{PACKAGE}.launch"
+IN_PLACE = f"{PACKAGE}.in_place"
 
 # These hold only while no model or trainable of the user's is named.
 BUNDLED_FLAGS = {
@@ -38,6 +39,28 @@ split it, but no shell runs it. {name} in it stands for that flag's value, and t
 passed as 'pass-as' says. Give flags lists or functions, such as lr='loguniform[1e-4:1e-1]', to \
 search them. 'guild run raytune --help-op' lists the options for -Fo.
 """
+_STATUS = "Show a search's progress, its running trials, its leaders and its failures."
+_ADD = """\
+Make a search run one configuration next.
+
+Give its flags, as in lr=0.003 hidden=64. A searched flag that you leave out has the script's \
+default. A search that is not running takes it up when you restart it.
+"""
+_SET = """\
+Change the limits of a search while it runs.
+
+With max-concurrent=0 the running trials finish, and then the search waits. The value null takes a \
+limit away. A search that is not running takes the change up when you restart it.
+"""
+_CONFIRM = """\
+Run a search's best configurations again, to see whether its winner really is the best.
+
+Give one flag a list of values, as in seed='range[1:5]'. Each configuration runs once for each \
+value, in a new search that ranks them by their means.
+"""
+CONFIRM_TOP = 3
+_TOP = {"description": "How many configurations to run", "type": "int", "default": CONFIRM_TOP}
+_WHICH = {"description": "The start of a search's id (default is the latest)", "type": "string"}
 
 
 def search() -> dict[str, Any]:
@@ -49,6 +72,10 @@ def built_in() -> dict[str, Any]:
     return {
         "train": _train(),
         "command": _command(),
+        "status": _in_place(_STATUS, {"json": _flag("Print JSON", "boolean")}),
+        "add": _in_place(_ADD, {}),
+        "set": _in_place(_SET, _settable()),
+        "confirm": _in_place(_CONFIRM, {"top": _TOP}),
         "publish": _publish(),
         "import": _import(),
         "check": _check(),
@@ -89,9 +116,19 @@ def _command() -> dict[str, Any]:
     }
 
 
+def _in_place(description: str, flags: dict[str, Any]) -> dict[str, Any]:
+    return _operation("in_place", description, {"search": _WHICH} | flags)
+
+
+def _settable() -> dict[str, Any]:
+    meanings = {name: row.metadata["meaning"] for name, row in TABLE.items()}
+    meanings["max-trials"] = "How many configurations the searcher chooses in all"
+    return {name: {"description": meanings[name]} for name in SETTABLE}
+
+
 def _publish() -> dict[str, Any]:
     flags = {
-        "search": _flag("The start of a search's id (default is the latest search)", "string"),
+        "search": _WHICH,
         "dest": _flag("The folder to write to", "string") | {"default": "report"},
         "top": _flag("Trials that get a page of their own", "int") | {"default": 3, "min": 0},
     }

@@ -18,7 +18,14 @@ from guild_raytune.core.events import Flags
 from guild_raytune.core.goals import SEVERAL_OBJECTIVES
 from guild_raytune.core.options import PLAIN_FLAGS, Options, option_name
 from guild_raytune.core.source import imported_names
-from guild_raytune.operations import batch_files, choose_passing, definitions, links, trainer_flags
+from guild_raytune.operations import (
+    batch_files,
+    choose_passing,
+    definitions,
+    in_place,
+    links,
+    trainer_flags,
+)
 from guild_raytune.operations.check_flags import FlagChecks
 from guild_raytune.reporting import destination
 from guild_raytune.resources.capacity import Capacity
@@ -33,6 +40,17 @@ _UNQUOTED_RANGE = r"^\s*(?:{}|default):\s*(\[-?[\d.]+(?::[\d.]+)+\])"
 
 
 class RunPreparer:
+    def __init__(self) -> None:
+        self._confirmation: Plan | None = None
+
+    def is_in_place(self, definition: Definition) -> bool:
+        return definitions.IN_PLACE in definition.command
+
+    def carry_out(self, name: str, given: Flags) -> str | None:
+        """Returns the id of a search to take as the proto of a new one, if one is to follow."""
+        self._confirmation = in_place.carry_out(name, given)
+        return self._confirmation.confirms if self._confirmation else None
+
     def is_built_in(self, definition: Definition) -> bool:
         return any(arg.startswith(definitions.PACKAGE) for arg in definition.command)
 
@@ -99,7 +117,9 @@ class RunPreparer:
         refuse_unwritable_home()
         if launch.has_several_objectives:
             raise UsageError(f"--minimize or --maximize is given twice. {SEVERAL_OBJECTIVES}")
-        stored = Plan(**launch.stored_plan) if launch.stored_plan else None
+        if first := self._confirmation:
+            launch.replace_search(first.flags, first.given_options)
+        stored = first or (Plan(**launch.stored_plan) if launch.stored_plan else None)
         base = stored or self._plan_of_definition(launch)
         given = base.given_options | launch.plain_options | launch.options
         options = {name: value for name, value in given.items() if value is not None}
@@ -114,6 +134,8 @@ class RunPreparer:
             max_trials=launch.max_trials or base.max_trials,
         )
         plan_rules.check(plan)
+        if plan.options.max_concurrent == 0 and not launch.restarted:
+            raise UsageError("with max-concurrent=0 no trial would start. Give it 1 or more.")
         _refuse_conditional_placeholders(plan, launch.command)
         if plan.options.publish:
             destination.check(Path(plan.options.publish))

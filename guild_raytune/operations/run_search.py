@@ -3,7 +3,6 @@
 import signal
 import threading
 import time
-from pathlib import Path
 
 from guild_raytune.algorithms import factory
 from guild_raytune.compat.guild.operation import make_importable
@@ -11,7 +10,9 @@ from guild_raytune.core import processes
 from guild_raytune.core.clock import RunningClock
 from guild_raytune.core.errors import RayError, UsageError
 from guild_raytune.executor.cluster import Cluster
-from guild_raytune.operations import exit_handling
+from guild_raytune.operations import exit_handling, refresh_report
+from guild_raytune.operations.refresh_report import ReportRefresher
+from guild_raytune.operations.steering import Steering
 from guild_raytune.operations.supervision import Supervision
 from guild_raytune.reporting import introduction, missing_objective
 from guild_raytune.reporting.console import Console
@@ -39,6 +40,7 @@ class SearchRun:
         self._console = Console(search, None if is_quiet else supervision.guild_pid)
         self._commands = CommandQueue()
         self._recorder = Recorder(plan, search, command, self._commands)
+        self._refresher = ReportRefresher(search.run)
         self._signals: list[int] = []
 
     def run(self, cluster: Cluster) -> int:
@@ -76,14 +78,16 @@ class SearchRun:
         plan, search, console = self._plan, self._search, self._console
         done, total = introduction.count_trials(plan, search)
         executor = RayExecutor(cluster, self._recorder.prepare, console.say_once)
-        executor.start_actors(plan.request, total - done)
+        executor.start_actors(plan.request, plan.concurrency(total - done))
         if ":" in plan.options.searcher + plan.options.scheduler:
             make_importable(self._command.operation.source_dir)
         searcher = factory.searcher(plan, {t.data.position: t.data.flags for t in search.trials})
         scheduler = factory.scheduler(plan, cluster.totals, searcher)
         progress = ProgressReporter(plan, console, done, total, self._command.operation.project_dir)
         progress.recall(trial.data for trial in search.trials)
-        listeners: list[told.Listener] = [self._recorder, progress, self._reclaim]
+        steering = Steering(plan, search, self._commands, console, progress.on_plan)
+        listeners: list[told.Listener] = [self._recorder, progress, steering, self._reclaim]
+        listeners += [self._refresher] if plan.options.publish else []
         stops = bool(self._parameters.get("fail_on_trial_error"))
         controller = Controller(
             plan, executor, searcher, scheduler, RunningClock(), listeners, self._commands, stops
@@ -94,6 +98,7 @@ class SearchRun:
             for flags, result in results:
                 searcher.on_end(None, flags, result)
             console.say(f"The searcher learns from {len(results)} earlier results")
+        steering.take()
         return controller
 
     def _on_signal(self, signum: int, _frame: object) -> None:
@@ -126,23 +131,20 @@ class SearchRun:
             controller.run()
         finally:
             self._console.clear()
+            self._refresher.close()
             try:
                 self._recorder.close()
             finally:
                 self._search.abandon()
 
     def _finish(self, limit: str | None) -> int:
-        search, console, options = self._search, self._console, self._plan.options
+        search, console = self._search, self._console
         search.finish(None if self._signals else limit)
         console.summary("Stopped after" if self._signals else "Done in")
         if self._signals:
             return -self._signals[0]
-        if options.publish:
-            from guild_raytune.reporting import report
-
-            console.say(
-                f"  report:   {report.write(search, Path(options.publish), options.publish_top)}"
-            )
+        if page := refresh_report.write(search):
+            console.say(f"  report:   {page}")
         if not (search.best if self._plan.needs_objective else search.has_completed_trial):
             is_infeasible = bool(search.scores())
             raise UsageError(

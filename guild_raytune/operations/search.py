@@ -66,6 +66,7 @@ def _record(plan: Plan, search: SearchRecord) -> None:
         len(plan.members),
         plan.describe_space(),
         plan.as_data(),
+        commands_taken=search.data.commands_taken,
     )
     search.redefine(data)
     search.save()

@@ -17,7 +17,9 @@ _PLAIN = ("random", "fifo")
 def count_trials(plan: Plan, search: SearchRecord) -> tuple[int, int]:
     """How many are done, and how many there will be."""
     earlier = search.trials
-    configurations = max(plan.configurations, len({trial.data.position for trial in earlier}))
+    positions = {trial.data.position for trial in earlier}
+    added = sum(position < 0 for position in positions)
+    configurations = max(plan.configurations + added, len(positions))
     return sum(trial.state.final for trial in earlier), configurations * len(plan.members)
 
 
@@ -27,8 +29,8 @@ def lines(
     options, totals, (done, total) = plan.options, cluster.totals, count_trials(plan, search)
     count = "as many trials as its limits allow" if plan.is_open_ended else amount(total, "trial")
     line = (
-        f"Search {search.run.short_id}: {count}, {min(cluster.slots, total)} at a "
-        f"time on {amount(totals.cpus, 'CPU')} and {amount(totals.gpus, 'GPU')}"
+        f"Search {search.run.short_id}: {count}, {min(plan.concurrency(cluster.slots), total)} "
+        f"at a time on {amount(totals.cpus, 'CPU')} and {amount(totals.gpus, 'GPU')}"
     )
     methods = [n for n in dict.fromkeys([options.searcher, options.scheduler]) if n not in _PLAIN]
     line += f"; {formatting.goals(plan.goals)}" if plan.needs_objective else ""
@@ -44,7 +46,7 @@ def lines(
             "the last"
         )
     yield from cluster.notices
-    if command.cold_because and command.imports.preload and options.preload == "auto":
+    if command.cold_because and command.imports.preload and options.preload != "no":
         yield f"Each trial starts a new interpreter, since {command.cold_because}"
 
 

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 
+from guild_raytune.core import measurements
 from guild_raytune.core.goals import SEVERAL_OBJECTIVES
 from guild_raytune.core.text import amount, did_you_mean
 from guild_raytune.reporting import formatting
@@ -19,7 +20,9 @@ def explain(trials: Sequence[TrialRecord]) -> str:
     parser = LineParser(name)
     pairs = (pair for line in lines for pair in parser.pairs(without_bar(line)))
     printed = {pair.full_name for pair in pairs if pair.is_metric} - set(flags)
-    seen = sorted(printed.union(*(trial.history.names() for trial in trials)) - {name})
+    seen = sorted(
+        printed.union(*(trial.history.names() for trial in trials)) - {name, *measurements.NAMES}
+    )
     listed = ", ".join(seen[:30]) + (", ..." if len(seen) > 30 else "")
     nearest = max(reversed(lines), key=lambda line: _likeness(name, line), default="")
     shown = f"\nThe nearest line of output is:\n    | {nearest[:300]}" if nearest else ""

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from guild_raytune.core.events import State
 from guild_raytune.core.text import amount, duration
-from guild_raytune.reporting import formatting, plots
+from guild_raytune.reporting import advice, formatting, plots, spread, summary
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.reporting.document import Block, Code, Figure, Heading, Link, Paragraph, Table
 from guild_raytune.search.identical import IdenticalResults
 from guild_raytune.search.ranking import Score
+from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
 TRIALS = "trials"
@@ -33,6 +34,12 @@ def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Itera
         identical.add(trial.data)
     yield from [Paragraph([identical.warning])] if identical.warning else []
     yield from _winner(analysis, name)
+    yield from _spread(analysis, search, "The spread")
+    for confirmation in search.confirmations:
+        yield from _spread(analysis, confirmation, f"Confirmation {confirmation.run.short_id}")
+    if texts := advice.of(search):
+        yield Heading("Advice")
+        yield from (Paragraph([analysis.masked(text)]) for text in texts)
     yield from _front(analysis, name)
     if search.data.space:
         yield Heading("What was searched")
@@ -103,6 +110,21 @@ def _ranking(
         status = first.state.value if found.is_feasible else "misses a requirement"
         rows.append([str(rank), name(first), *values, *flags, str(first.data.steps), status, took])
     return Table(["#", "trial", *metrics, *analysis.flags, "steps", "status", "time"], rows)
+
+
+def _spread(analysis: Analysis, search: SearchRecord, title: str) -> Iterator[Block]:
+    if not (found := spread.of(search)[:_LEADERBOARD_ROWS]):
+        return
+    names, rows = summary.shared_flags(search, found[0].score), []
+    for each in found:
+        first = each.score.trials[0]
+        flags = [analysis.flag(first.data.flags.get(flag, "")) for flag in names]
+        rows.append([first.run.short_id, *each.cells, *flags])
+    yield Heading(title)
+    yield Paragraph(
+        [" ".join([f"The table gives {spread.heading(search)}.", *spread.conclusions(search)])]
+    )
+    yield Table(["first trial", "mean", "deviation", "95% interval", *names], rows)
 
 
 def _front(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:

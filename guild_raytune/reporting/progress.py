@@ -37,6 +37,9 @@ class ProgressReporter:
         for trial in earlier:
             self._identical.add(trial)
 
+    def on_plan(self, plan: Plan, added: int) -> None:
+        self._plan, self._total = plan, (plan.configurations + added) * len(plan.members)
+
     def __call__(self, notification: told.Notification) -> None:
         say, plan = self._console.say, self._plan
         match notification:
@@ -114,7 +117,11 @@ class ProgressReporter:
 
     @property
     def _count(self) -> str:
-        return str(self._done) if self._plan.is_open_ended else f"{self._done}/{self._total}"
+        return (
+            str(self._done)
+            if self._plan.is_open_ended
+            else f"{self._done}/{max(self._done, self._total)}"
+        )
 
     def _show_failure(self, trial: TrialData) -> None:
         run = Run.with_id(trial.id)

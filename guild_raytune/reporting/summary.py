@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from guild_raytune.core.events import CutBy, State
 from guild_raytune.core.text import amount
-from guild_raytune.reporting import formatting
+from guild_raytune.reporting import advice, formatting, spread
 from guild_raytune.search import failures
 from guild_raytune.search.ranking import Score
+from guild_raytune.store import inbox
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
@@ -19,7 +20,7 @@ LIMITS = {
     "patience": "The search ran out of patience",
 }
 
-_CAUSES_SHOWN, _FRONT_SHOWN = 5, 20
+_CAUSES_SHOWN, _FRONT_SHOWN, _SPREADS_SHOWN = 5, 20, 10
 
 
 def lines(search: SearchRecord) -> Iterator[str]:
@@ -31,6 +32,7 @@ def lines(search: SearchRecord) -> Iterator[str]:
         yield from (f"  {describe(search, each)}" for each in search.front[:_FRONT_SHOWN])
         if rest := search.front[_FRONT_SHOWN:]:
             yield f"  and {len(rest)} more"
+    yield from _spreads(search)
     if best := search.best:
         first = best.trials[0]
         yield f"Best: {describe(search, best)}"
@@ -45,16 +47,31 @@ def lines(search: SearchRecord) -> Iterator[str]:
     for name, command in commands.items():
         if command and search.configurations:
             yield f"  {name + ':':<9} {command}"
+    for text in advice.of(search):
+        yield f"Advice: {formatting.printable(text)}"
+
+
+def _spreads(search: SearchRecord) -> Iterator[str]:
+    if not (rows := spread.of(search)[:_SPREADS_SHOWN]):
+        return
+    yield f"{spread.heading(search)}:"
+    for row in rows:
+        flags = formatting.flags(row.score.trials[0].data.flags, shared_flags(search, row.score))
+        mean, deviation, interval = row.cells
+        yield f"  mean {mean}  deviation {deviation}  95% interval {interval}  {flags}".rstrip()
+    yield from (f"  {text}" for text in spread.conclusions(search))
+
+
+def shared_flags(search: SearchRecord, score: Score[TrialRecord]) -> list[str]:
+    """The searched flags, less that which tells a configuration's trials apart."""
+    flags = [trial.data.flags for trial in score.trials]
+    return [n for n in search.data.space if all(f.get(n) == flags[0].get(n) for f in flags)]
 
 
 def describe(search: SearchRecord, score: Score[TrialRecord]) -> str:
     """A configuration's runs, results and searched flags."""
     first, is_group = score.trials[0].data, len(score.trials) > 1
-    shared = [
-        name
-        for name in search.data.space
-        if all(trial.data.flags.get(name) == first.flags.get(name) for trial in score.trials)
-    ]
+    shared = shared_flags(search, score)
     ids = " ".join(trial.run.short_id for trial in score.trials)
     values = formatting.metrics(score.metrics, [first.objective.name, *search.goals.further_names])
     return f"{ids}  {'mean ' * is_group}{values}  {formatting.flags(first.flags, shared)}".rstrip()
@@ -69,6 +86,8 @@ def _ending(search: SearchRecord) -> Iterator[str]:
     elif plan and plan.options.searcher == "auto" and all(trial.state.final for trial in trials):
         is_used_up = len(search.configurations) >= (plan.space.size or math.inf)
         yield from ["  Every point of the space has been tried."] if is_used_up else []
+    if count := len(list(inbox.read(search.run, search.data.commands_taken))):
+        yield f"  It has not taken up {amount(count, 'command')}. Go on with: {restart}"
     full = [trial.steps for trial in trials if trial.state == State.COMPLETED]
     pruned = [trial.steps for trial in trials if trial.state == State.PRUNED]
     if full and (saved := sum(max(0, statistics.median_low(full) - steps) for steps in pruned)):

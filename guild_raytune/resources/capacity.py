@@ -32,10 +32,10 @@ class Capacity:
         return ResourcePool(self.cpus, self.devices, options.gpu_placement == "pack", cores)
 
     def slots(self, request: Allocation, options: Options) -> int:
-        """How many trials run at a time. Raises if not even one fits."""
+        """How many trials fit at a time. Raises if not even one fits."""
         self._check(request, options)
         resource_pool, count = self.resource_pool(options), 0
-        while count != options.max_concurrent and resource_pool.reserve(count, request):
+        while resource_pool.reserve(count, request):
             count += 1
         return count
 

@@ -41,7 +41,7 @@ def slots(
     """With an autoscaler, a node's worth more than fit: pending trials are what makes it grow."""
     count = sum(fits(request, node) for node in nodes)
     count += max((fits(request, node) for node in launchable), default=0)
-    return max(1, min(count, fits(request, _caps(options)), options.max_concurrent or count))
+    return max(1, min(count, fits(request, _caps(options))))
 
 
 def check_fit(request: Allocation, nodes: Sequence[Resources], options: Options) -> None:

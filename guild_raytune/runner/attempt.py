@@ -32,6 +32,7 @@ from guild_raytune.core.events import (
     Output,
     Rank,
     Scalar,
+    Scalars,
     Source,
     SourceChosen,
     Started,
@@ -40,27 +41,28 @@ from guild_raytune.core.events import (
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.runner import received_signals
 from guild_raytune.runner.ending import Ending
-from guild_raytune.runner.event_buffer import EventBuffer
+from guild_raytune.runner.event_buffer import EventBuffer, Wakeup
 from guild_raytune.runner.file_upload import FileUploader
 from guild_raytune.runner.forkserver_client import Child
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.metric_router import MetricRouter
 from guild_raytune.runner.sources.channel import Channel
+from guild_raytune.runner.sources.measurements import Measurements
 from guild_raytune.runner.sources.printed import Printed
 from guild_raytune.runner.sources.tensorboard import TensorBoardFiles
 from guild_raytune.runner.stop_sequence import StopSequence
 from guild_raytune.runner.terminal_filter import TerminalFilter
 
-_SETTLE_SECONDS = 0.1
+_SETTLE_SECONDS, _QUIET_SECONDS = 0.1, 5
 _GATHER_SECONDS = 0.001  # waking for each write would cost a fast reporter more than the write
 
 
 class Attempt:
     """Its own thread reads the trial, so that a busy search does not hold the trial up."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, wakeup: Wakeup) -> None:
         self._job, objective = job, job.context.objective
-        self._buffer = EventBuffer()
+        self._buffer = EventBuffer(wakeup)
         self._router = MetricRouter(objective, job.context.steps, job.max_steps)
         if job.chosen:
             self._router.expect(job.chosen.source, is_settled=True)
@@ -72,7 +74,8 @@ class Attempt:
         self._uploader = FileUploader(job.run_dir) if job.uploads else None
         self._secrets = privacy.secret_values(job.env, job.secrets)
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
-        self._written_at = 0.0
+        self._written_at = time.monotonic()
+        self._measurements = Measurements(job)
         self._ending = Ending(job)
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
         self._acknowledged = 0
@@ -83,12 +86,15 @@ class Attempt:
         self._waker.setblocking(False)
         threading.Thread(target=self._run, daemon=True).start()
 
-    def poll(self, stop_reason: StopReason | None, seconds: float) -> list[Event]:
-        """The next events. Calling it says that the scheduler has seen all earlier ones."""
-        self._ordered, self._acknowledged = stop_reason, self._buffer.taken
-        with contextlib.suppress(BlockingIOError):  # nothing reads it while files are sent back
-            self._waker.send(b"\0")
-        return self._buffer.take(seconds)
+    def acknowledge(self, stop_reason: StopReason | None) -> None:
+        """Says that the scheduler has seen all events that were taken, and what it has decided."""
+        if (self._ordered, self._acknowledged) != (stop_reason, self._buffer.taken):
+            self._ordered, self._acknowledged = stop_reason, self._buffer.taken
+            with contextlib.suppress(BlockingIOError):  # nothing reads it while files are sent back
+                self._waker.send(b"\0")
+
+    def take(self) -> list[Event]:
+        return self._buffer.take()
 
     def _run(self) -> None:
         try:
@@ -130,7 +136,7 @@ class Attempt:
         self._watch(self._wake, lambda: self._wake.recv(4096))
         self._watch(self._child.connection, self._read_supervisor)
         while self._ending.exit_code is None:
-            for key, _ in self._selector.select(_SETTLE_SECONDS):
+            for key, _ in self._selector.select(self._patience):
                 key.data()
             self._update()
             time.sleep(_GATHER_SECONDS)
@@ -142,6 +148,15 @@ class Attempt:
         self._read_files()
         self._add_printed(self._printed.flush())
         self._put(self._router.release())
+        self._put(self._measurements.last(self._router))
+
+    @property
+    def _patience(self) -> float:
+        """How long the loop may sleep. A trial that has long been silent needs little of it."""
+        is_quiet = time.monotonic() - max(self._written_at, self._files.last_found) > _QUIET_SECONDS
+        return (
+            1 if is_quiet and not (self._ordered or self._router.at_max_steps) else _SETTLE_SECONDS
+        )
 
     def _watch(self, file: Any, callback: Callable[..., object]) -> None:
         self._selector.register(file, selectors.EVENT_READ, callback)
@@ -156,8 +171,10 @@ class Attempt:
             if "exit" in message:
                 self._ending.exit_code = message["exit"]
                 self._ending.look_for_signals(message.get("signal"))
+                self._measurements.finish(message.get("used"))
             else:
                 self._has_started, job = True, self._job
+                self._measurements.start(message)
                 env = privacy.public(job.env, job.secrets)
                 self._put([Started(job.node, job.allocation, message["forked"], env)])
 
@@ -165,6 +182,7 @@ class Attempt:
         now = time.monotonic()
         if now - self._written_at > _SETTLE_SECONDS:
             self._settle()
+        self._measurements.sample_if_due(now)
         if now >= self._files.next_look:
             self._read_files()
         self._add_printed(self._printed.flush(time.time()))
@@ -275,14 +293,17 @@ class Attempt:
         if checkpoint and not self._router.overran:
             if self._uploader:
                 self._put(self._uploader.checkpoint(checkpoint))
+            events += self._measurements.at(when)
             events.append(Checkpointed(checkpoint, self._router.steps, when))
-        self._buffer.put(*map(self._with_example, events))
+        self._buffer.put(*map(self._completed, events))
 
     def _put(self, events: Iterable[Event]) -> None:
         for event in events:
-            self._buffer.put(self._with_example(event))
+            self._buffer.put(self._completed(event))
 
-    def _with_example(self, event: Event) -> Event:
+    def _completed(self, event: Event) -> Event:
+        if isinstance(event, Scalars):
+            return self._measurements.added_to(event)
         if event != SourceChosen(OUTPUT) or not (example := self._printed.example):
             return event
         line = privacy.mask(example.line, self._secrets)

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from guild_raytune.compat.guild.operation import Operation, add_output_scalars
 from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import measurements
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation, Flags, SourceChosen
 from guild_raytune.core.trial_context import SyncSteps, TrialContext
-from guild_raytune.resources import environment
+from guild_raytune.resources import environment, gpus
 from guild_raytune.runner import import_scan
 from guild_raytune.runner.client import MAX_STEPS
 from guild_raytune.runner.entry import OP_MAIN, Entry
@@ -72,8 +73,9 @@ class TrialCommand:
     def cold_because(self) -> str | None:
         """Why trials cannot be forks of the fork server, where the user may wonder."""
         options = self._plan.options
-        if options.gpus_per_trial or "GPU" in (options.resize_by or {}):
-            return "forking with GPUs is not known to be safe"
+        uses_gpus = options.gpus_per_trial or "GPU" in (options.resize_by or {})
+        if uses_gpus and options.preload != "always":
+            return "forking has not been tried on a real GPU (preload=always forks anyway)"
         if options.openmp_binding == "keep" and environment.bindings(self._env):
             return "OpenMP binds at import"
         if options.pin_cpus:
@@ -100,9 +102,13 @@ class TrialCommand:
         self.operation.set_flags(run, flags, self._invocation.command(flags, run)[0])
 
     def _own_variables(self, flags: Flags) -> tuple[str, ...]:
-        """The flags that `pass-as=env` sets, less those that a library may read at its import."""
+        """The flags that `pass-as=env` sets, less those that a library may read at its import.
+
+        CUDA reads its own variable only when it starts, which the fork server sees that it has not.
+        """
         names = self._invocation.variables(flags)
-        return tuple(name for name in names if not environment.is_for_a_library(name))
+        own = tuple(name for name in names if not environment.is_for_a_library(name))
+        return (*own, gpus.VISIBLE) if self._plan.options.preload == "always" else own
 
     def keep_output_pattern(self, run: Run) -> None:
         """Lets a lone re-run read a printed objective that Guild's own patterns miss."""
@@ -141,6 +147,7 @@ class TrialCommand:
             further=tuple(self._plan.goals.further_names),
             needs_all_metrics=":" in options.searcher + options.scheduler,
             needs_objective=self._plan.needs_objective,
+            measured={n: trial.metrics[n] for n in measurements.NAMES if n in trial.metrics},
             max_steps=options.max_steps,
             wind_down=options.wind_down,
             own_variables=self._own_variables(trial.flags),

@@ -8,12 +8,29 @@ _CAPACITY = 32 << 20  # bytes, beyond which the trial must wait for the recorder
 _LINGER = 0.05  # seconds. It makes batches, and lets a trial that printed its last step exit.
 
 
-class EventBuffer:
+class Wakeup:
+    """Wakes the one thread that waits for the events of several buffers."""
+
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._sent, self._urgent = threading.Event(), threading.Event()
+
+    def send(self, is_urgent: bool) -> None:
+        if is_urgent:
+            self._urgent.set()
+        self._sent.set()
+
+    def wait(self, seconds: float) -> None:
+        if self._sent.wait(seconds):
+            self._urgent.wait(_LINGER)
+        self._sent.clear()
+        self._urgent.clear()
+
+
+class EventBuffer:
+    def __init__(self, wakeup: Wakeup) -> None:
+        self._wakeup, self._changed = wakeup, threading.Condition()
         self._events: list[Event] = []
         self._size = 0
-        self._urgent = False
         self.count = 0  # of the events that were ever put
         self.taken = 0
 
@@ -21,25 +38,19 @@ class EventBuffer:
         with self._changed:
             self._changed.wait_for(lambda: self._size < _CAPACITY)
             was_empty = not self._events
-            for event in events:
-                self._events.append(event)
-                self._size += _size(event)
-                self._urgent |= isinstance(event, Ended) or self._size > _CAPACITY / 4
+            self._events += events
+            self._size += sum(map(_size, events))
             self.count += len(events)
-            if was_empty or self._urgent:
-                self._changed.notify_all()
+            is_urgent = self._size > _CAPACITY / 4 or any(isinstance(e, Ended) for e in events)
+            if events and (was_empty or is_urgent):
+                self._wakeup.send(is_urgent)
 
     def hurry(self) -> None:
-        with self._changed:
-            self._urgent = True
-            self._changed.notify_all()
+        self._wakeup.send(is_urgent=True)
 
-    def take(self, seconds: float) -> list[Event]:
+    def take(self) -> list[Event]:
         with self._changed:
-            if self._changed.wait_for(lambda: self._events or self._urgent, seconds):
-                self._changed.wait_for(lambda: self._urgent, _LINGER)
-            events, self._events, self._size, self._urgent = self._events, [], 0, False
-            self.taken = self.count
+            events, self._events, self._size, self.taken = self._events, [], 0, self.count
             self._changed.notify_all()
         return _merged(events)
 

@@ -19,6 +19,7 @@ from guild_raytune.core.processes import exit_with
 from guild_raytune.runner.entry import Entry
 
 _OWN_VARIABLES = ("RUN_DIR", "RUN_ID", "FLAG_", "MASTER_PORT", "PET_MASTER_PORT")
+_CUDA_NOT_INITIALIZED = 3
 _FILE = io.IOBase.__mro__[1]  # not abstract, and so far quicker to test for
 
 
@@ -32,6 +33,17 @@ def freeze() -> None:
     gc.freeze()
     for finalizer in list(vars(weakref.finalize)["_registry"]):
         finalizer.atexit = False
+
+
+def has_started_cuda() -> bool:
+    """A fork could then not use it. Asking the driver for its devices does not start it."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return True
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD | os.RTLD_LAZY)
+    except OSError:  # nothing has loaded it
+        return False
+    return driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != _CUDA_NOT_INITIALIZED
 
 
 def is_shadowed(entry: Entry, run_dir: Path) -> bool:

@@ -50,6 +50,8 @@ def _preload(command: list[str], preload: list[str]) -> bool:
     except Exception:
         traceback.print_exc()
         return False  # a new interpreter will show the error where it belongs
+    if fork.has_started_cuda():
+        return False
     fork.freeze()
     gc.enable()
     return True

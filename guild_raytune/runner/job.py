@@ -24,6 +24,7 @@ class Job:
     needs_objective: bool = False
     further: tuple[str, ...] = ()  # the other metrics by which it is judged
     needs_all_metrics: bool = False  # for a searcher or scheduler that may choose its own
+    measured: dict[str, float] = field(default_factory=dict)  # up to its last checkpoint
     max_steps: int | None = None
     wind_down: float | None = None
     secrets: tuple[str, ...] = ()  # names, beyond those that look secret

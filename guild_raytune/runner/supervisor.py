@@ -5,11 +5,14 @@ A supervisor is a fork of the fork server. If the actor that asked for it dies, 
 
 import json
 import os
+import resource
 import signal
 import socket
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
+
+import psutil
 
 from guild_raytune.core import processes
 from guild_raytune.runner import fork, received_signals
@@ -35,7 +38,8 @@ def supervise(connection: socket.socket, is_preloaded: bool) -> None:
     for stream in streams:
         os.close(stream)
     try:
-        _send(connection, {"forked": entry is not None})
+        resident = psutil.Process().memory_info().rss
+        _send(connection, {"forked": entry is not None, "pid": os.getpid(), "resident": resident})
         while (code := processes.wait_for(trial, connection.fileno())) is None:
             if not (order := connection.recv(1)):
                 return
@@ -45,7 +49,9 @@ def supervise(connection: socket.socket, is_preloaded: bool) -> None:
                 os.kill(trial, order[0])
     finally:
         processes.kill_descendants()
-    _send(connection, {"exit": code, "signal": min(signal.sigpending() & set(watched), default=0)})
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    ending = {"exit": code, "signal": min(signal.sigpending() & set(watched), default=0)}
+    _send(connection, ending | {"used": [used.ru_utime + used.ru_stime, used.ru_maxrss << 10]})
 
 
 def _send(connection: socket.socket, message: dict[str, Any]) -> None:

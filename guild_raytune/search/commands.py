@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from queue import SimpleQueue
 
+from guild_raytune.core.events import Flags
+from guild_raytune.search.plan import Plan
+
 
 @dataclass(frozen=True)
 class Interrupt:
@@ -23,5 +26,20 @@ class StopTrial:
     trial_id: str
 
 
-Command = Interrupt | Abort | StopTrial
+@dataclass(frozen=True)
+class Add:
+    """Run this configuration next, unless the search has that position already."""
+
+    position: int  # negative, so that it is none of the searcher's
+    flags: Flags
+
+
+@dataclass(frozen=True)
+class ChangePlan:
+    """Go on with other limits."""
+
+    plan: Plan
+
+
+Command = Interrupt | Abort | StopTrial | Add | ChangePlan
 CommandQueue = SimpleQueue[Command]  # any thread, and a signal handler, may put to one

@@ -16,7 +16,7 @@ from guild_raytune.executor.protocol import Executor
 from guild_raytune.search import notifications as told
 from guild_raytune.search import resume
 from guild_raytune.search.checks import Checks
-from guild_raytune.search.commands import Abort, CommandQueue, Interrupt, StopTrial
+from guild_raytune.search.commands import Abort, Add, ChangePlan, CommandQueue, Interrupt, StopTrial
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.limits import Clock, Limits
 from guild_raytune.search.plan import Plan
@@ -44,7 +44,7 @@ class Controller:
         self._searcher, self._scheduler = searcher, scheduler
         self._clock, self._listeners, self._commands = clock, listeners, commands
         self._limits = Limits(plan, clock)
-        self._queue = TrialQueue(plan, executor, searcher, scheduler, self._limits)
+        self._queue = TrialQueue(executor, searcher, scheduler, self._limits)
         self._checks = Checks(plan, stops_at_failure, searcher, scheduler)
         self._running: dict[str, Trial] = {}
         self._may_have_room = True
@@ -75,7 +75,7 @@ class Controller:
             self._take_commands()
             with self._aborting():
                 self._start_trials()
-            if not self._running and not self._waits():
+            if not self._running and self._commands.empty() and not self._waits():
                 break
             batches = self._executor.poll()
             self._take_commands()  # a signal to the search explains the trials that it ended too
@@ -93,7 +93,12 @@ class Controller:
 
     def _waits(self) -> bool:
         """Whether the search goes on though no trial runs."""
-        if self._deadline is not None or not self._searcher.is_waiting:
+        if self._deadline is not None:
+            return False
+        if self._limits.plan.options.max_concurrent == 0 and self._queue.has_work:
+            self._say("No trial runs. To go on: guild run raytune:set max-concurrent=N")
+            return True
+        if not self._searcher.is_waiting:
             return False
         self._idle_since = self._idle_since or self._clock.monotonic()
         if self._clock.monotonic() - self._idle_since > _SEARCHER_SECONDS:
@@ -121,6 +126,12 @@ class Controller:
                     self._abort(error)
                 case StopTrial(trial_id) if trial_id in self._running:
                     self._stop(self._running[trial_id], StopReason.STOP)
+                case Add(position, flags):
+                    self._queue.insert(position, flags)
+                case ChangePlan(plan):
+                    self._limits.plan = plan
+                    self._searcher.on_plan(plan)
+            self._may_have_room = True
 
     def _interrupt(self, reason: StopReason = StopReason.INTERRUPT) -> None:
         if self._deadline is None:

@@ -1,7 +1,8 @@
 """Everything that was asked of a search. `guild run` checks it, and stores it with the run."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +32,7 @@ class Plan:
     workers: int = 1
     secrets: list[str] = field(default_factory=list)  # names, from the operation's `env-secrets`
     defaults: Flags = field(default_factory=dict)  # the script's own, of the searched flags
+    confirms: str | None = None  # the id of the search whose leaders it runs again
 
     def as_data(self) -> dict[str, Any]:
         return asdict(self)
@@ -63,6 +65,17 @@ class Plan:
         """0 is no limit. A part of a grid may well fail, and its trials then come in a row."""
         given = self.options.max_failures_in_a_row
         return (0 if self.grid_size else DEFAULT_FAILURES) if given is None else given
+
+    def concurrency(self, slots: int) -> int:
+        """How many trials run at a time, where so many fit."""
+        return slots if (most := self.options.max_concurrent) is None else min(slots, most)
+
+    def changed(self, settings: Mapping[str, Any]) -> "Plan":
+        """With other options, among which `max-trials` counts. None takes one away."""
+        options = self.given_options | dict(settings)
+        count = options.pop("max-trials", self.max_trials)
+        given = {name: value for name, value in options.items() if value is not None}
+        return replace(self, given_options=given, max_trials=count)
 
     @property
     def request(self) -> Allocation:
@@ -159,7 +172,8 @@ class Plan:
         for name in self.searched:
             dimension = parse_dimension(name, self.flags.get(name), self.types.get(name))
             in_rows = not dimension or any(name in row for row in self.rows)
-            text = "from the batch file" if in_rows else str(dimension)
+            source = f"search {self.confirms[:8]}" if self.confirms else "the batch file"
+            text = f"from {source}" if in_rows else str(dimension)
             suffix = ", averaged over" if name == self.options.average_over else ""
             if tests := [str(each) for each in self.options.when if each.flag == name]:
                 suffix = f", when {' and '.join(tests)}"

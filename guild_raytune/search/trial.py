@@ -79,7 +79,7 @@ class Trial:
     def replay(self, scalars: Iterable[Scalar]) -> list[Result]:
         """Takes all the scalars that it had before a restart, and returns their results."""
         self.data = self.data.with_metrics({})
-        return self.apply(Scalars(list(scalars)), 0)
+        return self.apply(Scalars(list(scalars)), self.data.stepped or 0)
 
     def request_stop(self, reason: StopReason) -> StopReason:
         """Returns the reason that holds. That is the first, unless a later one is hurried."""

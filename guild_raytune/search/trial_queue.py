@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from guild_raytune.algorithms.scheduler import Scheduler
 from guild_raytune.algorithms.searcher import Searcher
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.events import Allocation, Flags
 from guild_raytune.executor.protocol import Executor
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.limits import Limits
@@ -19,17 +19,35 @@ class TrialQueue:
 
     def __init__(
         self,
-        plan: Plan,
         executor: Executor,
         searcher: Searcher,
         scheduler: Scheduler,
         limits: Limits,
     ) -> None:
-        self._plan, self._executor = plan, executor
+        self._executor = executor
         self._searcher, self._scheduler = searcher, scheduler
         self._limits = limits
         self._active: dict[int, Configuration] = {}
         self.held_back_by: str | None = None  # the option that kept the last trial from starting
+
+    @property
+    def _plan(self) -> Plan:
+        return self._limits.plan
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._active) or not self._searcher.is_done
+
+    def insert(self, position: int, flags: Flags) -> None:
+        """For a configuration that a person has added."""
+        if position not in self._searcher.known:
+            self._searcher.on_add(position, flags)
+            self._begin(position, flags)
+
+    def _begin(self, position: int, flags: Flags) -> Configuration:
+        self.add(configuration := Configuration(self._plan, position, flags))
+        self._scheduler.on_add(position, flags)
+        return configuration
 
     def add(self, configuration: Configuration) -> None:
         self._active[configuration.position] = configuration
@@ -59,7 +77,7 @@ class TrialQueue:
             return
         self._draw_ahead()
         caps = [t.concurrency_cap for t in self._trials if t.concurrency_cap and not t.state.final]
-        limit = min([self._executor.slots, *caps])
+        limit = min([self._plan.concurrency(self._executor.slots), *caps])
         full = set[int | None]()  # the `gpu-by` devices that have no room; None without gpu-by
         candidates = self._candidates(full, is_idle=not running)
         while running < limit and None not in full and (trial := next(candidates, None)):
@@ -79,9 +97,9 @@ class TrialQueue:
                 break
 
     def _candidates(self, full: set[int | None], is_idle: bool) -> Iterator[Trial]:
-        """First the trials that have begun, then those the scheduler resumes, then new ones."""
+        """First the trials that were added or have begun, then paused ones, then new ones."""
         waiting = [t for t in self._trials if t.is_waiting and not self._is_paused(t)]
-        yield from sorted(waiting, key=lambda trial: trial.concurrency_cap is None)
+        yield from sorted(waiting, key=lambda t: (t.concurrency_cap is None, t.data.position >= 0))
         chosen = set[Configuration]()
         while any(map(self._is_paused, self._trials)):
             resumed = self._choose(is_idle and not (waiting or chosen))
@@ -97,7 +115,7 @@ class TrialQueue:
         if self._scheduler.pauses:
             return
         adapts = self._plan.options.searcher != "random"
-        lookahead = 2 * self._executor.slots if adapts else _LOOKAHEAD
+        lookahead = 2 * self._plan.concurrency(self._executor.slots) if adapts else _LOOKAHEAD
         while not (full and len(self._active) >= lookahead) and (new := self._suggest()):
             yield from new.trials
 
@@ -119,9 +137,7 @@ class TrialQueue:
         self.held_back_by = self._limits.forbids_new(begun) or self._scheduler.too_little_left()
         if self.held_back_by or not (suggestion := self._searcher.suggest()):
             return None
-        self.add(configuration := Configuration(self._plan, *suggestion))
-        self._scheduler.on_add(*suggestion)
-        return configuration
+        return self._begin(*suggestion)
 
     def _reserve(self, trial: Trial, group: int | None) -> Allocation | None:
         """A resized trial whose larger request does not fit runs at its first size."""

@@ -42,6 +42,7 @@ class TrialData:
     source: str | None = None
     progress: Progress = Progress()
     metrics: dict[str, float] = field(default_factory=dict)  # the last value of each
+    stepped: float | None = None  # the time of its last step
     saved: Progress | None = None  # at its last checkpoint
     failures: int = 0
     attempts: tuple[dict[str, Any], ...] = ()
@@ -105,7 +106,8 @@ class TrialData:
             case Scalars(scalars):
                 metrics = self.metrics | {scalar.name: scalar.value for scalar in scalars}
                 progress = self.progress.after(scalars, self.objective)
-                return replace(self, progress=progress, metrics=metrics)
+                stepped = self.stepped if progress.steps == self.steps else now
+                return replace(self, progress=progress, metrics=metrics, stepped=stepped)
             case SourceChosen(source):
                 return replace(self, source=source.name)
             case Checkpointed():
@@ -137,6 +139,10 @@ class TrialData:
         if self.state != State.RUNNING:
             return self
         return self.with_attempt(suspended=self.attempts[-1].get("suspended", 0) + seconds)
+
+    def interrupted(self) -> "TrialData":
+        is_open = self.state in (State.RUNNING, State.WAITING)
+        return replace(self, state=State.INTERRUPTED) if is_open else self
 
     def staged(self) -> "TrialData":
         return replace(self, state=State.STAGED)

@@ -41,7 +41,7 @@ def save_trial(
         "state": trial.state.value,
     }
     named |= {"cause": trial.cause, "cut_by": trial.cut_by and trial.cut_by.value}
-    named["metrics"] = trial.metrics
+    named |= {"metrics": trial.metrics, "stepped": trial.stepped}
     save(path, named | plain | vars(trial.progress) | {"checkpoints": checkpoints})
 
 
@@ -54,6 +54,7 @@ def load_trial(path: Path, run_id: str) -> tuple[str, TrialData, list[dict[str, 
         objective=Objective.parse(stored["objective"]),
         state=State(stored["state"]),
         metrics=stored.get("metrics", {}),
+        stepped=stored.get("stepped"),
         cause=stored.get("cause", ""),
         cut_by=CutBy(stored["cut_by"]) if stored.get("cut_by") else None,
         progress=Progress(stored["steps"], stored["last"], stored["best"]),

@@ -119,6 +119,12 @@ class History:
         linked = (eventfile.Reader(path).read() for path in eventfile.find_in_steps(self._run.dir))
         return {scalar.name for scalar in itertools.chain(self, self._own(-math.inf), *linked)}
 
+    def with_own_files(self) -> Iterator[Scalar]:
+        """Also the names that only the trial's own TensorBoard files have."""
+        ours = list(self)
+        names = {scalar.name for scalar in ours}
+        return itertools.chain(ours, (s for s in self._own(-math.inf) if s.name not in names))
+
     def _own(self, since: float) -> Iterator[Scalar]:
         for path in eventfile.find(self._run.dir):
             scalars = eventfile.Reader(path, str(path.parent)).read()

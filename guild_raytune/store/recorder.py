@@ -5,6 +5,7 @@ waits for the disk. Everything that can take long is a task of the trial's, on a
 """
 
 import functools
+import math
 import signal
 import threading
 import time
@@ -35,6 +36,7 @@ from guild_raytune.store.trial import TrialRecord
 
 # `guild stop TRIAL` looks like the first signal of many, one to each process, until the rest come.
 _STOP_DELAY_SECONDS = 2
+_LOOK_SECONDS, _PROGRESS_SECONDS = 0.25, 2
 
 
 class Recorder:
@@ -46,6 +48,8 @@ class Recorder:
         self._tasks = TaskQueue(lambda error: commands.put(Abort(error)))
         self._chosen: SourceChosen | None = None  # where the first trial's objective was read
         self._stopped: dict[str, float] = {}  # when each trial's lock process was signalled
+        self._shown: dict[str, tuple[int, float]] = {}  # each trial's last written step, and when
+        self._looked = 0.0
         self._undone_clones: set[str] = set()
         self._downloading = threading.Lock()  # trials share Guild's cache of dependencies
 
@@ -70,11 +74,17 @@ class Recorder:
                 self._later(trial, self._search.rank)
             case told.TrialDiscarded(trial):
                 self._later(trial, self._search.remove)
-            case told.Tick(running):
-                for trial in running:
-                    self._unless_deleted(
-                        [trial.id], functools.partial(self._check_stopped, trial.id)
-                    )
+            case told.Tick(running) if time.monotonic() - self._looked > _LOOK_SECONDS:
+                self._look_after(running)
+
+    def _look_after(self, running: list[TrialData]) -> None:
+        self._looked = time.monotonic()
+        for trial in running:
+            self._unless_deleted([trial.id], functools.partial(self._check_stopped, trial.id))
+            steps, when = self._shown.get(trial.id, (0, -math.inf))
+            if trial.steps != steps and self._looked - when > _PROGRESS_SECONDS:
+                self._shown[trial.id] = trial.steps, self._looked
+                self._later(trial, TrialRecord.show_progress)
 
     def freeze(self, path: Path) -> Path:
         return frozen_files.freeze(self._search.run, bool(self._plan.options.address), path)
@@ -154,6 +164,7 @@ class Recorder:
         self._command.set_flags(record.run, trial.flags)
 
     def _end(self, record: TrialRecord, ending: told.AttemptEnded) -> None:
+        self._shown.pop(ending.trial.id, None)
         if ending.ended.fault in (Fault.SIGNALLED, Fault.LOST):
             self._stopped.pop(ending.trial.id, None)
         if ending.ended.overran and record.run.exists:

@@ -13,6 +13,7 @@ from guild_raytune.compat.guild.runs import Run
 from guild_raytune.compat.guild.scalars import ScalarIndex
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Objective, State
+from guild_raytune.core.files import SEARCH_FILE
 from guild_raytune.core.goals import Goals
 from guild_raytune.search import ranking
 from guild_raytune.search.plan import Plan
@@ -20,8 +21,6 @@ from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import formats, mean_curve
 from guild_raytune.store.trial import TrialRecord
-
-FILE = "search.json"
 
 
 @dataclass
@@ -35,6 +34,7 @@ class SearchData:
     space: dict[str, dict[str, Any]] = field(default_factory=dict)
     plan: dict[str, Any] | None = None
     ended_by: str | None = None  # the option, if a limit ended it
+    commands_taken: int = 0  # from its inbox
 
 
 class SearchRecord:
@@ -66,32 +66,28 @@ class SearchRecord:
 
     @classmethod
     def open(cls, run: Run) -> "SearchRecord | None":
-        path = run.ours / FILE
+        path = run.ours / SEARCH_FILE
         return cls(run, SearchData(**formats.load(path))) if path.exists() else None
 
     @classmethod
     def all(cls) -> list["SearchRecord"]:
-        return list(filter(None, map(cls.open, Run.all())))
+        return list(filter(None, map(cls.open, runs())))
 
     @classmethod
     def find(cls, prefix: str | None) -> "SearchRecord":
-        """The search whose id starts so, or the latest."""
-        wanted = (prefix or "").removeprefix("search-")
-        found = [r for r in Run.all() if r.id.startswith(wanted) and (r.ours / FILE).exists()]
-        if not found or (prefix and len(found) > 1):
-            problem = "several searches match" if found else "no search matches"
-            raise UsageError(
-                f"{problem} '{prefix}'. 'guild runs' lists them, and a trial's tag names its own."
-                if prefix
-                else "this Guild home has no search yet. 'guild run raytune:train' runs one."
-            )
-        record = cls.open(found[-1])
+        record = cls.open(find_run(prefix))
         assert record
         return record
 
+    @property
+    def confirmations(self) -> list["SearchRecord"]:
+        """The searches that ran its leaders again, oldest first."""
+        found = (run for run in runs() if confirmed_id(run) == self.run.id)
+        return list(filter(None, map(self.open, found)))
+
     def save(self) -> None:
         self.run.ours.mkdir(exist_ok=True)
-        formats.save(self.run.ours / FILE, vars(self.data))
+        formats.save(self.run.ours / SEARCH_FILE, vars(self.data))
 
     def _ids(self) -> list[str]:
         lines = self._index.read_text().split() if self._index.exists() else []
@@ -168,6 +164,11 @@ class SearchRecord:
         if limit:  # the trials that it cut short now count
             self.rank_anew()
 
+    def note_taken(self, number: int, plan: Plan) -> None:
+        with self._lock:
+            self.data.commands_taken, self.data.plan, self.plan = number, plan.as_data(), plan
+            self.save()
+
     def add_to_space(self, names: Iterable[str]) -> None:
         """For a searcher that has a space of its own."""
         with self._lock:
@@ -215,6 +216,29 @@ class SearchRecord:
             self.configurations[trial.data.position].remove(trial)
         trial.close()
         shutil.rmtree(trial.run.dir, ignore_errors=True)
+
+
+def runs() -> list[Run]:
+    """Those of all searches, oldest first."""
+    return Run.having(SEARCH_FILE)
+
+
+def find_run(prefix: str | None, prefer: Callable[[Run], bool] = bool) -> Run:
+    """The search whose id starts so. With no prefix, the latest of those that are preferred."""
+    wanted = (prefix or "").removeprefix("search-")
+    found = [run for run in runs() if run.id.startswith(wanted)]
+    if not found or (prefix and len(found) > 1):
+        problem = "several searches match" if found else "no search matches"
+        raise UsageError(
+            f"{problem} '{prefix}'. 'guild runs' lists them, and a trial's tag names its own."
+            if prefix
+            else "this Guild home has no search yet. 'guild run raytune:train' runs one."
+        )
+    return next(filter(prefer, reversed(found)), found[-1])
+
+
+def confirmed_id(search: Run) -> str | None:
+    return (formats.load(search.ours / SEARCH_FILE)["plan"] or {}).get("confirms")
 
 
 def _describe(values: list[Any]) -> dict[str, Any]:

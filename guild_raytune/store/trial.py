@@ -122,6 +122,12 @@ class TrialRecord:
         if is_live:
             self._lock()
 
+    def show_progress(self) -> None:
+        """For `raytune:status` and `guild compare`."""
+        if self.state == State.RUNNING:
+            self.save()
+            self.run.set("trial_steps", self.data.steps)
+
     def drop_overrun(self) -> None:
         """Takes out what the trial wrote of the steps beyond `max-steps`."""
         self.history.cut_own_files(max(scalar.time for scalar in self.history.objective()))

@@ -12,7 +12,9 @@ from harness import REPOSITORY, wait_until
 
 def commands(readme):
     blocks = re.findall(r"```sh\n(.*?)```", readme.read_text(), re.DOTALL)
-    return [block for block in blocks if "guild " in block and "pip install" not in block]
+    return [
+        block for block in blocks if re.search("guild |^cd ", block) and "pip install" not in block
+    ]
 
 
 def run_as_written(project, readme):
@@ -30,7 +32,7 @@ def run_as_written(project, readme):
     "name",
     sorted(
         {path.name for path in (REPOSITORY / "examples").iterdir()}
-        - {"ray_train", "frameworks", "huggingface"}
+        - {"ray_train", "frameworks", "huggingface", "tutorial"}
     ),
 )
 def test_an_example(project, name):
@@ -41,6 +43,24 @@ def test_an_example(project, name):
     for trial in project.trials:  # PBT and resizing continue trials
         steps = [step for step, _ in trial.scalars[objective]]
         assert steps == sorted(set(steps))
+
+
+def test_the_tutorial(project):
+    console = run_as_written(project, REPOSITORY / "docs/tutorial.md")
+    first, second = [run for run in project.runs if run.get("resources")]
+    assert "The step budget is spent" in console
+    assert console.count("Added hidden=64 lr=0.003\n") == console.count("Set step-budget=240") == 1
+    trials = [run for run in project.runs if f"search-{first.short_id}" in run.tags]
+    assert 160 < sum(trial.get("trial_steps") for trial in trials) <= 244
+    assert [trial.flags for trial in trials].count({"lr": 0.003, "hidden": 64, "seed": 0}) == 1
+    assert sorted(trial.flags["seed"] for trial in project.trials) == [1, 1, 2, 2, 3, 3]
+    winners = [trial.id for trial in project.trials if f"best-{second.short_id}" in trial.tags]
+    (evaluation,) = [run for run in project.runs if run.values("test_acc")]
+    assert evaluation.flags["model"] == winners[0]
+    assert len(project.runs) == len(trials) + 6 + 4  # status, add and set leave none
+    page = (project.dir / "examples/tutorial/report/README.md").read_text()
+    assert f"## Confirmation {second.short_id}" in page
+    assert re.search(r"The leader can(not)? be told from the next", page)
 
 
 class TestTheReadme:

@@ -9,14 +9,14 @@ import glob
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import click
-from guild import cli, file_util, op_util, plugin
+from guild import cli, config, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild import full_disk
+from guild_raytune.compat.guild import flag_import, full_disk
 from guild_raytune.compat.guild.definition import NAMES, Definition
 from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
 from guild_raytune.compat.guild.runs import refuse_unwritable_home
@@ -33,6 +33,8 @@ _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-a
 
 class RunPreparer(Protocol):
     def is_built_in(self, definition: Definition) -> bool: ...
+    def is_in_place(self, definition: Definition) -> bool: ...
+    def carry_out(self, name: str, given: Flags) -> str | None: ...
     def is_trainer(self, definition: Definition) -> bool: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
     def is_command(self, definition: Definition) -> bool: ...
@@ -47,6 +49,8 @@ class RunPreparer(Protocol):
 def install(preparer: RunPreparer) -> None:
     if _is_our_optimizer_named():  # Guild is about to cache the script's flags there
         _with_cli_errors(refuse_unwritable_home)
+    if _is_our_optimizer_named() or _is_named_in_guildfile():
+        flag_import.install()
     hooks = _Hooks(preparer)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
     _wrap(run_impl, "_op_init_op_flags", hooks.apply_flags)
@@ -69,6 +73,11 @@ def _with_cli_errors(function: Callable[..., Any], *args: Any) -> Any:
 def _is_our_optimizer_named() -> bool:
     context = click.get_current_context(silent=True)
     return bool(context and context.params.get("optimizer") in NAMES)
+
+
+def _is_named_in_guildfile() -> bool:
+    path = Path(config.cwd(), "guild.yml")
+    return path.is_file() and NAMES[0].encode() in path.read_bytes()
 
 
 def _check_sizes(assigns: list[str]) -> None:
@@ -116,6 +125,8 @@ class _Hooks:
         if not op._opdef:
             return guilds_own(args, op)
         definition = Definition(op._opdef)
+        if self._preparer.is_in_place(definition) and not (args.stage or args.remote):
+            self._run_in_place(args, op)
         built_in = self._preparer.is_built_in(definition)
         if self._is_ours(op) and not is_search_operation(op._opdef.opref):
             self._adopt(args, op, definition)
@@ -124,6 +135,12 @@ class _Hooks:
             flags, given = op._op_flag_vals, op._user_flag_vals
             op._op_flag_vals = {n: v for n, v in flags.items() if v is not None or n in given}
         return None
+
+    def _run_in_place(self, args: Any, op: Any) -> NoReturn:
+        if proto := self._preparer.carry_out(op._opdef.name, op._user_flag_vals):
+            args.opspec, args.flags, args.proto = None, (), proto
+            run_impl.main(args)
+        raise SystemExit(0)
 
     def _adopt(self, args: Any, op: Any, definition: Definition) -> None:
         ours = plugin.for_name(NAMES[0])
@@ -181,6 +198,12 @@ class _Hooks:
         launch = Launch(state)
         if is_search_operation(state.user_op.opref):
             cli.error("raytune is an optimizer. Use it as 'guild run OPERATION -o raytune'.")
+        if state.args.remote and state.user_op.opref.pkg_name == "guild-raytune":
+            cli.error(
+                "Guild sends a project to a remote as a package, and so needs an operation in "
+                "guild.yml. Define one with 'extends: guild_raytune.templates/lightning' or "
+                "another template, and run that with --remote."
+            )
         self._preparer.prepare(launch)
         with full_disk.tolerated() if launch.is_search else contextlib.nullcontext():
             guilds_own(state)

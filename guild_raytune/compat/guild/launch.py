@@ -92,6 +92,15 @@ class Launch:
     def cwd(self) -> Path:
         return Path(config.cwd()).absolute()
 
+    def replace_search(self, flags: Flags, options: Flags) -> None:
+        """For a search that takes only the operation and its source from its proto."""
+        user, batch = self._user, self._batch
+        user._op_flag_vals, user._batch_trials = dict(flags), None
+        given = {name: batch._op_flag_vals[name] for name in batch._user_flag_vals}
+        batch._op_flag_vals, batch._max_trials = options | given, self._args.max_trials
+        user.run_attrs |= {"flags": user._op_flag_vals, "trials": []}
+        batch.run_attrs.pop("max_trials", None)
+
     def store_plan(
         self, plan: dict[str, Any], options: Flags, objective: str | None, max_trials: int | None
     ) -> None:

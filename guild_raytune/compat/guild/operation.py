@@ -249,6 +249,13 @@ def stored_plan(search: Run) -> dict[str, Any]:
     return search.get("op")["flags-extra"][PLAN]
 
 
+def store_plan(search: Run, plan: dict[str, Any], options: Flags, max_trials: int | None) -> None:
+    """In each place from which `--restart` takes a part of it."""
+    search.set("op", search.get("op") | {"flags-extra": {PLAN: plan}})
+    search.set("flags", options)
+    search.set("max_trials", max_trials)
+
+
 def print_trials(trials: list[Flags]) -> None:
     batch_util._print_trials(trials)
 

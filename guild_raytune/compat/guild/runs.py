@@ -47,6 +47,15 @@ class Run:
         """Those of the Guild home, oldest first."""
         return [cls(Path(run.dir)) for run in var.runs(sort=["timestamp"])]
 
+    @classmethod
+    def having(cls, name: str) -> list["Run"]:
+        """Those with that file of the plugin's, oldest first. No other run is read."""
+        folders = Path(var.runs_dir()).absolute().glob("*")
+        found = [cls(path) for path in folders if (own_folder(path) / name).exists()]
+        return sorted(
+            (run for run in found if run.exists), key=lambda run: run.as_guild.timestamp or 0
+        )
+
     def create(self, when: float | None = None) -> None:
         self.path("attrs").mkdir(parents=True, exist_ok=True)
         self.ours.mkdir(exist_ok=True)

@@ -15,6 +15,7 @@ class TensorBoardFiles:
         self._readers = {p: self._reader(p, p.stat().st_size) for p in self._find()}
         self._folder: str | None = None
         self.next_look = time.monotonic() + 0.2
+        self.last_found = 0.0  # when the trial was last seen to have such files
 
     def _find(self) -> list[Path]:
         return eventfile.find(self._root) + eventfile.find_in_steps(self._root)
@@ -28,6 +29,7 @@ class TensorBoardFiles:
             self._readers.setdefault(path, self._reader(path))
         # A run with very many files is searched less often.
         self.next_look = began + max(0.2, 20 * (time.monotonic() - began))
+        self.last_found = began if self._readers else 0
         for reader in self._readers.values():
             yield from map(self._named, reader.read())
 

@@ -1,0 +1,156 @@
+"""Cuts a script down to the statements that build its argparse parser.
+
+Guild finds a script's flags by running it up to `parse_args`, with all its imports. Where the
+parser is made of literals alone, the cut script gives the same flags without those imports.
+"""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+
+_SAFE = frozenset("bool complex dict float int len list range sorted str tuple".split())
+_PURE_MODULES = ("argparse", "pathlib")
+_BUILDERS = ("add_argument", "add_argument_group", "add_mutually_exclusive_group", "set_defaults")
+_PARSERS = ("parse_args", "parse_known_args")
+_CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.Lambda, ast.comprehension)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+class _Unsure(Exception):
+    """Only running the script can tell."""
+
+
+def of(tree: ast.Module) -> str | None:
+    """The source of the cut script, or None if it might give other flags."""
+    try:
+        return _Slice(tree).source()
+    except _Unsure:
+        return None
+
+
+class _Slice:
+    def __init__(self, tree: ast.Module) -> None:
+        self._tree, self._bindings = tree, Counter(_bound_names(tree))
+        self._kept: list[ast.stmt] = []
+        self._known = {name for name in _SAFE if not self._bindings[name]}
+        self._parsers: set[str] = set()
+        self._functions = {n.name: n for n in tree.body if isinstance(n, ast.FunctionDef)}
+
+    def source(self) -> str:
+        """Every call that makes or fills a parser must have been kept, wherever it stands."""
+        if self._bindings["*"] or not self._follow(self._tree.body):
+            raise _Unsure
+        kept = {node for statement in self._kept for node in ast.walk(statement)}
+        for node in ast.walk(self._tree):
+            name = getattr(node, "attr", None) or getattr(node, "id", None)
+            is_parser_call = name in (*_BUILDERS, *_PARSERS, "ArgumentParser", "add_subparsers")
+            if node not in kept and (
+                is_parser_call or name in ("argv", "exec", "eval", "_actions")
+            ):
+                raise _Unsure
+        return "\n".join(map(ast.unparse, self._kept))
+
+    def _follow(self, body: list[ast.stmt]) -> bool:
+        """Goes through the statements as Python would. Returns whether it came to `parse_args`."""
+        return any(self._take(statement) for statement in body)
+
+    def _take(self, statement: ast.stmt) -> bool:
+        calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            self._take_import(statement)
+        elif (
+            isinstance(statement, ast.If)
+            and ast.unparse(statement.test) == "__name__ == '__main__'"
+        ):
+            return self._follow(statement.body)
+        elif isinstance(statement, ast.Expr | ast.Assign | ast.Return):
+            return self._take_simple(statement, calls)
+        elif not isinstance(statement, _SCOPES):
+            self._pass_over(statement)
+        return False
+
+    def _take_import(self, statement: ast.Import | ast.ImportFrom) -> None:
+        module = getattr(statement, "module", None)
+        pure = [each for each in statement.names if (module or each.name) in _PURE_MODULES]
+        names = [each.asname or each.name for each in pure]
+        if pure and all(self._bindings[name] == 1 for name in names):
+            self._known.update(names)
+            self._kept.append(statement if module else ast.Import(pure))
+
+    def _take_simple(
+        self, statement: ast.Expr | ast.Assign | ast.Return, calls: list[ast.Call]
+    ) -> bool:
+        if any(isinstance(node, _CONDITIONAL) for node in ast.walk(statement)):
+            self._pass_over(statement)
+            return False
+        for call in calls:
+            if self._is_parsers(call, _PARSERS) and not (call.args or call.keywords):
+                self._kept.append(ast.Expr(call))
+                return True
+        for call in reversed(calls):  # the innermost runs first
+            function = self._functions.pop(getattr(call.func, "id", ""), None)
+            if function and self._builds_parser(function):
+                if function.decorator_list or not self._follow(function.body):
+                    raise _Unsure
+                return True
+        if isinstance(statement, ast.Return):
+            raise _Unsure
+        value, targets = statement.value, getattr(statement, "targets", [])
+        names = [t.id for t in targets if isinstance(t, ast.Name) and self._bindings[t.id] == 1]
+        is_new = isinstance(value, ast.Call) and ast.unparse(value.func).endswith("ArgumentParser")
+        is_building = is_new or self._is_parsers(value, _BUILDERS)
+        if is_building and len(names) == len(targets) and self._is_known(statement):
+            self._parsers.update(names)
+        elif not (names and len(names) == len(targets) and isinstance(value, ast.Constant)):
+            self._pass_over(statement)
+            return False
+        self._known.update(names)
+        self._kept.append(statement)
+        return False
+
+    def _builds_parser(self, function: ast.FunctionDef) -> bool:
+        """Whether it parses the arguments, or calls a function of the script that does."""
+        names = {getattr(n, "attr", None) or getattr(n, "id", None) for n in ast.walk(function)}
+        called = (each for name, each in self._functions.items() if name in names)
+        return self._bindings[function.name] == 1 and (
+            not names.isdisjoint(_PARSERS) or any(_PARSERS[0] in ast.unparse(f) for f in called)
+        )
+
+    def _is_parsers(self, node: ast.expr | None, methods: tuple[str, ...]) -> bool:
+        function = node.func if isinstance(node, ast.Call) else None
+        is_method = isinstance(function, ast.Attribute) and function.attr in methods
+        return is_method and getattr(getattr(function, "value", None), "id", None) in self._parsers
+
+    def _is_known(self, statement: ast.stmt) -> bool:
+        """Within the call, no method may be called, since a path's may read the disk."""
+        names = (
+            n
+            for n in ast.walk(statement)
+            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
+        )
+        called = [n.func for n in ast.walk(statement) if isinstance(n, ast.Call)][1:]
+        return all(name.id in self._known for name in names) and all(
+            isinstance(f, ast.Name) for f in called
+        )
+
+    def _pass_over(self, statement: ast.stmt) -> None:
+        """It must not touch a parser, nor end the script."""
+        for node in ast.walk(statement):
+            name = getattr(node, "id", None) or getattr(node, "attr", None)
+            if name in (*self._parsers, "exit", "quit", "argparse") or isinstance(
+                node, ast.Raise | ast.Return
+            ):
+                raise _Unsure
+
+
+def _bound_names(tree: ast.Module) -> Iterator[str]:
+    """Each time that any scope gives a name a value."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0]
+        elif isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, _SCOPES):
+            yield node.name
