@@ -6,11 +6,11 @@
   sourcecode: [examples/script/*.py]
   operations:
     train:
-      description: Tune an unchanged scikit-learn script with Optuna and ASHA
+      description: Tune an unchanged scikit-learn script
       flags:
         lr: "loguniform[1e-4:1e-1]"
         hidden: [16, 32, 64]
-      raytune: {minimize: val_loss, searcher: optuna, scheduler: asha, grace-period: 3}
+      raytune: {minimize: val_loss, searcher: auto}
 
 - model: lightning
   extends: guild_raytune.templates/lightning

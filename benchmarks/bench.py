@@ -1,14 +1,14 @@
-"""Measures speed, memory and search quality on two cores. docs/performance.md gives the method."""
+"""Measures speed and memory on two cores. docs/performance.md gives the method."""
 
 import argparse
 import contextlib
-import math
 import os
 import shutil
 import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import psutil
@@ -16,17 +16,19 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 os.environ["NO_GUILD_MODEL_FINDER"] = "1"
 
-from harness import Project
+from harness import Project, wait_until
 
 WORK = Path(__file__).parent / "work"
 LRS, HIDDENS = "[0.001,0.003,0.01,0.03]", "[16,32,64,128]"
 GUILD = ["guild", "run", "-y"]
 GRID = [*GUILD, "mlp.py", f"lr={LRS}", f"hidden={HIDDENS}"]
+AUTO = ["-Fo", "searcher=auto", "-Fo", "scheduler=fifo"]  # so that it does the same work
 CONTENDERS = {
     "Guild's own batch": GRID,
     "Ray Tune, defaults": [sys.executable, "rivals.py", "defaults", LRS, HIDDENS],
     "Ray Tune with reuse_actors": [sys.executable, "rivals.py", "reuse", LRS, HIDDENS],
     "guild-raytune": [*GRID, "-o", "raytune", "--minimize", "val/loss"],
+    "guild-raytune with auto": [*GRID, "-o", "raytune", "--minimize", "val/loss", *AUTO],
     "the limit": [sys.executable, "rivals.py", "limit", LRS, HIDDENS],
 }
 
@@ -60,13 +62,13 @@ def timed(project, args, watched=()):
 
 def race(repeats):
     """The first two take minutes and are far behind, so they run once."""
-    times = {name: [] for name in CONTENDERS}
+    times = defaultdict(list)
     for names in [list(CONTENDERS)] + [list(CONTENDERS)[2:]] * (repeats - 1):
         for name in names:
             with fresh_project() as project:
-                if "guild" in CONTENDERS[name]:
-                    project.guild("run mlp.py --help-op")  # Guild caches a script's flags
                 times[name].append(timed(project, CONTENDERS[name])[0])
+                if name == "guild-raytune":  # Guild has now cached the script's flags
+                    times["guild-raytune, repeated"].append(timed(project, CONTENDERS[name])[0])
     ours = statistics.median(times["guild-raytune"])
     for name, found in times.items():
         median = statistics.median(found)
@@ -90,6 +92,13 @@ def overhead(_repeats):
             print(f"  the search holds {memory:.0f} MB")
             spread = f"{min(later):.1f} to {max(later):.1f}"
             print(f"  guild compare takes {first:.1f} s, and then {spread} s")
+            load = "import guild_raytune; s = guild_raytune.load(); s.trials, s.history, s.best"
+            for name, args in (
+                ("status", [*GUILD, "raytune:status"]),
+                ("load", [sys.executable, "-c", load]),
+            ):
+                took = statistics.median(timed(project, args)[0] for _ in range(3))
+                print(f"  {name} takes {took:.1f} s")
 
 
 def floods(_repeats):
@@ -132,34 +141,49 @@ def throughput(_repeats):
     print(f"or {4000 / (many_steps - base):.0f} results a second when each comes alone")
 
 
-SPACE = (
-    "lr=loguniform[1e-5:1] momentum=uniform[0.0:0.99] alpha=loguniform[1e-6:100] "
-    "hidden=[8,16,32,64] batch=[64,128,256,512] activation=[identity,logistic,tanh,relu]"
-)
-METHODS = {
-    "random": "-m 15",
-    "asha": "-m 200 -Fo scheduler=asha",
-    "optuna with asha": "-m 200 -Fo scheduler=asha -Fo searcher=optuna",
-}
-BUDGETS = (100, 200, 400)
+def tax(repeats):
+    """A lone run of an operation that the plugin does not tune."""
+    with fresh_project() as project:
+        project.write("one.py", "print('loss: 1')")
+        project.write("guild.yml", "module: {main: one}\nprogram: {exec: python one.py}")
+        project.env["NO_PIP_FREEZE"] = "1"  # it would add the same seconds to both
+        runs = [
+            [timed(project, [*GUILD, op])[0] for op in ("module", "program")]
+            for _ in range(repeats)
+        ]
+    module, program = map(statistics.median, zip(*runs, strict=True))
+    print(f"main: {module:.2f} s, exec: {program:.2f} s, ratio {module / program:.2f}")
 
 
-def quality(repeats):
-    print(f"Median best loss of {repeats} seeds after {BUDGETS} epochs, and the last range")
-    for name, options in METHODS.items():
-        curves = []
-        for seed in range(repeats):
-            with fresh_project() as project:
-                project.guild(f"run quality.py {SPACE} -o raytune --random-seed {seed} {options}")
-                losses = [value for trial in project.trials for value in trial.values()]
-                assert len(losses) >= BUDGETS[-1]
-                curves.append([min(filter(math.isfinite, losses[:n])) for n in BUDGETS])
-        columns = list(zip(*curves, strict=True))
-        medians = "  ".join(f"{statistics.median(column):.4f}" for column in columns)
-        print(f"{name:18}{medians}  ({min(columns[-1]):.4f} to {max(columns[-1]):.4f})")
+def slots(_repeats):
+    """Sleeping trials. Memory is the proportional set size of all processes, the trials' too."""
+
+    def used(processes):
+        return sum(sum(each.cpu_times()[:4]) for each in processes)
+
+    def measure(count):
+        with fresh_project() as project:
+            project.write("sleeps.py", "import time\nx = 0\nprint('loss: 1')\ntime.sleep(999)")
+            search = project.start(
+                f"run sleeps.py x=range[1:{count}] -o raytune -Fo num-cpus={count}"
+            )
+            wait_until(lambda: sum(bool(run.output) for run in project.runs) > count)
+            start_up = used(processes := project.processes())
+            time.sleep(10)
+            before = used(processes)
+            time.sleep(10)
+            idle = (used(processes) - before) / 10
+            memory = sum(each.memory_full_info().pss for each in processes) / 2**20
+            search.terminate()
+            assert "raylet" not in project.finish(search, fails=None)
+        print(f"{count} slots: {start_up:.1f} s of CPU, {memory:.0f} MB, {idle:.2f} cores idle")
+        return start_up, memory
+
+    seconds, memory = ((many - few) / 56 for few, many in zip(measure(8), measure(64), strict=True))
+    print(f"Each further slot takes {seconds:.2f} s of CPU and {memory:.0f} MB")
 
 
-PARTS = {part.__name__: part for part in (race, overhead, floods, throughput, quality)}
+PARTS = {part.__name__: part for part in (race, overhead, floods, throughput, tax, slots)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -41,6 +41,7 @@ def test_a_pruned_script_gets_a_signal_and_then_loses_its_tree(project):
         print("loss:", os.environ["FLAG_X"])
         while os.environ["FLAG_X"] == "2":
             time.sleep(1)
+        print("loss: 0")  # or else the other might only be saving its model
         """,
     )
     project.write("guild.yml", "op: {exec: python stubborn.py, flags: {x: [1, 2]}, raytune: {}}")

@@ -7,7 +7,7 @@ from guild_raytune.algorithms.auto.model import Model, normal_scores
 from guild_raytune.algorithms.curves import Array
 
 _FIRST_RESULTS = 5  # before a model is fitted
-_OPTIMISM = 2.0  # in deviations
+_OPTIMISMS = (1, 3, 4)  # in deviations; each suggestion draws one
 _CROWDING = 0.5  # what a point loses that is the same as a running one
 _INFEASIBLE = 4  # what it loses for each deviation by which it is expected to miss a requirement
 _DIRECTIONS = 48  # in which the hypervolume is measured
@@ -34,6 +34,7 @@ class Acquisition:
         finals = np.stack([each.finals for each in expected], axis=1)
         finals[pending] = np.nan
         self._pending, self._scales = features[pending], {}
+        self._optimism = rng.choice(_OPTIMISMS)
         for entry, column in enumerate(finals.T):
             if len(known := np.flatnonzero(~np.isnan(column))) >= _FIRST_RESULTS:
                 scores = normal_scores(column[known])
@@ -84,7 +85,7 @@ class Acquisition:
     def _hope(self, model: Model, features: Array) -> Array:
         mean, deviation = model.predict(features)
         crowding = model.similarity(features, self._pending) ** 8 if len(self._pending) else 0
-        return mean - _OPTIMISM * deviation + _CROWDING * crowding
+        return mean - self._optimism * deviation + _CROWDING * crowding
 
     def _front_cost(self, hopes: list[Array]) -> Array:
         """The hypervolume that each would add, or else how far it stays behind the front."""

@@ -15,7 +15,8 @@ from guild_raytune.algorithms.curves import Array, Curves
 
 _LEADERS = 3
 _COMPARED = 8  # the best trials, whose gains give the error
-_PRIOR_ERROR = 0.25  # as a share of the gain, while few trials can be compared
+_LEAST_ERROR = 0.4  # as a share of the gain that is still to come
+_PRIOR_ERROR = 0.25  # as a share of each gain, while few trials can be compared
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def _forecast(curves: Curves, entry: int) -> Forecast:
         else:
             gain, variance = 0, _first_error(values[:, 0], column) ** 2
         finals[is_new] = column[is_new] + gain
-        errors[rung], later = np.sqrt(variance), np.where(np.isnan(column), later, column)
+        errors[rung] = max(np.sqrt(variance), _LEAST_ERROR * abs(gain))
+        later = np.where(np.isnan(column), later, column)
     return Forecast(finals, errors, bound)
 
 

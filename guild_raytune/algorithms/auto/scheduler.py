@@ -11,9 +11,7 @@ from guild_raytune.core.events import Flags
 from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
 
-_BENEFITS = (1, 0.3, 0.3)  # of the doubt, in errors of the forecast
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
-NEVER = 0
 
 
 class AutoScheduler(Scheduler):
@@ -87,15 +85,13 @@ class AutoScheduler(Scheduler):
         return True
 
     def _is_behind(self, row: int, rung: int) -> bool:
-        """Whether others would beat it on everything, even if it did better than expected."""
+        """Whether others would beat it on everything, even if its forecast errs against it."""
         curves = self._curves
-        if rung < NEVER or not (rung or curves.lengths):
+        if not (rung or curves.lengths):
             return False  # a first report may be of the untrained model
         expected = forecasts(curves)
         finals = np.stack([each.finals for each in expected], axis=1)
-        hopes = finals[row] - _BENEFITS[row % len(_BENEFITS)] * np.array(
-            [each.errors[rung] for each in expected]
-        )
+        hopes = finals[row] - np.array([each.errors[rung] for each in expected])
         is_rival, count = ~np.isnan(curves.values[:, rung, 0]), curves.objectives
         if len(expected) > count:
             margins, bound = finals[:, -1], expected[-1].bound

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _RANDOM_SHARE = 0.05
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
-_SPREADS = (0.25, 0.08)  # of those rounds
+_SPREADS = (0.6, 0.25, 0.08)  # of those rounds
 _FIRST_DRAWS = 4  # no model could be fitted before, so scikit-learn is not imported
 
 
