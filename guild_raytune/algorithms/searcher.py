@@ -4,6 +4,7 @@ import abc
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.core.events import Flags
 from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
@@ -53,6 +54,10 @@ class Searcher(abc.ABC):
     def on_plan(self, plan: Plan) -> None:
         """A person has changed the limits of the search."""
         self._plan = plan
+
+    def on_budget(self, left: Budget) -> None:
+        """Comes before each suggestion."""
+        return
 
     def on_add(self, position: int, flags: Flags) -> None:
         """For its own suggestions, and for those of a person."""

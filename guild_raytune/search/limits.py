@@ -49,12 +49,12 @@ class Limits:
 
     @property
     def left(self) -> Budget:
-        seconds = (
-            (self.plan.options.time_budget or math.inf) - self._clock.monotonic() + self._began
-        )
+        options, elapsed = self.plan.options, self._clock.monotonic() - self._began
+        seconds, steps = options.time_budget or math.inf, options.step_budget or math.inf
         whole = self.best.trials if self.best and not self.best.is_partial else ()
         took = max((trial.data.seconds(self._clock.time()) for trial in whole), default=None)
-        return Budget(self.steps_left / len(self.plan.members), seconds, took)
+        share = 1 - max(elapsed / seconds, self.steps / steps)
+        return Budget(self.steps_left / len(self.plan.members), seconds - elapsed, took, share)
 
     @property
     def reached(self) -> str | None:

@@ -132,7 +132,8 @@ class TrialQueue:
     def _suggest(self) -> Configuration | None:
         if self._searcher.is_done:
             return None
-        self._scheduler.on_budget(self._limits.left)
+        self._scheduler.on_budget(left := self._limits.left)
+        self._searcher.on_budget(left)
         begun = len(self._active) * len(self._plan.members)
         self.held_back_by = self._limits.forbids_new(begun) or self._scheduler.too_little_left()
         if self.held_back_by or not (suggestion := self._searcher.suggest()):

@@ -7,7 +7,6 @@ from guild_raytune.algorithms.auto.model import Model, normal_scores
 from guild_raytune.algorithms.curves import Array
 
 _FIRST_RESULTS = 5  # before a model is fitted
-_OPTIMISMS = (1, 3, 4)  # in deviations; each suggestion draws one
 _CROWDING = 0.5  # what a point loses that is the same as a running one
 _INFEASIBLE = 4  # what it loses for each deviation by which it is expected to miss a requirement
 _DIRECTIONS = 48  # in which the hypervolume is measured
@@ -34,7 +33,6 @@ class Acquisition:
         finals = np.stack([each.finals for each in expected], axis=1)
         finals[pending] = np.nan
         self._pending, self._scales = features[pending], {}
-        self._optimism = rng.choice(_OPTIMISMS)
         for entry, column in enumerate(finals.T):
             if len(known := np.flatnonzero(~np.isnan(column))) >= _FIRST_RESULTS:
                 scores = normal_scores(column[known])
@@ -73,19 +71,19 @@ class Acquisition:
         """By point and direction. The mean of its power is proportional to the hypervolume."""
         return ((self._corner - losses)[:, None] / self._directions).min(axis=2)
 
-    def cost(self, features: Array) -> Array:
-        """Lower is better."""
-        hopes = [self._hope(model, features) for model in self._models[: self._count]]
+    def cost(self, features: Array, optimism: float) -> Array:
+        """Lower is better. `optimism` is in deviations."""
+        hopes = [self._hope(model, features, optimism) for model in self._models[: self._count]]
         cost = hopes[0] if self._count == 1 else self._front_cost(hopes)
         if np.isfinite(self._limit):
             margins, _ = self._models[-1].predict(features)
             cost = cost + _INFEASIBLE * np.maximum(margins - self._limit, 0)
         return cost
 
-    def _hope(self, model: Model, features: Array) -> Array:
+    def _hope(self, model: Model, features: Array, optimism: float) -> Array:
         mean, deviation = model.predict(features)
         crowding = model.similarity(features, self._pending) ** 8 if len(self._pending) else 0
-        return mean - self._optimism * deviation + _CROWDING * crowding
+        return mean - optimism * deviation + _CROWDING * crowding
 
     def _front_cost(self, hopes: list[Array]) -> Array:
         """The hypervolume that each would add, or else how far it stays behind the front."""

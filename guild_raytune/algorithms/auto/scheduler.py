@@ -92,7 +92,9 @@ class AutoScheduler(Scheduler):
         expected = forecasts(curves)
         finals = np.stack([each.finals for each in expected], axis=1)
         hopes = finals[row] - np.array([each.errors[rung] for each in expected])
-        is_rival, count = ~np.isnan(curves.values[:, rung, 0]), curves.objectives
+        # A pruned trial is no rival. It may have led a warm-up, and would then stop all others.
+        is_rival, count = ~np.isnan(curves.final[:, 0]), curves.objectives
+        is_rival[list(self._running)] = ~np.isnan(curves.values[list(self._running), rung, 0])
         if len(expected) > count:
             margins, bound = finals[:, -1], expected[-1].bound
             if hopes[-1] > bound and (is_rival & (margins < hopes[-1])).any() and curves.lengths:

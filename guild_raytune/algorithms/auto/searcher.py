@@ -9,6 +9,7 @@ import numpy as np
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.forecast import forecasts
 from guild_raytune.algorithms.curves import Array, Curves
+from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.core.events import Flags
 from guild_raytune.core.results import Result
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from guild_raytune.algorithms.auto.acquisition import Acquisition
 
 _RANDOM_SHARE = 0.05
+_OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budget is used
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
 _SPREADS = (0.6, 0.25, 0.08)  # of those rounds
 _FIRST_DRAWS = 4  # no model could be fitted before, so scikit-learn is not imported
@@ -30,9 +32,13 @@ class AutoSearcher(Searcher):
         self._curves = Curves(plan.goals, plan.options.rank_by)
         self._points: list[list[float]] = []  # by the rows of the curves
         self._running: set[int] = set()
+        self._share_left = 1.0
         self._acquisition: Acquisition | None = None
         for position, flags in earlier.items():
             self.on_add(position, flags)
+
+    def on_budget(self, left: Budget) -> None:
+        self._share_left = min(left.share, 1 - self._count / self._plan.configurations)
 
     def on_add(self, position: int, flags: Flags) -> None:
         super().on_add(position, flags)
@@ -92,12 +98,14 @@ class AutoSearcher(Searcher):
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         if not (leaders := self._acquisition.fit(features, expected, pending, rng)):
             return np.empty((0, size))
+        optimism = rng.choice(_OPTIMISMS) * max(0, self._share_left) ** 0.5
         centres, found = points[leaders], rng.random((_CANDIDATES, size))
         for spread in _SPREADS:
             near = centres[rng.integers(len(centres), size=_CANDIDATES)]
             is_moved = rng.random(near.shape) < max(0.5, 1 / size)
             moved = np.clip(near + is_moved * rng.normal(0, spread, near.shape), 0, 1)
             found = np.vstack([found[:_CANDIDATES], moved])
-            found = found[np.argsort(self._acquisition.cost(self._encoding.features(found)))]
+            costs = self._acquisition.cost(self._encoding.features(found), optimism)
+            found = found[np.argsort(costs)]
             centres = found[: len(leaders)]
         return found
