@@ -13,9 +13,10 @@ def devices(project):
 
 def test_the_gpus_of_the_command_line_are_shared_in_the_given_order(project):
     project.define("holds.py", {"x": [1, 2, 3, 4], "together": 4}, raytune={"cpus-per-trial": 0.25})
-    arguments = "--gpus 7,GPU-a,5 -Fo gpus-per-trial=0.5 -Fo gpu-order=5,7"
+    arguments = "--gpus 7,GPU-a,5 -Fo gpus-per-trial=0.5 -Fo gpu-order=5,7 -Fo preload=always"
     project.guild(f"run op {arguments}", {"CUDA_VISIBLE_DEVICES": "9"})
     assert devices(project) == ["5", "7", "GPU-a", "5"]
+    assert all(trial.data["attempts"][0]["forked"] for trial in project.trials)
 
 
 def test_four_data_sets_on_four_gpus(project):
@@ -24,6 +25,8 @@ def test_four_data_sets_on_four_gpus(project):
     project.define("holds.py", {"x": [3, 1, 2, 4], "data": names, "together": 12}, raytune=options)
     console = project.guild("run op -Fo num-cpus=4 -Fo cpus-per-trial=0.25")
     assert "16 trials, 12 at a time" in console
+    assert "preload=always forks anyway" in console
+    assert not any(trial.data["attempts"][0]["forked"] for trial in project.trials)
     placed = sorted(zip((t.flags["data"] for t in project.trials), devices(project), strict=True))
     assert placed == sorted(list(zip(names, "0123", strict=True)) * 4)
     seen = [trial.json("seen.json") for trial in project.trials]

@@ -1,5 +1,9 @@
-"""The published page, in a real browser."""
+"""The published page: in a real browser, and while its search runs."""
 
+from harness import wait_until
+from guild_raytune.operations import refresh_report
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.notifications import Tick, TrialEnded
 import shutil
 
 import pytest
@@ -25,3 +29,16 @@ def test_the_html_page_in_a_browser(home, tmp_path):
         tab.goto(f"file://{tmp_path}/out/index.html")
         tab.click(f"text={search.best.trials[0].run.short_id}")
         assert tab.title().startswith("Trial ")
+
+
+def test_the_report_is_refreshed_once_a_trial_has_ended(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("GUILD_HOME", str(home))
+    monkeypatch.setattr(refresh_report, "_LEAST_SECONDS", 0)
+    search, page = varied_search(1), tmp_path / "out/README.md"
+    search.data.plan = Plan({}, given_options={"publish": str(page.parent)}).as_data()
+    search.save()
+    refresher, trial = refresh_report.ReportRefresher(search.run), search.trials[0]
+    refresher(TrialEnded(trial.data, 1, True))
+    wait_until(lambda: refresher(Tick([], None)) or page.exists())
+    refresher.close()
+    assert trial.run.short_id in page.read_text()

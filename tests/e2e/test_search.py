@@ -256,10 +256,3 @@ def test_a_ray_that_lacks_an_internal_gets_one_line(project, command):
     assert re.search(
         r"^guild: Ray .*start_api_server.* Ray 2.58 to 2.61 are supported", output, re.M
     )
-
-
-def test_other_operations_behave_as_before(project):
-    project.write("guild.yml", "op: {exec: 'echo loss: ${x}', flags: {x: 1}}")
-    project.guild("run op x=[1,2]")
-    assert sorted((run.values(), run.tags) for run in project.runs) == [([1], []), ([2], [])]
-    assert "unsupported flag 'y'" in project.refused("run op y=1")

@@ -91,9 +91,10 @@ class TestAScriptsOwnTuner:
             ("error", []),
         ]
         count = len(project.runs)
+        assert {path: path.stat().st_mtime_ns for path in source.rglob("*")} == before
+        (source / "first").rename(source / "renamed")
         assert project.guild("run raytune:import path=results").count("0 new and 0 updated") == 2
         assert len(project.runs) == count + 1
-        assert {path: path.stat().st_mtime_ns for path in source.rglob("*")} == before
 
 
 RESTORED = """

@@ -1,5 +1,6 @@
 """What programs and stored runs rely on. A line here is never changed or removed."""
 
+from guild_raytune.operations import definitions
 import importlib
 import pickle
 from importlib import metadata
@@ -12,12 +13,13 @@ import guild_raytune
 from guild_raytune.compat.ray import versions
 from guild_raytune.core.options import TABLE
 
-OPERATIONS = "search train tuner no_rerun publish import_results check launch".split()
+OPERATIONS = "search train tuner no_rerun publish import_results check launch in_place".split()
 OPTIONS = """num-cpus num-gpus cpus-per-trial gpus-per-trial max-concurrent address pass-env
 pin-cpus openmp-binding gpu-placement gpu-order gpu-by resize resize-by resize-times resize-reserve
 resize-workers searcher scheduler grace-period reduction-factor perturb-every max-steps time-budget
 trial-timeout retries rank-by average-over prev-trials keep-checkpoints preload publish
-publish-top pass-as link wind-down max-failures-in-a-row retry-failed""".split()
+publish-top pass-as link wind-down max-failures-in-a-row retry-failed step-budget target patience
+also-minimize also-maximize require when""".split()
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
@@ -33,8 +35,14 @@ def test_a_callback_that_tune_pickled_loads():
 
 
 def test_the_python_names():
-    assert {"GuildCallback", "allocation", "last_checkpoint", "report"} <= {*guild_raytune.__all__}
+    names = {"GuildCallback", "allocation", "last_checkpoint", "load", "report"}
+    assert names <= {*guild_raytune.__all__}
     assert all(callable(getattr(guild_raytune, name)) for name in guild_raytune.__all__)
+
+
+def test_the_operations():
+    names = "train command status add set confirm publish import check".split()
+    assert set(names) <= set(definitions.built_in())
 
 
 def test_the_options():

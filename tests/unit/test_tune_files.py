@@ -130,3 +130,27 @@ def test_repeated_steps_leave_one_value_each_also_when_imported_again(home, tmp_
         ("loss", 3, 6),
     ]
     assert len(list(native.search.trials)) == 1
+
+
+@pytest.mark.parametrize("has_snapshots", [False, True])
+def test_two_experiments_that_share_a_folder(tmp_path, has_snapshots):
+    drivers = {"aaaaa": ["t_aaaaa_00000_0", "t_aaaaa_00001_1"], "bbbbb": ["t_bbbbb_00000_0"]}
+    for driver, names in drivers.items():
+        for name in names:
+            (tmp_path / name).mkdir()
+            (tmp_path / name / "result.json").write_text(result(1, 1))
+        state = {"checkpoints": [{"logdir": name, "status": "TERMINATED"} for name in names]}
+        if has_snapshots:
+            (tmp_path / f"experiment_state-{driver}.json").write_text(json.dumps(state))
+    assert [list(each.trials) for each in stored.experiments(tmp_path)] == list(drivers.values())
+
+
+def test_a_label_is_one_short_line_that_shows_the_searched_flags(home, tmp_path):
+    tune = recorder.TuneRecorder(recorder.new_search("rllib", "import"), Objective("loss"))
+    shared = {f"a_setting_{number}": "two\nlines" for number in range(100)}
+    for lr in (1, 2):
+        trial = read(tmp_path, result_json=result(1, 1), params_json=json.dumps(shared | {"lr": lr}))
+        label = importer.record(tune, str(lr), trial, Ended(0)).run.get("label")
+        assert (len(label), label.count("\n")) == (200, 0)
+    tune.finish()
+    assert [trial.run.get("label") for trial in tune.search.trials] == ["lr=1", "lr=2"]
