@@ -74,6 +74,11 @@ class Run:
 
     @property
     def scalars(self):
+        """The script's own, without the measurements."""
+        return {n: pairs for n, pairs in self.all_scalars.items() if not n.startswith("sys/")}
+
+    @property
+    def all_scalars(self):
         """Each name's (step, value) pairs, from every folder that Guild reads."""
         found = {}
         for _, _, reader in tfevent.scalar_readers(str(self.dir)):
@@ -82,7 +87,7 @@ class Run:
         return found
 
     def values(self, name="loss"):
-        return [value for _, value in self.scalars.get(name, [])]
+        return [value for _, value in self.all_scalars.get(name, [])]
 
     def exact(self, name):
         """With every digit, which Guild's reader does not keep."""

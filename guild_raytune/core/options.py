@@ -135,7 +135,9 @@ class Options:
     )
     pin_cpus: bool = _option(False, _switch, "Give concurrent trials disjoint cores")
     openmp_binding: str = _option(
-        "drop", _one_of("drop", "keep"), "`keep` leaves variables such as OMP_PROC_BIND set in trials"
+        "drop",
+        _one_of("drop", "keep"),
+        "`keep` leaves variables such as OMP_PROC_BIND set in trials",
     )
     gpu_placement: str = _option(
         "spread", _one_of("spread", "pack"), "`spread` uses the emptiest GPU, `pack` the fullest"
@@ -254,7 +256,9 @@ class Options:
         _comma_separated,
         "Files or folders of the project that trials share, such as `data,cache`",
     )
-    publish: str | None = _option(None, _text, "A folder for the report, kept up to date as trials end")
+    publish: str | None = _option(
+        None, _text, "A folder for the report, kept up to date as trials end"
+    )
     publish_top: int = _option(3, _count(0), "Trials that get a page of their own in that report")
 
     @classmethod

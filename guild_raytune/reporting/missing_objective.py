@@ -19,7 +19,7 @@ def explain(trials: Sequence[TrialRecord]) -> str:
     lines = [formatting.printable(line) for line in trials[0].run.last_lines(_LINES)]
     parser = LineParser(name)
     pairs = (pair for line in lines for pair in parser.pairs(without_bar(line)))
-    printed = {pair.full_name for pair in pairs if pair.is_metric} - set(flags)
+    printed = {pair.full_name for pair in pairs if pair.is_metric and pair.name not in flags}
     seen = sorted(
         printed.union(*(trial.history.names() for trial in trials)) - {name, *measurements.NAMES}
     )

@@ -35,7 +35,7 @@ def test_summary_plugins_wait_until_the_script_imports_their_library(project):
     )
     project.write("guild.yml", "op: {main: train, plugins: [memory]}")
     project.guild("run op")
-    assert {"loss", "sys/mem_total"} <= set(project.runs[0].scalars)
+    assert {"loss", "sys/mem_total"} <= set(project.runs[0].all_scalars)
 
 
 def test_a_built_in_operation_is_not_sent_to_a_remote(project):

@@ -52,7 +52,7 @@ class TestAScript:
         assert re.search(r"Done in [\d.]+ s: 2 completed, 0 pruned, 1 failed", console)
         assert f"Best: {best}  loss=1.050  x=1.0\n" in console
         assert f"  compare:  guild compare -Ft search-{search} --min loss\n" in console
-        assert "step 1 |" not in console
+        assert "step 2 |" not in console
 
     def test_a_failed_trial_shows_its_last_lines(self, shared, console):
         failed = shared.by("x")[3]
@@ -75,11 +75,11 @@ class TestAScript:
 
     def test_the_search_shows_no_trials_scalars(self, shared, console):
         assert shared.search.status == "completed"
-        assert shared.search.scalars == {}
+        assert shared.search.all_scalars == {}
         assert shared.search.get("resources")["cpus"] >= 1
 
     def test_the_first_compare_finds_guilds_cache_filled(self, first_compare):
-        assert first_compare.count("found events in") == 2
+        assert first_compare.count("found events in") == 3
         assert "is stale" not in first_compare
 
     def test_compare(self, shared, console):

@@ -6,6 +6,7 @@ from simulation import Script, Search
 from guild_raytune.core.events import Allocation, Ended, Fault, State, StopReason
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.runner.attempt import Attempt
+from guild_raytune.runner.event_buffer import Wakeup
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.last_error import LastError
 from guild_raytune.search import failures
@@ -147,7 +148,8 @@ class TestLimits:
 def test_polls_that_nothing_reads_do_not_hang_an_attempt(tmp_path):
     """While it sends files back, its thread does not read the socket by which a poll wakes it."""
     job = Job(tmp_path, ["true"], {}, Allocation(), TrialContext(), forkserver=f"{tmp_path}/none")
-    attempt = Attempt(job)
-    first, *later = (attempt.poll(None, 9 * (n == 0)) for n in range(2000))
-    assert isinstance(first[-1], Ended)
-    assert not any(later)
+    attempt = Attempt(job, wakeup := Wakeup())
+    wakeup.wait(60)
+    for reason in [StopReason.PRUNE, None] * 1000:
+        attempt.acknowledge(reason)
+    assert isinstance(attempt.take()[-1], Ended)

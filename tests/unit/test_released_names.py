@@ -1,6 +1,5 @@
 """What programs and stored runs rely on. A line here is never changed or removed."""
 
-from guild_raytune.operations import definitions
 import importlib
 import pickle
 from importlib import metadata
@@ -12,6 +11,7 @@ from harness import REPOSITORY
 import guild_raytune
 from guild_raytune.compat.ray import versions
 from guild_raytune.core.options import TABLE
+from guild_raytune.operations import definitions
 
 OPERATIONS = "search train tuner no_rerun publish import_results check launch in_place".split()
 OPTIONS = """num-cpus num-gpus cpus-per-trial gpus-per-trial max-concurrent address pass-env

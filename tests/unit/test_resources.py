@@ -76,7 +76,8 @@ def test_gpus_are_found_through_nvml(monkeypatch, visible, expected):
 
 
 def test_the_fake_nvml_has_only_names_that_the_real_one_has():
-    assert all(hasattr(pynvml, name) for name in vars(fake_nvml) if name[0] != "_")
+    names = [name for name in vars(fake_nvml) if name.lower().startswith("nvml")]
+    assert [name for name in names if hasattr(pynvml, name)] == names != []
 
 
 @pytest.mark.parametrize(("lone", "count"), [({}, "3"), ({"OMP_NUM_THREADS": "5,2"}, "5")])

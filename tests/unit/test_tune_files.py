@@ -149,7 +149,9 @@ def test_a_label_is_one_short_line_that_shows_the_searched_flags(home, tmp_path)
     tune = recorder.TuneRecorder(recorder.new_search("rllib", "import"), Objective("loss"))
     shared = {f"a_setting_{number}": "two\nlines" for number in range(100)}
     for lr in (1, 2):
-        trial = read(tmp_path, result_json=result(1, 1), params_json=json.dumps(shared | {"lr": lr}))
+        trial = read(
+            tmp_path, result_json=result(1, 1), params_json=json.dumps(shared | {"lr": lr})
+        )
         label = importer.record(tune, str(lr), trial, Ended(0)).run.get("label")
         assert (len(label), label.count("\n")) == (200, 0)
     tune.finish()
