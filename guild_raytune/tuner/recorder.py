@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.compat.guild.operation import CUT, describe_tune_trial, set_tune_flags
+from guild_raytune.compat.guild.operation import describe_tune_trial, set_tune_flags
 from guild_raytune.compat.guild.runs import Run, foreign_opref
 from guild_raytune.compat.ray import STEP
 from guild_raytune.core import checkpoints
@@ -149,6 +149,6 @@ class TuneRecorder:
         """Now that all trials are known, so is what was searched."""
         self.search.infer_space()
         for record in self._records:
-            if record.run.get("label", "").endswith(CUT):
+            if record.run.get("label", "").endswith("..."):
                 set_tune_flags(record.run, record.data.flags, self.search.data.space)
         self.search.rank_anew()

@@ -165,3 +165,12 @@ def test_event_files_read_back_exactly_and_a_torn_one_as_far_as_it_is_whole(
     first = list(reader.read())
     path.write_bytes(whole)
     assert [(s.name, s.value) for s in first + list(reader.read())] == pairs
+
+
+@given(text=st.lists(st.sampled_from(["...", "a", " ", "\n", "---", "é", "'"])).map("".join))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_guild_reads_an_attribute_as_it_was_written(home, text):
+    (run := Run.new()).create()
+    for value in (text, {"flag": text}, [text]):
+        run.set("label", value)
+        assert run.get("label") == run.as_guild.get("label") == value

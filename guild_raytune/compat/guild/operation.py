@@ -36,7 +36,6 @@ LAUNCHER = ("${guild_python_exe}", "-um", "guild_raytune.operations.launch")
 FLAG_ARGS = "__flag_args__"
 
 _LONGEST_LABEL = 200
-CUT = "…"  # ends a shortened label. Guild would take three dots for the end of a YAML document.
 _NOT_FOR_TRIALS = ("id", "initialized", "trials", "flags", "user_flags", "label", "cmd", "op")
 
 
@@ -243,7 +242,7 @@ def set_tune_flags(run: Run, flags: Flags, searched: Collection[str] = ()) -> No
     if len(label) > _LONGEST_LABEL and searched:
         label = op_util.run_label(None, {name: flags[name] for name in searched if name in flags})
     line = " ".join(label.split())
-    run.set("label", line if len(line) <= _LONGEST_LABEL else line[: _LONGEST_LABEL - 1] + CUT)
+    run.set("label", line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 3]}...")
 
 
 def stored_plan(search: Run) -> dict[str, Any]:

@@ -109,7 +109,8 @@ class Run:
             text = yaml.dump(value, Dumper=_Dumper)
         except UnicodeEncodeError:  # bytes that are not UTF-8, from a path or a variable
             text = yaml.safe_dump(value)
-        write_whole(self.path("attrs", name), text.removesuffix("...\n"), aside=self.path())
+        text = text.replace("\n...\n", "\n")  # YAML's end mark
+        write_whole(self.path("attrs", name), text, aside=self.path())
 
     def unset(self, name: str) -> None:
         self.path("attrs", name).unlink(missing_ok=True)
