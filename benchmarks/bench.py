@@ -37,7 +37,7 @@ CONTENDERS = {
 def fresh_project():
     with tempfile.TemporaryDirectory() as root, contextlib.closing(Project(Path(root))) as project:
         shutil.copytree(WORK, project.dir, dirs_exist_ok=True)
-        del project.env["NO_PIP_FREEZE"]
+        del project.env["NO_PIP_FREEZE"], project.env["PYTHONPATH"]  # the tests' shortcuts
         yield project
 
 

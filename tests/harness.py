@@ -113,6 +113,7 @@ class Project:
             "TMPDIR": str(self.temp),
             "GUILD_HOME": str(self.home),
             "NO_PIP_FREEZE": "1",
+            "PYTHONPATH": str(SCRIPTS / "site"),
             "MPLCONFIGDIR": str(root.parent / "matplotlib"),
             "TEST_MARK": self._mark,
             "SPT_NOENV": "1",  # or the titles that Ray gives its processes can overwrite the mark

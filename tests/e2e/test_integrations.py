@@ -54,7 +54,9 @@ def test_a_tracker_feeds_the_scheduler_and_keeps_a_run_for_each_trial(project, t
 def test_a_framework_is_pruned_cleanly_and_retried_from_its_checkpoint(project, library, name):
     project.define("trainers.py", {"library": library, "lr": 0.1, "fail_at": 9}, raytune={})
     project.write("rows.csv", "lr,fail_at\n0.1,9\n0.1,2\n0.0001,9")
-    project.guild(f"run op @rows.csv --minimize {name} {ASHA} -Fo retries=1")
+    project.guild(
+        f"run op @rows.csv --minimize {name} {ASHA} -Fo retries=1", {"KERAS_BACKEND": "torch"}
+    )
     whole, retried, pruned = (trial.exact(name) for trial in project.trials)
     assert (len(whole), len(pruned), retried) == (4, 1, whole)
     assert [attempt["step"] for attempt in project.trials[1].data["attempts"]] == [0, 2]

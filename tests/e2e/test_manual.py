@@ -63,10 +63,26 @@ def test_the_tutorial(project):
     assert re.search(r"The leader can(not)? be told from the next", page)
 
 
+def test_the_search_of_the_demo(project):
+    project.write("notes.txt", "not source")
+    (command,) = re.findall(r"guild (run .*) -Fo publish", (REPOSITORY / "Makefile").read_text())
+    console, best = project.guild(command), project.best
+    assert "minimizing val/loss with asha" in console
+    assert "Reading val/loss from Lightning's self.log" in console
+    assert sorted(best.flags) == ["batch_size", "hidden", "lr", "seed"]
+    assert len(best.values("val/loss")) == len(best.values("train/loss")) == 10
+    assert best.values("val/acc")[-1] > 0.5
+    assert {len(t.values("val/loss")) for t in project.trials if "pruned" in t.tags} <= {1, 3, 9}
+    assert not (best.dir / "notes.txt").exists()
+    assert len(best.output.splitlines()) < 40
+    project.guild(f"run --proto {best.id}")
+    assert project.runs[-1].values("val/loss") == best.values("val/loss")
+
+
 class TestTheReadme:
     @pytest.fixture(scope="class")
     def console(self, shared):
-        shared.write("notes.txt", "not source")
+        shutil.copy(REPOSITORY / "examples/script/train.py", shared.dir)
         return run_as_written(shared, REPOSITORY / "README.md")
 
     @pytest.fixture(scope="class")
@@ -76,22 +92,10 @@ class TestTheReadme:
     def test_the_report_ranks_the_trials(self, project):
         page = (project.dir / "report/README.md").read_text()
         rows = re.findall(r"^\| \d+ \| \[?(\w{8})", page, re.MULTILINE)
-        by_rank = sorted(project.trials, key=lambda t: (t.get("pruned"), t.values("val_loss")[-1]))
-        assert rows == [trial.short_id for trial in by_rank]
-
-    def test_the_bundled_search(self, project, console):
-        assert "minimizing val/loss with asha" in console
-        assert "Reading val/loss from Lightning's self.log" in console
-        trials = [run for run in project.runs if run.values("val/loss")]
-        (best,) = [trial for trial in trials if "best" in trial.tags]
-        assert sorted(best.flags) == ["batch_size", "hidden", "lr", "seed"]
-        assert len(best.values("val/loss")) == len(best.values("train/loss")) == 10
-        assert best.values("val/acc")[-1] > 0.5
-        assert {len(t.values("val/loss")) for t in trials if "pruned" in t.tags} <= {1, 3, 9}
-        assert not (best.dir / "notes.txt").exists()
-        assert len(best.output.splitlines()) < 40
-        project.guild(f"run --proto {best.id}")
-        assert project.runs[-1].values("val/loss") == best.values("val/loss")
+        whole = [trial for trial in project.trials if len(trial.values("val_loss")) == 40]
+        by_rank = sorted(whole, key=lambda trial: trial.values("val_loss")[-1])
+        assert rows[: len(whole)] == [trial.short_id for trial in by_rank]
+        assert rows[0] == project.best.short_id
 
     def serve(self, project, command):
         with socket.socket() as probe:

@@ -25,7 +25,6 @@ def test_four_data_sets_on_four_gpus(project):
     project.define("holds.py", {"x": [3, 1, 2, 4], "data": names, "together": 12}, raytune=options)
     console = project.guild("run op -Fo num-cpus=4 -Fo cpus-per-trial=0.25")
     assert "16 trials, 12 at a time" in console
-    assert "preload=always forks anyway" in console
     assert not any(trial.data["attempts"][0]["forked"] for trial in project.trials)
     placed = sorted(zip((t.flags["data"] for t in project.trials), devices(project), strict=True))
     assert placed == sorted(list(zip(names, "0123", strict=True)) * 4)

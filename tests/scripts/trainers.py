@@ -4,7 +4,6 @@ import os
 
 from flags import first_time, flag
 
-os.environ["KERAS_BACKEND"] = "torch"
 ROWS = [{"x": [x / 8], "labels": [x / 4]} for x in range(8)]
 lr, epochs = flag("lr"), 4
 
