@@ -7,5 +7,5 @@ from guild_raytune.integrations import torch as _torch
 
 DEFAULT_EPOCHS = 10
 
-_MODULES = (*_torch.PRELOAD["torch"], "torch.utils.tensorboard", f"{__name__}.attach")
+_MODULES = (*_torch.PRELOAD["torch"], "torch.utils.tensorboard", "omegaconf", f"{__name__}.attach")
 PRELOAD = {"pytorch_lightning": _MODULES, "lightning": _MODULES}
