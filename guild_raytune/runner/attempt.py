@@ -53,7 +53,7 @@ from guild_raytune.runner.sources.tensorboard import TensorBoardFiles
 from guild_raytune.runner.stop_sequence import StopSequence
 from guild_raytune.runner.terminal_filter import TerminalFilter
 
-_SETTLE_SECONDS, _QUIET_SECONDS = 0.1, 5
+_SETTLE_SECONDS, _IDLE_SECONDS, _QUIET_SECONDS = 0.1, 2, 5
 _GATHER_SECONDS = 0.001  # waking for each write would cost a fast reporter more than the write
 
 
@@ -154,9 +154,8 @@ class Attempt:
     def _patience(self) -> float:
         """How long the loop may sleep. A trial that has long been silent needs little of it."""
         is_quiet = time.monotonic() - max(self._written_at, self._files.last_found) > _QUIET_SECONDS
-        return (
-            1 if is_quiet and not (self._ordered or self._router.at_max_steps) else _SETTLE_SECONDS
-        )
+        is_ending = self._ordered or self._router.at_max_steps
+        return _IDLE_SECONDS if is_quiet and not is_ending else _SETTLE_SECONDS
 
     def _watch(self, file: Any, callback: Callable[..., object]) -> None:
         self._selector.register(file, selectors.EVENT_READ, callback)
