@@ -22,6 +22,9 @@ from guild import tfevent
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).parent.parent
 SCRIPTS = Path(__file__).parent / "scripts"
+LOOPBACK_ONLY = shlex.split(
+    """unshare --map-root-user --net sh -c 'ip link set lo up; exec "$@"' -"""
+)
 PATIENCE = int(os.environ.get("TEST_PATIENCE", 600))  # seconds, after which a test counts as hung
 
 

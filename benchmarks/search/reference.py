@@ -53,9 +53,10 @@ def _climb(task, flags, value):
 def worth(regret, references, trainings):
     """How many random trainings reach that mean regret, over how many the budget would buy.
 
-    It is infinite where that is more than the reference knows.
+    It is text, since it may be more than the reference knows.
     """
     curve = np.mean([[each.regret(value) for value in each.random] for each in references], axis=0)
     if regret < curve[-1]:
-        return math.inf
-    return math.exp(np.interp(-regret, -curve, np.log(COUNTS[: len(curve)]))) / trainings
+        return f"over {COUNTS[len(curve) - 1] / trainings:g}"
+    count = math.exp(np.interp(-regret, -curve, np.log(COUNTS[: len(curve)])))
+    return f"{count / trainings:.3g}"

@@ -77,7 +77,7 @@ def compare(pool, folder, case, budget, arguments):
             low, worth, high = (
                 reference.worth(mean + s * error, references, budget) for s in (1, 0, -1)
             )
-            cells.append(f"worth {worth:.3g} ({low:.3g} to {high:.3g})")
+            cells.append(f"worth {worth} ({low} to {high})")
         print(f"  {method:14} {len(found):4} searches  {'  '.join(cells)}", flush=True)
     return rows
 

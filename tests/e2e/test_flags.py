@@ -7,7 +7,7 @@ import shlex
 import shutil
 
 import pytest
-from harness import REPOSITORY, wait_until
+from harness import LOOPBACK_ONLY, REPOSITORY, can_unshare, wait_until
 
 RECIPES = re.findall(r"^guild (run .*)", (REPOSITORY / "docs/frameworks.md").read_text(), re.M)
 
@@ -248,3 +248,23 @@ def test_a_switch_that_cannot_be_turned_off_is_refused(project):
     kinds = {"x": ("action='store_true', default=True", "", [])}
     project.add("dump.py").write("train.py", generated_script("argparse", kinds))
     assert "no option that turns --x off" in project.refused("run train.py x=[yes,no] -o raytune")
+
+
+@pytest.mark.skipif(not can_unshare("--net"), reason="torchrun listens on every interface")
+def test_torchrun_starts_a_subcommand_of_an_argparse_script(project):
+    project.write(
+        "train.py",
+        """
+        import argparse, os
+        parser = argparse.ArgumentParser()
+        fit = parser.add_subparsers().add_parser("fit")
+        fit.add_argument("--lr", type=float, default=9.0)
+        fit.add_argument("--no-shuffle", dest="shuffle", action="store_false")
+        args = parser.parse_args()
+        if os.environ["RANK"] == "1":
+            print("loss:", args.lr + args.shuffle)
+        """,
+    )
+    cmd = "cmd='torchrun --nproc-per-node 2 train.py fit'"
+    project.guild(f"run raytune:command {cmd} lr=[0.5,0.25] no-shuffle=no", prefix=LOOPBACK_ONLY)
+    assert [trial.values() for trial in project.trials] == [[0.5], [0.25]]

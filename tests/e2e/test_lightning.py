@@ -2,18 +2,7 @@
 
 import pytest
 import yaml
-from harness import can_unshare
-
-LOOPBACK_ONLY = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "sh",
-    "-c",
-    'ip link set lo up; exec "$@"',
-    "-",
-]
-
+from harness import LOOPBACK_ONLY, can_unshare
 
 NET = """
     import os, pathlib, pytorch_lightning as pl, torch

@@ -7,8 +7,7 @@ import signal
 import sys
 
 import pytest
-from harness import REPOSITORY, can_unshare, wait_until
-from test_lightning import LOOPBACK_ONLY
+from harness import LOOPBACK_ONLY, REPOSITORY, can_unshare, wait_until
 
 MASK = sorted(os.sched_getaffinity(0))
 CURVE = [(step, pytest.approx(1 + 1 / step)) for step in (1, 2, 3, 4)]
