@@ -17,6 +17,10 @@ from guild_raytune.search.dimensions import Choice, Dimension
 from guild_raytune.search.plan import Plan
 
 _LARGEST_MARGIN = 1e9
+# Under pruning, a poor random trial costs a step or two. TPE alone would stay near its first good
+# point, where every trial is good enough to run long, and would then lose to random search.
+_TPE_EVERY = 5
+_PRUNING = ("auto", "asha", "median", "hyperband")
 
 
 class OptunaSearcher(Searcher):
@@ -27,6 +31,7 @@ class OptunaSearcher(Searcher):
         warnings.filterwarnings("ignore", ".*constraints_func")
         self._space, self._goals = plan.space, plan.goals
         self._distributions = {n: _distribution(d) for n, d in plan.space.dimensions.items()}
+        self._is_pruned = plan.options.scheduler in _PRUNING
         self._open: dict[int, optuna.Trial] = {}
         self._study = optuna.create_study(
             directions=["minimize"] * len(self._goals.objectives), sampler=self._sampler()
@@ -35,7 +40,7 @@ class OptunaSearcher(Searcher):
     def _sampler(self) -> optuna.samplers.BaseSampler:
         return optuna.samplers.TPESampler(
             seed=(self._plan.seed + len(self.known)) % 2**32,
-            multivariate=True,
+            multivariate=bool(self._space.conditions) or not self._is_pruned,
             group=bool(self._space.conditions),
             constant_liar=True,  # keeps parallel trials apart
             constraints_func=_margin if self._goals.requirements else None,
@@ -45,6 +50,9 @@ class OptunaSearcher(Searcher):
         position, space, seed = self._next_position, self._space, self._plan.seed
         if position == 0 and space.firsts:
             return Suggestion(0, space.flags_at(space.sample(seed, 0)))
+        is_random = self._is_pruned and position % _TPE_EVERY
+        if is_random and (other := space.untried(seed, position, self._tried)):
+            return Suggestion(position, other)
         trial = self._study.ask()
         flags = self._draw(trial)
         if space.key(flags) in self._tried and (

@@ -178,7 +178,7 @@ def _values(dimension: Dimension) -> Iterator[Any]:
 
 
 def _in_order(conditions: Sequence[Condition]) -> tuple[Condition, ...]:
-    graph = graphlib.TopologicalSorter[str]()
+    graph: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
     for each in conditions:
         graph.add(each.flag, each.parent)
     try:

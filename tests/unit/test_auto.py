@@ -81,6 +81,14 @@ def test_no_point_is_repeated_while_another_is_left(searcher):
     assert len({(run.flags["x"], run.flags["y"]) for run in search.trials}) == 12
 
 
+@pytest.mark.parametrize(("scheduler", "expected"), [("fifo", 0), ("asha", 16)])
+def test_optuna_draws_most_points_at_random_only_where_poor_ones_are_pruned(scheduler, expected):
+    search = auto(steps=3, count=20, searcher="optuna", scheduler=scheduler).run()
+    space, seed = search.plan.space, search.plan.seed
+    drawn = [run.flags == space.sample(seed, run.data.position) for run in search.trials]
+    assert sum(drawn) == expected
+
+
 def test_it_stops_when_a_finite_space_is_used_up():
     search = auto(flags={"x": [0, 1, 2], "y": [0, 1]}, step_budget=9999).run()
     assert (len(search.trials), search.controller.limit) == (6, None)
