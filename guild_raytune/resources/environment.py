@@ -46,14 +46,16 @@ def is_for_a_library(name: str) -> bool:
 
 def bindings(env: Mapping[str, str]) -> list[str]:
     """The variables in `env` that bind OpenMP's threads."""
-    return [name for name in BINDING if env.get(name, "").lower() not in ("", "false", "disabled")]
+    off = ("", "false", "disabled", "none")
+    return [name for name in BINDING if env.get(name, "").lower() not in off]
 
 
 def unbound(env: Mapping[str, str]) -> dict[str, str]:
     dropped = bindings(env)
     kept = {name: value for name, value in env.items() if name not in dropped}
-    # LLVM's OpenMP 16 narrows a forked child even with no variable set.
-    return kept | {"KMP_AFFINITY": "disabled"}
+    # LLVM's OpenMP 16 and 17 narrow a forked child if this is unset. With `disabled` in place of
+    # `none`, 18 and later abort at every fork.
+    return kept | {"KMP_AFFINITY": "none"}
 
 
 def thread_counts(env: Mapping[str, str], threads: int) -> dict[str, str]:

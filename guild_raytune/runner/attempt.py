@@ -43,7 +43,7 @@ from guild_raytune.runner import received_signals
 from guild_raytune.runner.ending import Ending
 from guild_raytune.runner.event_buffer import EventBuffer, Wakeup
 from guild_raytune.runner.file_upload import FileUploader
-from guild_raytune.runner.forkserver_client import Child
+from guild_raytune.runner.forkserver_client import Child, log_tail
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.metric_router import MetricRouter
 from guild_raytune.runner.sources.channel import Channel
@@ -166,6 +166,8 @@ class Attempt:
         except OSError:
             lines = []
         self._ending.is_lost = not lines
+        if not (lines or self._has_started):  # a library may have crashed in the fork
+            self._print(STDERR, log_tail(self._job.forkserver))
         for message in map(json.loads, lines or [b'{"exit": -9}']):
             if "exit" in message:
                 self._ending.exit_code = message["exit"]

@@ -31,6 +31,10 @@ def serve() -> None:
             try:
                 listener.close()
                 supervisor.supervise(connection, is_preloaded)
+            except ConnectionError:  # its actor has ended
+                pass
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(1)
         connection.close()

@@ -37,7 +37,7 @@ class ForkServer:
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self.address)
         self._listener.listen(1024)
-        self._log = scratch / "forkserver.log"
+        self._log = _log_of(self.address)
         self._is_closed = False
         self._failure = ""
         self._process = self._start()
@@ -73,7 +73,7 @@ class ForkServer:
             while (code := self._process.wait()) and not self._is_closed:
                 if -code not in (signal.SIGKILL, *received_signals.ENDING):
                     if not self._spec.command:
-                        raise OSError(self._log.read_text(errors="replace")[-1000:].strip())
+                        raise OSError(log_tail(self.address).strip())
                     self._spec = PreloadSpec()  # a new interpreter will show the trial's error
                 self._process = self._start()
         except OSError as error:
@@ -92,6 +92,18 @@ class ForkServer:
     def close(self) -> None:
         self._is_closed = True
         self._process.kill()
+
+
+def _log_of(address: str) -> Path:
+    return Path(f"{address}.log")
+
+
+def log_tail(address: str) -> str:
+    """The end of what that fork server and its supervisors have printed."""
+    try:
+        return _log_of(address).read_text(errors="replace")[-1000:]
+    except FileNotFoundError:
+        return ""
 
 
 def is_this_python(program: str, env: Mapping[str, str]) -> bool:

@@ -38,7 +38,7 @@ class TestAForkIsLikeALoneRun:
         trial = shared.by("x")[1]
         forked, alone = (run.json("seen.json")["env"] for run in (trial, lone))
         differing = {name for name in forked | alone if forked.get(name) != alone.get(name)}
-        assert differing == OURS
+        assert (differing, forked["KMP_AFFINITY"]) == (OURS, "none")
         assert (forked["CUDA_VISIBLE_DEVICES"], forked["RUN_DIR"]) == ("", str(trial.dir))
 
     def test_each_has_fresh_randomness(self, shared, console):

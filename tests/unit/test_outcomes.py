@@ -1,5 +1,7 @@
 """What each kind of ending makes of a trial, and of its search."""
 
+import socket
+
 import pytest
 from simulation import Script, Search
 
@@ -153,3 +155,18 @@ def test_polls_that_nothing_reads_do_not_hang_an_attempt(tmp_path):
     for reason in [StopReason.PRUNE, None] * 1000:
         attempt.acknowledge(reason)
     assert isinstance(attempt.take()[-1], Ended)
+
+
+def test_a_fork_that_crashes_shows_what_it_printed(tmp_path):
+    (tmp_path / ".guild/raytune").mkdir(parents=True)
+    (tmp_path / "server.log").write_text("OMP: Error #13\n")
+    job = Job(tmp_path, ["true"], {}, Allocation(), TrialContext(), forkserver=f"{tmp_path}/server")
+    with socket.create_server(job.forkserver, family=socket.AF_UNIX) as server:
+        server.settimeout(60)
+        attempt, events = Attempt(job, wakeup := Wakeup()), []
+        with server.accept()[0] as connection, connection.makefile("rb") as request:
+            request.readline()
+    while not (events and isinstance(events[-1], Ended)):
+        wakeup.wait(60)
+        events += attempt.take()
+    assert (events[0].data, events[-1].fault) == (b"OMP: Error #13\n", Fault.LOST)

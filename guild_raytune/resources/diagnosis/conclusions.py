@@ -75,7 +75,7 @@ def _cause(launch: Hop, hop: Hop) -> Iterator[str]:
         yield f"Remedy: unset {' '.join(bound)}"
     elif any("/libomp" in path or "/libiomp" in path for path in hop.runtimes):
         yield "Cause: this LLVM or Intel OpenMP runtime narrows a forked process at its first call."
-        yield "Remedy: export KMP_AFFINITY=disabled, or install llvm-openmp below or above 16."
+        yield "Remedy: export KMP_AFFINITY=none, or install llvm-openmp 18 or later."
     else:
         yield "Cause: code that runs there sets the affinity, such as a sitecustomize or a library."
         yield "Remedy: find it with 'strace -f -k -e sched_setaffinity python -c \"import torch\"'."
