@@ -85,7 +85,8 @@ def soak(project, method, signals, rng):
         time.sleep(rng.uniform(0, 2))
         if search.poll() is not None:
             wait_until(lambda: not project.processes(), "all processes to end", seconds=10)
-            assert "running" not in {run.status for run in project.runs}
+            # To Guild, a killed process lives until the system has reaped it.
+            wait_until(lambda: all(r.status != "running" for r in project.runs), "statuses", 10)
             count, started = count + 2 * (not search.returncode), project.search.get("started")
             search = project.start(f"run --restart {project.search.id} -m {count}", stdout=log)
             wait_until(lambda at=started: project.search.get("started") != at)

@@ -32,6 +32,8 @@ class TuneSearcher(Searcher):
         self._searcher = _build(plan, seed=(plan.seed + len(earlier)) % 2**32)
         self.kind = type(inner := searchers.innermost(self._searcher)).__name__
         self._name = f"the searcher {self.kind}"
+        if self.kind == "ZOOptSearch":  # it stops for good unless it is asked ahead of a free slot
+            raise UsageError(f"{self._name} cannot be used here. Run it in a Tuner of your own.")
         # A searcher splits names at dots and slashes, so it knows such flags by their position.
         names = enumerate(self._space.dimensions)
         self._keys = {name: name if name.isidentifier() else f"x{i}" for i, name in names}

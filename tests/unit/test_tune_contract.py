@@ -43,9 +43,12 @@ def installed(create, name, **settings):
 
 @pytest.mark.parametrize("name", sorted(search.SEARCH_ALG_IMPORT))
 def test_each_searcher(name):
-    searcher = installed(search.create_searcher, name)
-    if not isinstance(searcher, search.Searcher):
-        with pytest.raises(UsageError, match="BasicVariantGenerator"):
+    settings = {"budget": 12} if name == "zoopt" else {}
+    if name == "nevergrad":
+        settings["optimizer"] = pytest.importorskip(name).optimizers.OnePlusOne
+    searcher = installed(search.create_searcher, name, **settings)
+    if name == "zoopt" or not isinstance(searcher, search.Searcher):
+        with pytest.raises(UsageError, match=type(searcher).__name__):
             run("searcher", lambda: searcher)
         return
     options = {"scheduler": f"{__name__}:for_bohb"} if name == "bohb" else {}
