@@ -223,12 +223,20 @@ class Project:
                 found += [process] if text in " ".join(process.cmdline()) else []
         return sorted(found, key=lambda process: (process.create_time(), process.pid))
 
-    def assert_nothing_left(self):
-        wait_until(lambda: not self.processes(), "all processes to end", seconds=30)
-        assert not {run.status for run in self.runs} & {"running", "pending"}, self.runs
+    def wait_for_processes(self, seconds=30):
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self.processes(), seconds=seconds)
+        assert not (left := self.processes()), [process.cmdline() for process in left]
 
-    def close(self):
+    def assert_nothing_left(self):
+        self.wait_for_processes()
+        wait_until(lambda: not {r.status for r in self.runs} & {"running", "pending"}, seconds=10)
+
+    def kill_all(self):
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 process.kill()
+
+    def close(self):
+        self.kill_all()
         shutil.rmtree(self.temp, ignore_errors=True)

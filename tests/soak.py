@@ -52,6 +52,9 @@ def send(project, search, rng):
         with contextlib.suppress(psutil.Error):
             process.send_signal(signum)
         time.sleep(pause)
+    if (victim, signum) == ("tree", signal.SIGKILL):  # a cgroup's kill misses no new process
+        while project.processes():
+            project.kill_all()
     return (victim, signum.name) if processes else None
 
 
@@ -84,7 +87,7 @@ def soak(project, method, signals, rng):
     while done.total() < signals:
         time.sleep(rng.uniform(0, 2))
         if search.poll() is not None:
-            wait_until(lambda: not project.processes(), "all processes to end", seconds=10)
+            project.wait_for_processes(seconds=10)
             # To Guild, a killed process lives until the system has reaped it.
             wait_until(lambda: all(r.status != "running" for r in project.runs), "statuses", 10)
             count, started = count + 2 * (not search.returncode), project.search.get("started")
@@ -98,7 +101,7 @@ def soak(project, method, signals, rng):
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     search.wait(8)
     search.wait()
-    wait_until(lambda: not project.processes(), "all processes to end", seconds=10)
+    project.wait_for_processes(seconds=10)
     project.guild(f"run --restart {project.search.id} -m {count}")
     check(project, count, members)
     assert "Traceback" not in (project.gates / "log").read_text()
