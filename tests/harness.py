@@ -230,7 +230,7 @@ class Project:
 
     def assert_nothing_left(self):
         self.wait_for_processes()
-        wait_until(lambda: not {r.status for r in self.runs} & {"running", "pending"}, seconds=10)
+        assert not {run.status for run in self.runs} & {"running", "pending"}, self.runs
 
     def kill_all(self):
         for process in self.processes():

@@ -37,7 +37,6 @@ class ForkServer:
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self.address)
         self._listener.listen(1024)
-        self._log = _log_of(self.address)
         self._is_closed = False
         self._failure = ""
         self._process = self._start()
@@ -46,7 +45,7 @@ class ForkServer:
     def _start(self) -> "subprocess.Popen[bytes]":
         """Unless it is to become trials, it keeps out of their environment, which may be for
         another Python."""
-        with self._log.open("wb") as log:
+        with _log_of(self.address).open("wb") as log:
             process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _PROGRAM],
                 env=self._env if self._spec.command else None,

@@ -92,9 +92,9 @@ class TestTheReadme:
     def test_the_report_ranks_the_trials(self, project):
         page = (project.dir / "report/README.md").read_text()
         rows = re.findall(r"^\| \d+ \| \[?(\w{8})", page, re.MULTILINE)
-        whole = [trial for trial in project.trials if len(trial.values("val_loss")) == 40]
-        by_rank = sorted(whole, key=lambda trial: trial.values("val_loss")[-1])
-        assert rows[: len(whole)] == [trial.short_id for trial in by_rank]
+        ranked = [trial for trial in project.trials if trial.values("val_loss")]
+        ranked.sort(key=lambda t: (t.data["state"] != "completed", t.values("val_loss")[-1]))
+        assert rows == [trial.short_id for trial in ranked[:25]]
         assert rows[0] == project.best.short_id
 
     def serve(self, project, command):

@@ -68,7 +68,7 @@ class TestAScriptsOwnTuner:
         assert "my callback saw 3" in console
         assert "python says x=1" in console
         assert list(shared.search.dir.glob("ray_results/first/*/*tfevents*"))
-        assert shared.search.scalars == {}
+        assert shared.search.all_scalars == {}
         assert not (shared.user_home / "ray_results").exists()
         shared.assert_nothing_left()
 
