@@ -123,10 +123,12 @@ class Options:
     num_cpus: int | None = _option(None, _count(1), "CPUs that the search may use", "detected")
     num_gpus: int | None = _option(None, _count(0), "GPUs that the search may use", "detected")
     cpus_per_trial: float = _option(
-        1, _number("a number from 0.01", lambda n: n >= 0.01), "CPUs of a trial, or of each worker"
+        1,
+        _number("a number from 0.01", lambda n: n >= 0.01),
+        "CPUs of a trial; with `train-workers`, of each DDP worker",
     )
     gpus_per_trial: float = _option(
-        0, _gpu_share, "GPUs of a trial, or of each worker; may be a fraction of one"
+        0, _gpu_share, "GPUs of a trial, or of each DDP worker; may be a fraction of one"
     )
     max_concurrent: int | None = _option(None, _count(0), "Trials at a time", "what fits")
     address: str | None = _option(None, _text, "An existing Ray cluster: `HOST:PORT` or `auto`")
@@ -155,13 +157,13 @@ class Options:
         None, _amounts, "What a resize adds, such as `CPU=2 GPU=1`", "1 CPU or 1 GPU"
     )
     resize_times: int | None = _option(
-        None, _count(1), "How many times `resize-by` a trial may gain", "no limit"
+        None, _count(1), "How many times a trial may grow by `resize-by`", "no limit"
     )
     resize_reserve: dict[str, float] | None = _option(
         None, _amounts, "What resizing leaves free, such as `CPU=1`"
     )
     resize_workers: bool = _option(
-        False, _switch, "Add workers to a `raytune:train` trial in place of growing one"
+        False, _switch, "Give a `raytune:train` trial more DDP workers instead of larger ones"
     )
     searcher: str = _option(
         "random",
@@ -189,7 +191,10 @@ class Options:
         None, _count(1), "End a trial after this many steps", "no limit"
     )
     wind_down: float | None = _option(
-        None, _duration, "How long a trial at `max-steps` may take to save and exit", "30s"
+        None,
+        _duration,
+        "How long a trial at `max-steps` may take to save and exit",
+        "30s; 5m for a supported framework",
     )
     time_budget: float | None = _option(
         None, _duration, "End the search after this long: `90`, `90s`, `15m`, `2h`"
@@ -209,12 +214,13 @@ class Options:
     retries: int = _option(
         0,
         _count(-1),
-        "Retries of a failed trial; `-1` is no limit, for lack of memory or a lost node only",
+        "Retries of a failed trial; `-1` retries lack of memory and lost nodes without limit, "
+        "and nothing else",
     )
     max_failures_in_a_row: int | None = _option(
         None,
         _count(0),
-        "Stop the search after this many trials fail alike; `0` is no limit",
+        "Stop after this many trials in a row fail with the same error; `0` is no limit",
         "10; no limit for grids and batch files",
     )
     retry_failed: bool = _option(False, _switch, "On `--restart`, run the failed trials again")
@@ -237,7 +243,8 @@ class Options:
     prev_trials: str = _option(
         "batch",
         _one_of("batch", "sourcecode", "operation"),
-        "`sourcecode` or `operation`: earlier runs that the searcher learns from",
+        "What the searcher learns from: this search alone (`batch`), or also runs with the same "
+        "`sourcecode` or `operation`",
     )
     keep_checkpoints: int = _option(1, _count(0), "Checkpoints kept per trial; `0` saves none")
     preload: str = _option(
