@@ -98,7 +98,7 @@ def suggestion_times():
             position, flags = searcher.suggest()
             times.append(1000 * (time.process_time() - began))
             searcher.on_end(position, flags, result(flags))
-        mean, most = np.mean(times[3:]), max(times[3:])  # the first import scikit-learn
+        mean, most = np.mean(times), max(times)
         print(f"A suggestion at {count} trials takes {mean:.0f} ms, and at most {most:.0f}")
 
 

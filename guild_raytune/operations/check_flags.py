@@ -65,6 +65,11 @@ class FlagChecks:
                     f"Warning: {name}={value} draws reals, but the default of {name} is an "
                     "integer. If it must be one, use logint[LOW:HIGH] or randint[LOW:HIGH]."
                 )
+            if dimension and (declared := self._passing.declaration(name)).on == []:
+                yield (
+                    f"Warning: as in Guild, {name} holds the value that the script stores. So "
+                    f"{name}=no passes {declared.option}, and {name}=yes leaves it out."
+                )
 
     def check(self, flags: Flags) -> None:
         """Raises for any listed value that the script could not be given."""

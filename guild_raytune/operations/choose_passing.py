@@ -89,8 +89,7 @@ def choose(
     )
     if style := pass_as or stored.style or _detect_style(definition, script, flags, passing):
         passing = replace(passing, style=style)
-        is_imported = not passing.is_command and _keeps_imported_flags(definition, script, pass_as)
-        if style != GLOBALS and not is_imported:
+        if style != GLOBALS and not _keeps_imported_flags(definition, script, pass_as):
             if not (definition.is_from_guildfile or passing.is_command):
                 definition.undeclare(definition.defaults)
             definition.declare(flags)

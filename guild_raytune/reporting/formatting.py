@@ -18,6 +18,8 @@ PARTIAL_WINNER = (
 
 
 def number(value: float) -> str:
+    if 1000 <= abs(value) < 1e9:
+        return f"{value:.1f}".removesuffix(".0")
     return f"{value:.3f}" if 0.1 <= abs(value) < 1000 or value == 0 else f"{value:.3g}"
 
 

@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 
 from guild_raytune.core import measurements
+from guild_raytune.core.events import Flags
 from guild_raytune.core.goals import SEVERAL_OBJECTIVES
 from guild_raytune.core.text import amount, did_you_mean
 from guild_raytune.reporting import formatting
-from guild_raytune.runner.sources.line_parser import LineParser, without_bar
+from guild_raytune.runner.sources.line_parser import LineParser, Pair, without_bar
+from guild_raytune.runner.sources.numbers import Number
 from guild_raytune.store.trial import TrialRecord
 
 _LINES = 200  # from the end of a trial's output
@@ -19,7 +21,7 @@ def explain(trials: Sequence[TrialRecord]) -> str:
     lines = [formatting.printable(line) for line in trials[0].run.last_lines(_LINES)]
     parser = LineParser(name)
     pairs = (pair for line in lines for pair in parser.pairs(without_bar(line)))
-    printed = {pair.full_name for pair in pairs if pair.is_metric and pair.name not in flags}
+    printed = {pair.full_name for pair in pairs if pair.is_metric and not _is_echo(pair, flags)}
     seen = sorted(
         printed.union(*(trial.history.names() for trial in trials)) - {name, *measurements.NAMES}
     )
@@ -35,6 +37,11 @@ def explain(trials: Sequence[TrialRecord]) -> str:
         + f"Name one with --minimize or --maximize, have the script print '{name}: 0.3', or give "
         f"the operation a pattern in 'output-scalars'.{shown}"
     )
+
+
+def _is_echo(pair: Pair, flags: Flags) -> bool:
+    """Whether the script only printed the value of a flag."""
+    return isinstance(pair.number, Number) and flags.get(pair.name) == pair.number.value
 
 
 def _likeness(name: str, line: str) -> tuple[float, bool]:

@@ -2,10 +2,10 @@
 
 import itertools
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from guild_raytune.algorithms.auto.acquisition import Acquisition
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.forecast import forecasts
 from guild_raytune.algorithms.curves import Array, Curves
@@ -15,14 +15,11 @@ from guild_raytune.core.events import Flags
 from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
 
-if TYPE_CHECKING:
-    from guild_raytune.algorithms.auto.acquisition import Acquisition
-
 _RANDOM_SHARE = 0.05
 _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budget is used
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
 _SPREADS = (0.6, 0.25, 0.08)  # of those rounds
-_FIRST_DRAWS = 4  # no model could be fitted before, so scikit-learn is not imported
+_FIRST_DRAWS = 4  # results, which are too few to fit a model to
 
 
 class AutoSearcher(Searcher):
@@ -90,8 +87,6 @@ class AutoSearcher(Searcher):
         pending = [row for row in self._running if curves.steps[row] < 2]
         if np.count_nonzero(~np.isnan(expected[0].finals)) <= _FIRST_DRAWS:
             return np.empty((0, size))
-        from guild_raytune.algorithms.auto.acquisition import Acquisition
-
         points = np.array(self._points)
         features = self._encoding.features(points)
         if not self._acquisition:

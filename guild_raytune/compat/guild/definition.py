@@ -9,6 +9,7 @@ from typing import Any
 from guild import flag_util, guildfile, op_util, python_util
 from guild.commands import run_impl
 
+from guild_raytune.compat.guild import models
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 
@@ -130,7 +131,8 @@ class Definition:
     @property
     def is_guild_import(self) -> bool:
         """Whether its flags are those that Guild found in a script with no guild.yml."""
-        return not self.is_from_guildfile and bool(self._opdef.flags)
+        is_script = not self.is_from_guildfile and self._opdef.modeldef.name != models.NAME
+        return is_script and bool(self._opdef.flags)
 
     @property
     def has_flag_arguments(self) -> bool:
