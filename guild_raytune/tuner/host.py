@@ -74,6 +74,8 @@ class GuildRun:
         local_ray.stay_on_loopback()
         if not given.get("include_dashboard"):
             local_ray.skip_dashboard()
+            if not given.get("_metrics_export_port"):
+                local_ray.start_quickly(needs_runtime_envs=True)
         ours: dict[str, Any] = {
             "num_cpus": self._capacity.cpus,
             "include_dashboard": False,

@@ -19,6 +19,7 @@ import json, signal, sys
 from guild_raytune.compat.ray import local_ray
 local_ray.stay_on_loopback()
 local_ray.skip_dashboard()
+local_ray.start_quickly(needs_runtime_envs=True)
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 settings = json.loads(sys.argv[1])

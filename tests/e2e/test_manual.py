@@ -54,7 +54,9 @@ def test_the_tutorial(project):
     assert 160 < sum(trial.get("trial_steps") for trial in trials) <= 244
     assert [trial.flags for trial in trials].count({"lr": 0.003, "hidden": 64, "seed": 0}) == 1
     assert sorted(trial.flags["seed"] for trial in project.trials) == [1, 1, 2, 2, 3, 3]
-    winners = [trial.id for trial in project.trials if f"best-{second.short_id}" in trial.tags]
+    winners = {
+        t.data["member"]: t.id for t in project.trials if f"best-{second.short_id}" in t.tags
+    }
     (evaluation,) = [run for run in project.runs if run.values("test_acc")]
     assert evaluation.flags["model"] == winners[0]
     assert len(project.runs) == len(trials) + 6 + 4  # status, add and set leave none

@@ -234,6 +234,7 @@ def test_guild_callback_under_plain_python(project):
         from guild_raytune.compat.ray import local_ray
         local_ray.stay_on_loopback()
         local_ray.skip_dashboard()
+        local_ray.start_quickly(needs_runtime_envs=True)
 
         import ray
         from ray import tune
