@@ -1,6 +1,8 @@
 # Every target sets up what it needs, in .venv.
 
-PYTHON ?= python3
+# constraints.txt is for Python 3.11. The system's own is preferred, since it is an optimized build.
+SUITS := import ensurepip, sys; assert sys.version_info[:2] == (3, 11)
+PYTHON ?= $(shell /usr/bin/python3 -c '$(SUITS)' 2>/dev/null && echo /usr/bin/)python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1

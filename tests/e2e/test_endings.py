@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tarfile
 
 import pytest
 from harness import REPOSITORY, Project, can_unshare, wait_until
@@ -179,8 +178,7 @@ def test_prev_trials(project):
 
 
 def test_the_stored_search_of_format_1_opens_and_resumes(project):
-    with tarfile.open(REPOSITORY / "tests/fixtures/format-1.tar.gz") as archive:
-        archive.extractall(project.home, filter="data")
+    shutil.unpack_archive(REPOSITORY / "tests/fixtures/format-1.tar.gz", project.home)
     assert statuses(project) == {0: "completed", 1: "terminated", 2: "terminated"}
     project.open_gate()
     console = project.guild(f"run --restart {project.search.id}")

@@ -266,5 +266,6 @@ def test_torchrun_starts_a_subcommand_of_an_argparse_script(project):
         """,
     )
     cmd = "cmd='torchrun --nproc-per-node 2 train.py fit'"
-    project.guild(f"run raytune:command {cmd} lr=[0.5,0.25] no-shuffle=no", prefix=LOOPBACK_ONLY)
-    assert [trial.values() for trial in project.trials] == [[0.5], [0.25]]
+    command = f"run raytune:command {cmd} lr=0.25 no-shuffle=[no,yes]"
+    assert "no-shuffle=no passes --no-shuffle" in project.guild(command, prefix=LOOPBACK_ONLY)
+    assert [trial.values() for trial in project.trials] == [[0.25], [1.25]]

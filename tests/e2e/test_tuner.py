@@ -121,7 +121,9 @@ RESTORED = """
         tuner = tune.Tuner(
             train,
             param_space={"x": tune.grid_search([2, 1])},
-            tune_config=tune.TuneConfig(metric="loss", mode="min", max_concurrent_trials=1),
+            tune_config=tune.TuneConfig(
+                metric="loss", mode="min", max_concurrent_trials=1, reuse_actors=True
+            ),
             run_config=tune.RunConfig(name="kept", storage_path=storage),
         )
     tuner.fit()

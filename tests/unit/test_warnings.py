@@ -2,7 +2,7 @@ import pytest
 from records import add_trial, new_search
 
 from guild_raytune.core import privacy
-from guild_raytune.reporting import missing_path, report
+from guild_raytune.reporting import formatting, missing_objective, missing_path, report
 from guild_raytune.search.identical import IdenticalResults
 
 
@@ -59,3 +59,17 @@ def test_a_path_that_only_the_project_has(tmp_path, line):
 )
 def test_which_variables_are_secrets(name, value, is_secret):
     assert privacy.is_secret(name, value) == is_secret
+
+
+def test_a_missing_objective_offers_printed_metrics_but_no_echo_of_a_flag(home):
+    trial = add_trial(new_search("score"), {"loss": "mse", "rate": 0.5}, [])
+    trial.run.path("output").write_text("with rate=0.5\nVal: loss 0.25\n")
+    assert "The scalars seen were: val/loss. " in missing_objective.explain([trial])
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [(0, "0.000"), (0.01234, "0.0123"), (1875.25, "1875.2"), (-1881, "-1881"), (1e20, "1e+20")],
+)
+def test_close_results_do_not_look_alike(value, shown):
+    assert formatting.number(value) == shown
