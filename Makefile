@@ -18,8 +18,9 @@ demo: $(VENV)/.installed
 	  && search=$$(guild select -Fo raytune:train+raytune | cut -c1-8) \
 	  && guild compare --table --min val/loss -Ft search-$$search
 
+# The two workers take turns with Ray; see tests/scripts/site.
 test: $(VENV)/.installed-dev
-	pytest $(ARGS)
+	pytest -n 2 --dist loadscope --no-loadscope-reorder $(ARGS)
 
 quick: $(VENV)/.installed-dev
 	pytest tests/unit $(ARGS)

@@ -15,6 +15,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The cluster's tests hold Ray for long, so the other worker takes those that need none.
+
+    The largest files follow, so that neither worker is left with one at the end.
+    """
+    first = ["test_cluster", "unit", "test_guild", "test_report_page", "test_tuner", "test_manual"]
+
+    def place(item):
+        names = {item.path.stem, item.path.parent.name}
+        return min((first.index(name) for name in names & set(first)), default=len(first))
+
+    items.sort(key=place)
+
+
 @pytest.fixture
 def project(tmp_path):
     made = Project(tmp_path)

@@ -117,6 +117,8 @@ class Project:
             "GUILD_HOME": str(self.home),
             "NO_PIP_FREEZE": "1",
             "PYTHONPATH": str(SCRIPTS / "site"),
+            "TEST_QUICK_IMPORTS": "1",
+            "TEST_RAY_LOCK": f"/tmp/guild-raytune-tests-{os.getuid()}.lock",
             "MPLCONFIGDIR": str(root.parent / "matplotlib"),
             "TEST_MARK": self._mark,
             "SPT_NOENV": "1",  # or the titles that Ray gives its processes can overwrite the mark

@@ -119,17 +119,18 @@ def test_after_each_kind_of_kill_nothing_is_left_and_nothing_lost(project):
 
 def test_killed_actors_cost_no_retry_and_another_search_nothing(project, tmp_path):
     other = Project(tmp_path / "other")
+    other.env["TEST_RAY_LOCK"] = str(tmp_path / "lock")  # this test needs two at once
     try:
-        bystander, search = start_gated(other), start_gated(project)
+        search, bystander = start_gated(project), start_gated(other)
         for process in project.processes_named("ray::TrialActor"):
             process.kill()
         wait_until(lambda: len(project.by("x")[2].data["attempts"]) == 2)
-        project.open_gate()
-        assert "lost its Ray worker; trying again" in project.finish(search)
-        assert_whole(project)
         other.open_gate()
         assert "trying again" not in other.finish(bystander)
         assert_whole(other)
+        project.open_gate()
+        assert "lost its Ray worker; trying again" in project.finish(search)
+        assert_whole(project)
     finally:
         other.close()
 

@@ -15,7 +15,7 @@ needs_two_cpus = pytest.mark.skipif(len(MASK) < 2, reason="one CPU cannot be nar
 class TestAForkIsLikeALoneRun:
     @pytest.fixture(scope="class")
     def console(self, shared):
-        del shared.add("introspect.py").env["PYTHONPATH"]  # which changes how a process exits
+        del shared.add("introspect.py").env["TEST_QUICK_IMPORTS"]  # which changes the exit
         env = {"OMP_PROC_BIND": "true", "OMP_PLACES": "cores", "MINE": "1", "SLURM_NTASKS": "4"}
         return shared.guild("run introspect.py x=[1,2] -o raytune", env, ["nice", "-n", "3"])
 

@@ -1,28 +1,47 @@
-"""Shortens the imports of a test's Python processes, since they are most of the suite's time."""
+"""Runs first in each Python process of a test. It changes nothing of the plugin's."""
 
 import atexit
+import fcntl
 import gc
+import os
 import sys
 
-# The collections at import and at exit take over a third of the time of importing Lightning.
-gc.set_threshold(1_000_000)
-atexit.register(gc.freeze)
+
+def take_turns_with_ray():
+    """Of the tests that run side by side, one at a time may have a Ray."""
+    from guild_raytune.compat.patching import after_import, wrap
+
+    def start(rays_own, *args, **kwargs):
+        held_until_exit = os.open(os.environ["TEST_RAY_LOCK"], os.O_CREAT | os.O_RDWR)
+        fcntl.flock(held_until_exit, fcntl.LOCK_EX)
+        return rays_own(*args, **kwargs)
+
+    after_import("ray._private.services", lambda module: wrap(module, "start_gcs_server", start))
 
 
-class HideExtrasFromTorchmetrics:
+def hide_extras_from_torchmetrics():
     """Lightning imports torchmetrics, which imports these only because they are installed."""
+    from lightning_utilities.core import imports
 
-    EXTRAS = ("matplotlib", "scipy", "transformers")
+    def hiding(is_installed):
+        extras = ("matplotlib", "scipy", "transformers")
+        return lambda name="", *a, **kw: (
+            not name.startswith(extras) and is_installed(name, *a, **kw)
+        )
 
+    imports.package_available = hiding(imports.package_available)
+    imports.RequirementCache = hiding(imports.RequirementCache)
+
+
+class BeforeImport(dict):
     def find_spec(self, name, *_):
-        if name == "torchmetrics":
-            from lightning_utilities.core import imports
-
-            imports.package_available = self.hiding(imports.package_available)
-            imports.RequirementCache = self.hiding(imports.RequirementCache)
-
-    def hiding(self, is_installed):
-        return lambda name="", **how: not name.startswith(self.EXTRAS) and is_installed(name, **how)
+        self.pop(name, lambda: None)()
 
 
-sys.meta_path.insert(0, HideExtrasFromTorchmetrics())
+sys.meta_path.insert(0, before_import := BeforeImport(ray=take_turns_with_ray))
+
+# Imports are most of the suite's time, and garbage collection is a third of Lightning's import.
+if "TEST_QUICK_IMPORTS" in os.environ:
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    before_import["torchmetrics"] = hide_extras_from_torchmetrics
