@@ -29,7 +29,7 @@ def make_plan(prefix: str | None, given: Flags) -> Plan:
     _check_flag(search, first, name)
     leaders: list[Flags] = []
     for trial in (each.trials[0].data for each in search.scores() if each.is_feasible):
-        flags = {n: v for n, v in trial.flags.items() if n != name}
+        flags = {n: v for n, v in trial.flags.items() if n not in (name, *first.averaged)}
         if len(leaders) < top and flags not in leaders:
             leaders.append(flags)
             if trial.changes:

@@ -28,15 +28,28 @@ def of(search: SearchRecord) -> list[Spread]:
     """Of the configurations that could win, the best first."""
     scores = search.scores() if search.data.members > 1 else []
     return [
-        Spread(each, [trial.data.value(search.data.rank_by) or 0.0 for trial in each.trials])
+        Spread(each, _values(search, each))
         for each in scores
         if each.is_feasible and not each.is_partial
     ]
 
 
+def _values(search: SearchRecord, score: Score[TrialRecord]) -> list[float]:
+    """A confirmation of a search over folds has a trial for each fold, within each of its seeds."""
+    values = [trial.data.value(search.data.rank_by) or 0.0 for trial in score.trials]
+    folds = len(values) // _count(search)
+    return [statistics.mean(values[at : at + folds]) for at in range(0, len(values), folds)]
+
+
+def _count(search: SearchRecord) -> int:
+    plan = search.plan
+    return len(plan.flags[plan.averaged[0]]) if plan else search.data.members
+
+
 def heading(search: SearchRecord) -> str:
-    flag = search.plan.options.average_over if search.plan else "a flag"
-    return f"{search.goals.objective.name} over {amount(search.data.members, 'value')} of {flag}"
+    flag, *folds = search.plan.averaged if search.plan else ["a flag"]
+    text = f"{search.goals.objective.name} over {amount(_count(search), 'value')} of {flag}"
+    return text + (f", each the mean over {' and '.join(folds)}" if folds else "")
 
 
 def is_within_noise(rows: Sequence[Spread]) -> bool:

@@ -39,7 +39,7 @@ def configuration(plan: Plan, given: Flags, known: list[str]) -> Flags:
         raise UsageError("give the flags of the configuration, as in lr=0.003")
     given = {name: _checked(plan, name, value, known) for name, value in given.items()}
     flags = space.flags_at(plan.defaults | given)
-    flags.pop(plan.options.average_over or "", None)
+    flags = {name: value for name, value in flags.items() if name not in plan.averaged}
     for each in (each for each in space.conditions if each.flag in set(given) - set(flags)):
         raise UsageError(f"{each.flag} applies only when {each}. Give that too, or drop it.")
     if (name := plan.options.gpu_by) and flags.get(name) not in plan.flags[name]:
@@ -53,7 +53,7 @@ def _checked(plan: Plan, name: str, value: Any, known: list[str]) -> Any:
             f"this search has no flag '{name}'.{did_you_mean(name, known)} Its flags are: "
             f"{', '.join(known)}."
         )
-    if name == plan.options.average_over:
+    if name in plan.averaged:
         raise UsageError(f"each configuration runs with every value of {name}. Leave it out.")
     if isinstance(value, list) or parse_dimension(name, value):
         raise UsageError(f"raytune:add takes one value for each flag, but {name} is {value}")

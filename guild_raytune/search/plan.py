@@ -1,5 +1,6 @@
 """Everything that was asked of a search. `guild run` checks it, and stores it with the run."""
 
+import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -33,6 +34,7 @@ class Plan:
     secrets: list[str] = field(default_factory=list)  # names, from the operation's `env-secrets`
     defaults: Flags = field(default_factory=dict)  # the script's own, of the searched flags
     confirms: str | None = None  # the id of the search whose leaders it runs again
+    also_averaged: list[str] = field(default_factory=list)  # the flags that that one averaged over
 
     def as_data(self) -> dict[str, Any]:
         return asdict(self)
@@ -81,16 +83,21 @@ class Plan:
     def request(self) -> Allocation:
         return Allocation(self.options.cpus_per_trial, self.options.gpus_per_trial, self.workers)
 
+    @property
+    def averaged(self) -> list[str]:
+        """The flags over whose values a configuration's result is the mean."""
+        return [name for name in (self.options.average_over, *self.also_averaged) if name]
+
     @cached_property
     def members(self) -> list[Flags]:
         """What tells the trials of one configuration apart. Without `average-over` there is one."""
-        name = self.options.average_over
-        return [{name: value} for value in self.flags[name]] if name else [{}]
+        combinations = itertools.product(*(self.flags[name] for name in self.averaged))
+        return [dict(zip(self.averaged, values, strict=True)) for values in combinations]
 
     @cached_property
     def spaces(self) -> list[Space]:
         """One for each row of the batch files."""
-        flags = {n: v for n, v in self.flags.items() if n != self.options.average_over}
+        flags = {n: v for n, v in self.flags.items() if n not in self.averaged}
         return [
             Space.parse(flags | row, self.types, self.options.when) for row in self.rows or [{}]
         ]
@@ -174,7 +181,7 @@ class Plan:
             in_rows = not dimension or any(name in row for row in self.rows)
             source = f"search {self.confirms[:8]}" if self.confirms else "the batch file"
             text = f"from {source}" if in_rows else str(dimension)
-            suffix = ", averaged over" if name == self.options.average_over else ""
+            suffix = ", averaged over" if name in self.averaged else ""
             if tests := [str(each) for each in self.options.when if each.flag == name]:
                 suffix = f", when {' and '.join(tests)}"
             described[name] = {"text": text + suffix, "log": getattr(dimension, "log", False)}

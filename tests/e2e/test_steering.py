@@ -96,3 +96,15 @@ def test_a_pipeline_takes_the_feasible_winner_and_memory_is_an_objective(project
     console = project.refused(f"run --restart {project.search.id} -Fo require=cost<50")
     assert f"Nearest: {front[0].short_id}" in console
     assert not [run for run in project.runs if {"best", "pareto"} & set(run.tags)]
+
+
+def test_a_confirmation_averages_over_the_folds_of_its_search(project):
+    project.write(
+        "train.py",
+        "x = 0\nfold = 0\nseed = 0\nprint('loss:', [[1, 9], [2, 2]][x][fold] + seed * (x + 1))",
+    )
+    project.guild("run train.py x=[0,1] fold=[0,1] -o raytune -Fo average-over=fold")
+    console = project.guild("run raytune:confirm seed=[0,1]")
+    assert "loss over 2 values of seed, each the mean over fold:" in console
+    assert "mean 3  deviation 1.4" in console
+    assert [trial.flags["x"] for trial in project.trials if "best" in trial.tags] == [1] * 4

@@ -112,3 +112,12 @@ def test_a_confirmation_runs_each_leader_in_full_with_each_value():
         leader | {"fold": fold} for leader in leaders for fold in (7, 8)
     ]
     assert plan.given_options == {"average-over": "fold"}
+
+
+def test_a_confirmation_of_a_search_over_folds_runs_each_fold_with_each_seed():
+    leader = {"n": 2, "steps": 5, "x": 0.5, "kind": "a"}
+    plan = confirmation.plan(PLAN, "f" * 32, [leader], "seed", [7, 8])
+    plan_rules.check(plan)
+    assert [plan.space.point_at(0) | member for member in plan.members] == [
+        leader | {"seed": seed, "fold": fold} for seed in (7, 8) for fold in (0, 1)
+    ]
