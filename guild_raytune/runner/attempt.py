@@ -147,7 +147,7 @@ class Attempt:
             self._print(stream, terminal.close())
         self._read_files()
         self._add_printed(self._printed.flush())
-        self._put(self._router.release())
+        self._put(self._router.close())
         self._put(self._measurements.last(self._router))
 
     @property
@@ -251,17 +251,19 @@ class Attempt:
 
     @property
     def _error(self) -> str:
-        """Output that cannot be read does no harm if the objective comes from elsewhere."""
-        matters = self._job.needs_objective and self._router.may_feed(OUTPUT)
-        return privacy.mask(self._printed.problem, self._secrets) if matters else ""
+        """A source that cannot be read does no harm if the objective comes from elsewhere."""
+        for source, reader in ((TENSORBOARD, self._files), (OUTPUT, self._printed)):
+            if self._job.needs_objective and self._router.may_feed(source) and reader.problem:
+                return privacy.mask(reader.problem, self._secrets)
+        return ""
 
     def _read_files(self) -> None:
         """Guild reads those files itself, so unless they are remote only the judged ones matter."""
-        scalars = self._files.read()
+        scalars, judged = self._files.read(), (self._job.context.objective, *self._job.further)
         if self._uploader:
-            scalars = (scalar._replace(folder="") for scalar in scalars if "#" not in scalar.name)
+            kept = (scalar for scalar in scalars if scalar.name in judged or "#" not in scalar.name)
+            scalars = (scalar._replace(folder="") for scalar in kept)
         elif not self._job.needs_all_metrics:
-            judged = (self._job.context.objective, *self._job.further)
             scalars = (scalar for scalar in scalars if scalar.name in judged)
         self._put(self._router.add(TENSORBOARD, scalars))
 

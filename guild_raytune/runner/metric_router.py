@@ -6,7 +6,6 @@ from guild_raytune.core.events import Event, Rank, Scalar, Scalars, Source, Sour
 
 MAX_NAMES = 10_000
 _MAX_HELD = 100_000
-_MISSES = 2  # reports without the objective, after which their source is expected no longer
 _LOGGER_SECONDS = 2  # a script logs a value to a tracker right after it prints it, or not at all
 
 
@@ -27,7 +26,9 @@ class MetricRouter:
         self._is_settled = False
         self._held: dict[Source, list[Scalar]] = {}
         self._held_since: float | None = None  # when the objective was first held
-        self._misses = 0
+        self._given_instead: set[str] = set()  # by the expected source, since then
+        self._leading: set[str] | None = None  # the names that come before the objective in a step
+        self._beyond: list[Scalar] = []  # of those, the ones that came after `max-steps`
 
     @property
     def source(self) -> Source | None:
@@ -58,11 +59,19 @@ class MetricRouter:
                 accepted += self._count(scalar)
         events: list[Event] = [SourceChosen(source)] if self.source != known else []
         events += [Scalars(accepted)] if accepted else []
-        self._misses += source == self._expected and bool(accepted) and self._held_since is not None
+        has_missed = source == self._expected and self._has_come_round(accepted)
         is_full = sum(map(len, self._held.values())) > _MAX_HELD
-        if self._held and (self.source or self._misses >= _MISSES or is_full):
+        if self._held and (self.source or has_missed or is_full):
             events += self.release()
         return events
+
+    def _has_come_round(self, given: list[Scalar]) -> bool:
+        """Whether the expected source repeats a name, and so has finished a step without the
+        objective. A script may well log each metric of a step with a call of its own."""
+        names = {scalar.name for scalar in given} if self._held_since is not None else set()
+        repeats = not names.isdisjoint(self._given_instead)
+        self._given_instead |= names
+        return repeats
 
     def release_if_due(self, now: float) -> list[Event]:
         expected, since = self._expected, self._held_since
@@ -74,6 +83,11 @@ class MetricRouter:
         held, self._held, self._expected, self._held_since = self._held, {}, None, None
         best_first = sorted(held, key=lambda source: source.rank)
         return [event for source in best_first for event in self.add(source, held[source])]
+
+    def close(self) -> list[Event]:
+        """At the end of the attempt. With no further step, its last metrics were its own."""
+        events = self.release()
+        return events + ([Scalars(self._beyond)] if self._beyond and not self.overran else [])
 
     def _must_wait(self, source: Source) -> bool:
         if not self._expected or source == self._expected:
@@ -92,7 +106,12 @@ class MetricRouter:
 
     def _count(self, scalar: Scalar) -> list[Scalar]:
         if scalar.name != self._objective:
+            if self.at_max_steps and scalar.name in (self._leading or ()) and not self.overran:
+                self._beyond.append(scalar)  # it may belong to a step that will be dropped
+                return []
             return [] if self.overran else [scalar]
+        if self._leading is None:
+            self._leading = set(self._owners)
         if self.at_max_steps:
             self.overran = True
             return []

@@ -153,6 +153,12 @@ def test_a_command_has_its_config_file_and_gpus_are_spread(project):
     assert sorted(trial.json("seen.json")["devices"] for trial in project.trials) == ["0", "1"]
 
 
+def test_a_tensorboard_folder_names_the_objective_on_a_remote_node(project):
+    project.define("two_folders.py", {"x": [2]}, raytune=project.options | {"gpus-per-trial": 1})
+    project.guild("run op --minimize logs/val#loss")
+    assert (is_remote(project.best), project.best.data["last"]) == (True, 0.5)
+
+
 def test_what_cannot_work_is_refused(project):
     project.define("curve.py", {"x": [1, 2]}, raytune=project.options)
     assert "no Ray cluster answers" in project.refused(

@@ -147,3 +147,12 @@ def test_an_objective_that_could_mean_two_series_stops_the_search_at_once(projec
 def test_outside_our_runs_nothing_is_loaded():
     program = "import sys; print([name for name in sys.modules if 'guild_raytune' in name])"
     assert subprocess.check_output([sys.executable, "-Ic", program], text=True) == "[]\n"
+
+
+def test_a_tag_in_two_tensorboard_folders_must_be_named_with_its_folder(project):
+    project.define("two_folders.py", {"x": [1, 2]}, raytune={})
+    assert "could mean logs/train#loss or logs/val#loss" in project.refused(
+        "run op --minimize loss"
+    )
+    project.guild("run op --minimize val#loss")
+    assert (project.best.flags, project.best.data["last"]) == ({"x": 2}, 0.5)

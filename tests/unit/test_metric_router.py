@@ -1,3 +1,5 @@
+import pytest
+
 from guild_raytune.core.events import (
     OUTPUT,
     REPORT,
@@ -81,3 +83,19 @@ def test_another_name_goes_to_the_best_source_that_gives_it():
     add(router, OUTPUT, acc=0.9)
     assert add(router, REPORT, acc=0.9012) == [("acc", 0.9012)]
     assert add(router, OUTPUT, acc=0.9) == []
+
+
+def test_a_tracker_may_log_the_objective_last_of_several_calls():
+    router = MetricRouter("acc", 0, None)
+    router.expect(TRACKER)
+    add(router, OUTPUT, acc=0.93)
+    logged = [add(router, TRACKER, **{name: 0.934}) for name in ("loss", "lr", "f1", "acc")]
+    assert (logged[-1], router.source) == ([("acc", 0.934)], TRACKER)
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_metric_before_the_objective_is_dropped_with_its_step(goes_on):
+    router = MetricRouter("acc", 0, 1)
+    assert add(router, OUTPUT, recall=1, acc=1, f1=1) == [("recall", 1), ("acc", 1), ("f1", 1)]
+    assert add(router, OUTPUT, recall=2, **{"acc": 2} if goes_on else {}) == []
+    assert accepted(router.close()) == ([] if goes_on else [("recall", 2)])

@@ -13,7 +13,7 @@ class TensorBoardFiles:
         """What the files hold now is from a dependency or an earlier attempt, and is skipped."""
         self._root, self._objective = run_dir, objective
         self._readers = {p: self._reader(p, p.stat().st_size) for p in self._find()}
-        self._folder: str | None = None
+        self._folders: list[str] = []  # those that hold the objective
         self.next_look = time.monotonic() + 0.2
         self.last_found = 0.0  # when the trial was last seen to have such files
 
@@ -34,11 +34,24 @@ class TensorBoardFiles:
             yield from map(self._named, reader.read())
 
     def _named(self, scalar: Scalar) -> Scalar:
-        """Where a tag is in several folders, Guild's `FOLDER#TAG` says which, or else the first."""
-        prefix, _, tag = self._objective.rpartition("#")
+        """In `FOLDER#TAG`, the folder is the start of a path, as in Guild, or else its end."""
+        wanted, _, tag = self._objective.rpartition("#")
         if scalar.name != tag:
             return scalar
-        if self._folder is None and scalar.folder.startswith(prefix):
-            self._folder = scalar.folder
-        is_objective = scalar.folder == self._folder
+        fits = scalar.folder.startswith(wanted) or scalar.folder.endswith(wanted)
+        if fits and scalar.folder not in self._folders and self._folders != [wanted]:
+            self._folders.append(scalar.folder)
+        is_objective = [scalar.folder] == self._folders[:1]
         return scalar._replace(name=self._objective if is_objective else f"{scalar.folder}#{tag}")
+
+    @property
+    def problem(self) -> str:
+        """Why the objective cannot be read from these files, if so."""
+        if len(self._folders) < 2:
+            return ""
+        tag = self._objective.rpartition("#")[2]
+        names = " or ".join(f"{folder}#{tag}" for folder in sorted(self._folders))
+        return (
+            f"the objective '{self._objective}' is in several TensorBoard folders, and could mean "
+            f"{names}. Name one with --minimize or --maximize; the end of its folder will do."
+        )
