@@ -81,7 +81,8 @@ class TestAPrunedScript:
     def test_it_stops_cleanly_and_keeps_its_checkpoints(self, trials):
         pruned = trials[5]
         assert (pruned.status, pruned.get("pruned")) == ("completed", True)
-        assert pruned.values("val/loss") == [6]
+        assert (pruned.values("val/loss"), pruned.data["last"]) == ([6], 6)
+        assert pruned.values("test/val/loss") == [-5]
         assert pruned.values("test/loss") == [5]
         assert "the script ran to its end" in pruned.output
         assert (pruned.dir / "raytune-checkpoints/latest/lightning.ckpt").exists()

@@ -48,6 +48,7 @@ class Model(pl.LightningModule):
 
     def test_step(self, batch):
         self.log("test/loss", x, batch_size=1)
+        self.log("val/loss", -x, batch_size=1, logger=False)  # as where it calls validation_step
 
     def configure_optimizers(self):
         optimizer = torch.optim.SGD(self.parameters(), lr=lr)

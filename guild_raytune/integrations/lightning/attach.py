@@ -11,11 +11,12 @@ from guild_raytune.integrations.lightning import reporter
 from guild_raytune.runner import client
 
 _fits = 0
+_names_of_fits: set[str] = set()
 
 
 @functools.cache
 def to(package: ModuleType) -> None:
-    for name, call in (("fit", _fit), ("test", _evaluate)):
+    for name, call in (("fit", _fit), ("test", _test)):
         patching.wrap(package.Trainer, name, functools.partial(_reporting, package.__name__, call))
 
 
@@ -45,10 +46,14 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
         ours.resume(trainer, checkpoint)
         call.arguments.update(ckpt_path=str(checkpoint), weights_only=False)
     with trial.training(reporter.SOURCE):
-        return method(*call.args, **call.kwargs)
+        result = method(*call.args, **call.kwargs)
+    _names_of_fits.update(trainer.callback_metrics)
+    return result
 
 
-def _evaluate(method: Callable[..., Any], call: inspect.BoundArguments, _ours: object) -> Any:
+def _test(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:
+    """A `test_step` that calls `validation_step` must not replace the value that ranks a trial."""
+    ours.renamed = {name: f"test/{name}" for name in _names_of_fits}
     return method(*call.args, **call.kwargs)
 
 

@@ -36,6 +36,7 @@ class Reporter:
     def __init__(self) -> None:
         self.saves = False
         self.resumed_from: Path | None = None
+        self.renamed: dict[str, str] = {}
         self._configured: list[dict[str, Any]] = []
         self._reported: dict[str, Any] = {}
         self._has_stopped = False
@@ -98,7 +99,8 @@ class Reporter:
         # Lightning keeps a metric until it is logged again, as a new tensor.
         logged = dict(trainer.callback_metrics)
         fresh = {n: value for n, value in logged.items() if self._reported.get(n) is not value}
-        self._reported, metrics = logged, as_scalars(fresh)
+        self._reported = logged
+        metrics = as_scalars({self.renamed.get(name, name): v for name, v in fresh.items()})
         checkpoint = self._save(trainer, metrics) if saves and self._may_save(trainer) else None
         # Beside TensorBoard's logger we use its steps, and in a lone run leave it all to that.
         beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
