@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import math
+import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -158,6 +159,9 @@ def _with_point(cell: str, delimiter: str) -> str:
     """Spreadsheets that separate with semicolons write decimals with a comma."""
     if delimiter == "," or cell.count(",") != 1:
         return cell
+    if delimiter == "\t" and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
+        meanings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
+        raise ValueError(f"{cell} could mean {meanings}. Write one of those")
     try:
         float(cell.replace(",", "."))
     except ValueError:

@@ -7,7 +7,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Objective
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.operations import exit_handling
-from guild_raytune.reporting import formatting
+from guild_raytune.reporting import formatting, summary
 from guild_raytune.reporting.console import Console
 from guild_raytune.search import outcome
 from guild_raytune.store.search import SearchRecord
@@ -88,6 +88,20 @@ def _import(
     )
     if new or updated:
         console.summary("Imported in")
+        if doubt := _doubt_about_winner(search):
+            console.say(doubt)
+
+
+def _doubt_about_winner(search: SearchRecord) -> str | None:
+    """That a short trial was pruned is a guess, since it may have reached the script's goal."""
+    leader = min(search.scores(), key=lambda score: score.loss, default=None)
+    if not (leader and search.best and leader.loss < search.best.loss):
+        return None
+    return (
+        f"Warning: a trial that Tune stopped sooner has a better value: "
+        f"{summary.describe(search, leader)}. Tune does not store why, so it counts as pruned. If "
+        "it had reached the goal of a 'stop' condition, it is the true winner."
+    )
 
 
 if __name__ == "__main__":

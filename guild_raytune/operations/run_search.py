@@ -97,7 +97,7 @@ class SearchRun:
             results = earlier_runs.previous_results(plan, search)
             for flags, result in results:
                 searcher.on_end(None, flags, result)
-            console.say(f"The searcher learns from {len(results)} earlier results")
+            console.say(introduction.previous_results(plan, results))
         steering.take()
         return controller
 

@@ -1,9 +1,11 @@
 """The lines with which a search opens."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from guild_raytune.core.events import Flags
 from guild_raytune.core.files import LARGE, size_of
+from guild_raytune.core.results import Result
 from guild_raytune.core.text import amount
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.reporting import formatting
@@ -48,6 +50,19 @@ def lines(
     yield from cluster.notices
     if command.cold_because and command.imports.preload and options.preload != "no":
         yield f"Each trial starts a new interpreter, since {command.cold_because}"
+
+
+def previous_results(plan: Plan, results: Sequence[tuple[Flags, Result]]) -> str:
+    """The winner is chosen among the search's own trials, so the best of the others is named."""
+    text, objective = f"The searcher learns from {len(results)} earlier results", plan.objective
+    if not results:
+        return text
+    flags, result = min(results, key=lambda pair: objective.loss(pair[1].metrics[objective.name]))
+    shown = formatting.metrics(result.metrics, [objective.name, *plan.goals.further_names])
+    return (
+        f"{text}. They cannot win this search, so compare its winner with the best of them: "
+        f"{shown}  {formatting.flags(flags, flags)}"
+    )
 
 
 def _copy_warning(command: TrialCommand) -> str | None:

@@ -1,12 +1,12 @@
 """Reads what earlier runs found: a restarted search's own trials, and those of `prev-trials`."""
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
 from guild_raytune.compat.guild import scalars
 from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import results
 from guild_raytune.core.events import Flags, State
 from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
@@ -38,8 +38,10 @@ def previous_results(plan: Plan, search: SearchRecord) -> list[tuple[Flags, Resu
             if curve and math.isfinite(curve[-1]):
                 best = min(filter(math.isfinite, curve), key=objective.loss)
                 points[key := plan.space.key(point)] = point, len(curve)
-                values[key].append(best if plan.options.rank_by == "best" else curve[-1])
+                further = {name: scalars.values(run, name) for name in plan.goals.further_names}
+                metrics = {name: found[-1] for name, found in further.items() if found}
+                metrics[objective.name] = best if plan.options.rank_by == "best" else curve[-1]
+                values[key].append(metrics)
     return [
-        (point, Result(steps, {objective.name: statistics.mean(values[key])}))
-        for key, (point, steps) in points.items()
+        (point, Result(steps, results.mean(values[key]))) for key, (point, steps) in points.items()
     ]

@@ -68,7 +68,9 @@ class GuildCallback(tune.Callback):
             experiment = Experiment()
             search = self.host.search() if self.host else _own_search(experiment.name)
             self._console = Console(search)
-            metric, mode = self._metric or experiment.metric, self._mode or experiment.mode
+            metric = self._metric or experiment.metric
+            is_its_metric = experiment.metric in (None, metric)
+            mode = self._mode or (experiment.mode if is_its_metric else None)
             self._live = LiveExperiment(experiment, search, metric, mode)
 
     def _pass_on(self, method: str, *args: Any) -> None:

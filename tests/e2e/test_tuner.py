@@ -1,5 +1,6 @@
 """Ray Tune code that people already have."""
 
+import json
 import os
 import re
 import shutil
@@ -247,11 +248,12 @@ def test_guild_callback_under_plain_python(project):
 
         def train(config):
             print("mine is", config["x"])
-            tune.report({"acc": config["x"]}, checkpoint=tune.Checkpoint(tempfile.mkdtemp()))
+            metrics = {"acc": config["x"], "cost": config["x"]}
+            tune.report(metrics, checkpoint=tune.Checkpoint(tempfile.mkdtemp()))
 
         ray.init(address="local", num_cpus=2, resources={"TPU": 0})
-        callbacks = [GuildCallback(metric="acc", mode="max")]
-        tune.run(train, name="mine", config={"x": tune.grid_search([1, 2])}, callbacks=callbacks)
+        space, callbacks = {"x": tune.grid_search([1, 2])}, [GuildCallback(metric="acc")]
+        tune.run(train, name="mine", config=space, metric="cost", mode="min", callbacks=callbacks)
         """,
     )
     output = project.finish(project.spawn([sys.executable, "driver.py"]))
@@ -338,3 +340,19 @@ def test_the_ray_train_example(project):
         assert trial.flags["frame"] == "DataFrame(640x12)"
     assert len(project.best.values("val/loss")) == 2
     project.assert_nothing_left()
+
+
+def test_the_import_warns_of_a_better_trial_that_ended_sooner(project):
+    for x, values in {1: [0.5, 0.6, 0.7], 2: [0.99]}.items():
+        rows = (
+            {
+                "acc": acc,
+                "training_iteration": step,
+                "done": step == len(values),
+                "config": {"x": x},
+            }
+            for step, acc in enumerate(values, 1)
+        )
+        project.write(f"results/t{x}/result.json", "".join(json.dumps(row) + "\n" for row in rows))
+    console = project.guild("run raytune:import path=results")
+    assert re.search(r"stopped sooner has a better value: \w{8}  acc=0.990  x=2", console)

@@ -61,6 +61,7 @@ def test_anything_gives_trials_or_a_message(data, suffix):
         (b"lr,LR\n1,2\n", "appears twice"),
         (b"lr,name\n0,1,a\n", "line 2 has a value under no heading"),
         (b"lr,name\n1\n", "line 2 has 1 of 2 values"),
+        (b"lr\tname\n1,000\ta\n", "1,000 could mean 1000 or 1.000"),
         (b"PK\3\4\0\0", "it is not text"),
     ],
 )
