@@ -214,8 +214,8 @@ class Options:
     retries: int = _option(
         0,
         _count(-1),
-        "Retries of a failed trial; `-1` retries lack of memory and lost nodes without limit, "
-        "and nothing else",
+        "Retries of a failed trial; `-1` retries without limit after lack of memory or a lost "
+        "node, and never after other errors",
     )
     max_failures_in_a_row: int | None = _option(
         None,
