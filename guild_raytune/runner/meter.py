@@ -11,7 +11,7 @@ from guild_raytune.runner.gpu_meter import GpuMeter
 from guild_raytune.runner.job import Job
 
 _MB = 1 << 20
-_SHARE = 0.0015  # of a core that sampling may take
+_SHARE = 0.001  # of a core that sampling may take
 _FIRST_SECONDS, _LONGEST_SECONDS = 0.1, 5
 
 
