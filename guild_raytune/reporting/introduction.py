@@ -57,7 +57,12 @@ def previous_results(plan: Plan, results: Sequence[tuple[Flags, Result]]) -> str
     text, objective = f"The searcher learns from {len(results)} earlier results", plan.objective
     if not results:
         return text
-    flags, result = min(results, key=lambda pair: objective.loss(pair[1].metrics[objective.name]))
+
+    def rank(earlier: tuple[Flags, Result]) -> tuple[float, float]:
+        metrics = earlier[1].metrics
+        return plan.goals.violation(metrics), objective.loss(metrics[objective.name])
+
+    flags, result = min(results, key=rank)
     shown = formatting.metrics(result.metrics, [objective.name, *plan.goals.further_names])
     return (
         f"{text}. They cannot win this search, so compare its winner with the best of them: "

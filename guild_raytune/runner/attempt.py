@@ -70,7 +70,8 @@ class Attempt:
             self._router.expect(REPORT)
         series = job.chosen.example.series if job.chosen and job.chosen.example else None
         self._printed = Printed(objective, job.patterns, job.flags, series, job.further)
-        self._files = TensorBoardFiles(job.run_dir, objective)
+        self._judged = (objective, *job.further)
+        self._files = TensorBoardFiles(job.run_dir, self._judged)
         self._uploader = FileUploader(job.run_dir) if job.uploads else None
         self._secrets = privacy.secret_values(job.env, job.secrets)
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
@@ -252,14 +253,16 @@ class Attempt:
     @property
     def _error(self) -> str:
         """A source that cannot be read does no harm if the objective comes from elsewhere."""
-        for source, reader in ((TENSORBOARD, self._files), (OUTPUT, self._printed)):
-            if self._job.needs_objective and self._router.may_feed(source) and reader.problem:
-                return privacy.mask(reader.problem, self._secrets)
-        return ""
+        router, needed = self._router, self._job.needs_objective
+        problems = [
+            why for name, why in self._files.problems() if router.owner(name) == TENSORBOARD
+        ]
+        problems += [self._printed.problem] if router.may_feed(OUTPUT) else []
+        return privacy.mask(problems[0], self._secrets) if needed and problems else ""
 
     def _read_files(self) -> None:
         """Guild reads those files itself, so unless they are remote only the judged ones matter."""
-        scalars, judged = self._files.read(), (self._job.context.objective, *self._job.further)
+        scalars, judged = self._files.read(), self._judged
         if self._uploader:
             kept = (scalar for scalar in scalars if scalar.name in judged or "#" not in scalar.name)
             scalars = (scalar._replace(folder="") for scalar in kept)

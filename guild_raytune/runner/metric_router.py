@@ -1,5 +1,6 @@
 """Decides which source feeds each scalar, so that none is recorded twice, and numbers the steps."""
 
+import math
 from collections.abc import Iterable
 
 from guild_raytune.core.events import Event, Rank, Scalar, Scalars, Source, SourceChosen
@@ -27,12 +28,12 @@ class MetricRouter:
         self._held: dict[Source, list[Scalar]] = {}
         self._held_since: float | None = None  # when the objective was first held
         self._given_instead: set[str] = set()  # by the expected source, since then
-        self._leading: set[str] | None = None  # the names that come before the objective in a step
-        self._beyond: list[Scalar] = []  # of those, the ones that came after `max-steps`
+        self._stepped = math.inf  # the time of the last step
+        self._after_last_step: list[Scalar] = []  # at `max-steps`, until it is known whose they are
 
     @property
     def source(self) -> Source | None:
-        return self._owners.get(self._objective)
+        return self.owner(self._objective)
 
     @property
     def at_max_steps(self) -> bool:
@@ -85,9 +86,11 @@ class MetricRouter:
         return [event for source in best_first for event in self.add(source, held[source])]
 
     def close(self) -> list[Event]:
-        """At the end of the attempt. With no further step, its last metrics were its own."""
-        events = self.release()
-        return events + ([Scalars(self._beyond)] if self._beyond and not self.overran else [])
+        """At the end of the attempt."""
+        return self.release() + ([Scalars(self._after_last_step)] if self._after_last_step else [])
+
+    def owner(self, name: str) -> Source | None:
+        return self._owners.get(name)
 
     def _must_wait(self, source: Source) -> bool:
         if not self._expected or source == self._expected:
@@ -105,15 +108,17 @@ class MetricRouter:
         return owner == source
 
     def _count(self, scalar: Scalar) -> list[Scalar]:
-        if scalar.name != self._objective:
-            if self.at_max_steps and scalar.name in (self._leading or ()) and not self.overran:
-                self._beyond.append(scalar)  # it may belong to a step that will be dropped
-                return []
-            return [] if self.overran else [scalar]
-        if self._leading is None:
-            self._leading = set(self._owners)
-        if self.at_max_steps:
-            self.overran = True
+        """A metric between the last step and a further one belongs to the nearer in time."""
+        if self.overran:
             return []
-        self.steps += 1
+        if scalar.name != self._objective:
+            if self.at_max_steps and scalar.time > self._stepped:
+                self._after_last_step.append(scalar)
+                return []
+            return [scalar]
+        if self.at_max_steps:
+            self.overran, halfway = True, (self._stepped + scalar.time) / 2
+            self._after_last_step = [each for each in self._after_last_step if each.time <= halfway]
+            return []
+        self.steps, self._stepped = self.steps + 1, scalar.time
         return [Scalar(*scalar[:-1], step=self.steps)]  # `_replace` is too slow for many steps

@@ -11,6 +11,7 @@ from guild_raytune.core.events import Flags, State
 from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.resume import EarlierTrial
+from guild_raytune.store.history import History
 from guild_raytune.store.search import SearchRecord
 
 
@@ -34,14 +35,19 @@ def previous_results(plan: Plan, search: SearchRecord) -> list[tuple[Flags, Resu
         if run.id in own or run.status != State.COMPLETED.value or identity(run) != wanted:
             continue
         if point := plan.space.point_of(run.get("flags", {})):
-            curve = scalars.values(run, objective.name)
+            curve = _curve(run, objective.name)
             if curve and math.isfinite(curve[-1]):
                 best = min(filter(math.isfinite, curve), key=objective.loss)
                 points[key := plan.space.key(point)] = point, len(curve)
-                further = {name: scalars.values(run, name) for name in plan.goals.further_names}
+                further = {name: _curve(run, name) for name in plan.goals.further_names}
                 metrics = {name: found[-1] for name, found in further.items() if found}
                 metrics[objective.name] = best if plan.options.rank_by == "best" else curve[-1]
                 values[key].append(metrics)
     return [
         (point, Result(steps, results.mean(values[key]))) for key, (point, steps) in points.items()
     ]
+
+
+def _curve(run: Run, name: str) -> list[float]:
+    """What ranked a trial of ours. Its TensorBoard files may hold more under that name."""
+    return [s.value for s in History(run) if s.name == name] or scalars.values(run, name)

@@ -68,10 +68,13 @@ class GuildCallback(tune.Callback):
             experiment = Experiment()
             search = self.host.search() if self.host else _own_search(experiment.name)
             self._console = Console(search)
-            metric = self._metric or experiment.metric
-            is_its_metric = experiment.metric in (None, metric)
-            mode = self._mode or (experiment.mode if is_its_metric else None)
+            metric, mode = self._ranking(experiment.metric, experiment.mode)
             self._live = LiveExperiment(experiment, search, metric, mode)
+
+    def _ranking(self, metric: str | None, mode: str | None) -> tuple[str | None, str | None]:
+        """Takes the experiment's. Its mode says nothing about another metric."""
+        chosen = self._metric or metric
+        return chosen, self._mode or (mode if metric in (None, chosen) else None)
 
     def _pass_on(self, method: str, *args: Any) -> None:
         with self._guarded():

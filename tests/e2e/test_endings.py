@@ -173,10 +173,10 @@ def test_deleting_trials_while_the_search_runs(project):
 def test_prev_trials(project):
     project.define("curve.py", {"x": [1, 2], "steps": 1}, raytune={})
     project.guild("run op")
-    options = "-Fo searcher=hyperopt -Fo prev-trials=sourcecode -Fo require=x_seen<9"
+    options = "-Fo searcher=hyperopt -Fo prev-trials=sourcecode -Fo require=x_seen>1"
     console = project.guild(f"run op x=[1:4] -m 2 {options}")
     assert "learns from 2 earlier results" in console
-    assert "the best of them: loss=2.000 x_seen=1.000  x=1\n" in console
+    assert "the best of them: loss=3.000 x_seen=2.000  x=2\n" in console
     assert sorted(project.by("x")) == [3, 4]
 
 

@@ -93,9 +93,19 @@ def test_a_tracker_may_log_the_objective_last_of_several_calls():
     assert (logged[-1], router.source) == ([("acc", 0.934)], TRACKER)
 
 
-@pytest.mark.parametrize("goes_on", [False, True])
-def test_a_metric_before_the_objective_is_dropped_with_its_step(goes_on):
+@pytest.mark.parametrize(
+    ("later", "recall"),
+    [
+        ([("recall", 19.9), ("acc", 20)], 9.9),  # it is printed before the objective
+        ([("recall", 10.1), ("acc", 20), ("recall", 20.1)], 10.1),  # after, and once at the start
+        ([("recall", 10), ("acc", 20)], 10),  # in the same line
+        ([("recall", 19.9)], 19.9),  # of a final test
+    ],
+)
+def test_a_metric_is_dropped_with_its_step_beyond_max_steps(later, recall):
     router = MetricRouter("acc", 0, 1)
-    assert add(router, OUTPUT, recall=1, acc=1, f1=1) == [("recall", 1), ("acc", 1), ("f1", 1)]
-    assert add(router, OUTPUT, recall=2, **{"acc": 2} if goes_on else {}) == []
-    assert accepted(router.close()) == ([] if goes_on else [("recall", 2)])
+    scalars = [Scalar(name, when, when) for name, when in [("recall", 9.9), ("acc", 10), *later]]
+    assert dict(accepted(router.add(OUTPUT, scalars) + router.close())) == {
+        "acc": 10,
+        "recall": recall,
+    }

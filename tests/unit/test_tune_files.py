@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import guild_raytune
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Ended, Objective, State
 from guild_raytune.core.values import as_flags
@@ -156,3 +157,16 @@ def test_a_label_is_one_short_line_that_shows_the_searched_flags(home, tmp_path)
         assert (len(label), label.count("\n")) == (200, 0)
     tune.finish()
     assert [trial.run.get("label") for trial in tune.search.trials] == ["lr=1", "lr=2"]
+
+
+@pytest.mark.parametrize(
+    ("own", "ranking"),
+    [
+        ({}, ("loss", "min")),
+        ({"metric": "acc"}, ("acc", None)),
+        ({"metric": "acc", "mode": "max"}, ("acc", "max")),
+        ({"mode": "max"}, ("loss", "max")),
+    ],
+)
+def test_a_callback_takes_the_experiments_mode_only_with_its_metric(own, ranking):
+    assert guild_raytune.GuildCallback(**own)._ranking("loss", "min") == ranking

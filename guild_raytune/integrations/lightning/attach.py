@@ -53,7 +53,9 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
 
 def _test(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:
     """A `test_step` that calls `validation_step` must not replace the value that ranks a trial."""
-    ours.renamed = {name: f"test/{name}" for name in _names_of_fits}
+    context = client.current().context  # a resumed `fit` may have had no epoch left
+    earlier = {context.objective} if context.steps else set()
+    ours.renamed = {name: f"test/{name}" for name in _names_of_fits | earlier}
     return method(*call.args, **call.kwargs)
 
 

@@ -1,24 +1,50 @@
 """Follows the TensorBoard files of a trial as they grow."""
 
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from guild_raytune.core import eventfile
 from guild_raytune.core.events import Scalar
 
 
+class _Metric:
+    """A name that the search judges, as `TAG` or `FOLDER#TAG`, and the folders that fit it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._wanted, _, self.tag = name.rpartition("#")
+        self.folders: list[str] = []
+
+    def takes(self, folder: str) -> bool:
+        if folder not in self.folders and self._fits(folder):
+            self.folders.append(folder)
+        return [folder] == self.folders[:1]
+
+    def _fits(self, folder: str) -> bool:
+        """By the start of its path, as in Guild, or by the end. A folder within the first is no
+        rival to it, since `add_hparams` repeats a last value there."""
+        if any(
+            first == self._wanted or Path(folder).is_relative_to(first)
+            for first in self.folders[:1]
+        ):
+            return False
+        ends_so = re.search(rf"[\W_]{re.escape(self._wanted)}$", folder)
+        return folder.startswith(self._wanted) or bool(ends_so)
+
+
 class TensorBoardFiles:
-    def __init__(self, run_dir: Path, objective: str) -> None:
+    def __init__(self, run_dir: Path, judged: Iterable[str]) -> None:
         """What the files hold now is from a dependency or an earlier attempt, and is skipped."""
-        self._root, self._objective = run_dir, objective
+        self._root, self._metrics = run_dir, list(map(_Metric, judged))
         self._readers = {p: self._reader(p, p.stat().st_size) for p in self._find()}
-        self._folders: list[str] = []  # those that hold the objective
         self.next_look = time.monotonic() + 0.2
         self.last_found = 0.0  # when the trial was last seen to have such files
 
     def _find(self) -> list[Path]:
-        return eventfile.find(self._root) + eventfile.find_in_steps(self._root)
+        found = eventfile.find(self._root) + eventfile.find_in_steps(self._root)
+        return sorted(found, key=lambda path: path.parent)
 
     def _reader(self, path: Path, offset: int = 0) -> eventfile.Reader:
         return eventfile.Reader(path, str(path.parent.relative_to(self._root)), offset)
@@ -31,27 +57,21 @@ class TensorBoardFiles:
         self.next_look = began + max(0.2, 20 * (time.monotonic() - began))
         self.last_found = began if self._readers else 0
         for reader in self._readers.values():
-            yield from map(self._named, reader.read())
+            for scalar in reader.read():
+                yield from self._named(scalar)
 
-    def _named(self, scalar: Scalar) -> Scalar:
-        """In `FOLDER#TAG`, the folder is the start of a path, as in Guild, or else its end."""
-        wanted, _, tag = self._objective.rpartition("#")
-        if scalar.name != tag:
-            return scalar
-        fits = scalar.folder.startswith(wanted) or scalar.folder.endswith(wanted)
-        if fits and scalar.folder not in self._folders and self._folders != [wanted]:
-            self._folders.append(scalar.folder)
-        is_objective = [scalar.folder] == self._folders[:1]
-        return scalar._replace(name=self._objective if is_objective else f"{scalar.folder}#{tag}")
+    def _named(self, scalar: Scalar) -> list[Scalar]:
+        if not (metrics := [each for each in self._metrics if each.tag == scalar.name]):
+            return [scalar]
+        names = [each.name for each in metrics if each.takes(scalar.folder)]
+        return [scalar._replace(name=n) for n in names or [f"{scalar.folder}#{scalar.name}"]]
 
-    @property
-    def problem(self) -> str:
-        """Why the objective cannot be read from these files, if so."""
-        if len(self._folders) < 2:
-            return ""
-        tag = self._objective.rpartition("#")[2]
-        names = " or ".join(f"{folder}#{tag}" for folder in sorted(self._folders))
-        return (
-            f"the objective '{self._objective}' is in several TensorBoard folders, and could mean "
-            f"{names}. Name one with --minimize or --maximize; the end of its folder will do."
-        )
+    def problems(self) -> Iterator[tuple[str, str]]:
+        """Each name that cannot be read from these files, and why."""
+        for metric in (each for each in self._metrics if len(each.folders) > 1):
+            names = " or ".join(f"{folder}#{metric.tag}" for folder in sorted(metric.folders))
+            yield (
+                metric.name,
+                f"'{metric.name}' is in several TensorBoard folders, and could mean {names}. Start "
+                "a search that names one of them. The end of its folder will do.",
+            )

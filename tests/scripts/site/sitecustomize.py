@@ -1,7 +1,8 @@
-"""Runs first in each Python process of a test. It changes nothing of the plugin's."""
+"""Runs first in each Python process of a test."""
 
 import atexit
 import fcntl
+import functools
 import gc
 import os
 import sys
@@ -11,9 +12,12 @@ def take_turns_with_ray():
     """Of the tests that run side by side, one at a time may have a Ray."""
     from guild_raytune.compat.patching import after_import, wrap
 
+    @functools.cache
+    def lock_until_exit():
+        fcntl.flock(os.open(os.environ["TEST_RAY_LOCK"], os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+
     def start(rays_own, *args, **kwargs):
-        held_until_exit = os.open(os.environ["TEST_RAY_LOCK"], os.O_CREAT | os.O_RDWR)
-        fcntl.flock(held_until_exit, fcntl.LOCK_EX)
+        lock_until_exit()
         return rays_own(*args, **kwargs)
 
     after_import("ray._private.services", lambda module: wrap(module, "start_gcs_server", start))

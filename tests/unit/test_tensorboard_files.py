@@ -1,0 +1,29 @@
+import pytest
+
+from guild_raytune.core import eventfile
+from guild_raytune.core.events import Scalar
+from guild_raytune.runner.sources.tensorboard import TensorBoardFiles
+
+
+@pytest.mark.parametrize(
+    ("folders", "name", "taken"),
+    [
+        (["logs/train", "logs/val"], "loss", None),
+        (["logs/train", "logs/val"], "logs#loss", None),
+        (["logs/train", "logs/val"], "logs/val#loss", "logs/val"),
+        (["runs/Dec1/loss_train", "runs/Dec1/loss_val"], "val#loss", "runs/Dec1/loss_val"),
+        (["trainval", "val", "validation"], "val#loss", "val"),
+        (["logs/1700000000", "logs"], "loss", "logs"),
+        (["hparams", "."], "loss", "."),
+    ],
+)
+@pytest.mark.parametrize("others", [[], ["acc"]], ids=["objective", "requirement"])
+def test_which_folder_a_name_means(tmp_path, folders, name, taken, others):
+    files = TensorBoardFiles(tmp_path, [*others, name])
+    for value, folder in enumerate(folders):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        eventfile.append(tmp_path / folder / "events.out.tfevents.1", [Scalar("loss", value, 1, 1)])
+    values = [scalar.value for scalar in files.read() if scalar.name == name]
+    assert list(dict(files.problems())) == ([] if taken else [name])
+    if taken:
+        assert values == [folders.index(taken)]
