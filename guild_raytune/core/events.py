@@ -242,6 +242,13 @@ class Finishing:
 
 
 @dataclass(frozen=True)
+class Warned:
+    """The plugin found something amiss inside the trial, whose output the user may never read."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Ended:
     exit_code: int  # negative for a signal
     stop_reason: StopReason | None = None  # set if it was still running when told to end
@@ -261,5 +268,6 @@ Event = (
     | Checkpointed
     | FileChunk
     | Finishing
+    | Warned
     | Ended
 )

@@ -14,7 +14,6 @@ functions, since every Python process of a trial loads it.
 import functools
 import os
 import pkgutil
-import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +22,7 @@ from typing import Any
 
 from guild_raytune.compat import patching
 from guild_raytune.core.flag_parser import FlagParser
-from guild_raytune.runner import received_signals
+from guild_raytune.runner import client, received_signals
 
 
 def _defined(name: str) -> list[Any]:
@@ -69,8 +68,7 @@ def _attach(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
         if is_our_run():
             hook(module)
     except Exception as error:
-        print(
-            f"[raytune] Warning: this version of {module.__name__.partition('.')[0]} is not one "
-            f"that guild-raytune can follow ({error!r}), so what it logs is not recorded",
-            file=sys.stderr,
+        client.current().warn(
+            f"this version of {module.__name__.partition('.')[0]} is not one that guild-raytune "
+            f"can follow ({error!r}), so what it logs is not recorded"
         )

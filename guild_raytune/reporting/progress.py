@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core.events import MEMORY_FAULTS, Allocation, Fault, SourceChosen, State
+from guild_raytune.core.events import MEMORY_FAULTS, Allocation, Fault, SourceChosen, State, Warned
 from guild_raytune.core.text import duration
 from guild_raytune.reporting import formatting, missing_path
 from guild_raytune.reporting.console import Console
@@ -45,6 +45,8 @@ class ProgressReporter:
         match notification:
             case told.EventReceived(event=SourceChosen() as chosen):
                 self._show_source(chosen)
+            case told.EventReceived(event=Warned(text)):
+                self._console.say_once(f"Warning: {formatting.printable(text)}")
             case told.TrialContinued(trial, allocation):
                 self._continued(trial, allocation)
             case told.AttemptEnded():

@@ -37,6 +37,7 @@ from guild_raytune.core.events import (
     SourceChosen,
     Started,
     StopReason,
+    Warned,
 )
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.runner import received_signals
@@ -279,6 +280,8 @@ class Attempt:
                 self._router.expect(Source(*message["expect"]))
             elif "refusal" in message:
                 self._ending.refusal = message["refusal"]
+            elif "warning" in message:
+                self._put([Warned(privacy.mask(message["warning"], self._secrets))])
             else:
                 self._receive_report(message)
 

@@ -117,6 +117,11 @@ class Client:
         finally:
             self.send(training=False, source=source)
 
+    def warn(self, text: str) -> None:
+        """In the trial's output, and once on the search's console."""
+        print(f"[raytune] Warning: {text}", file=sys.stderr)
+        self.send(warning=text)
+
     def send(self, **message: Any) -> None:
         if self._socket:
             with self._lock:

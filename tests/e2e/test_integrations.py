@@ -50,6 +50,16 @@ def test_a_tracker_feeds_the_scheduler_and_keeps_a_run_for_each_trial(project, t
     assert "shared" not in str(first.relative_to(whole.dir))
 
 
+def test_the_console_says_once_that_a_version_of_a_library_cannot_be_followed(project):
+    project.write("wandb/__init__.py", "")
+    project.write("wandb/sdk/wandb_run.py", "'This version has no class Run.'")
+    project.write("train.py", "import wandb.sdk.wandb_run\nprint('loss: 1')")
+    project.write("guild.yml", "op: {exec: python train.py, flags: {x: [1, 2]}, raytune: {}}")
+    warning = "Warning: this version of wandb is not one that guild-raytune can follow"
+    assert project.guild("run op").count(warning) == 1
+    assert [trial.output.count(warning) for trial in project.trials] == [1, 1]
+
+
 @pytest.mark.parametrize(("library", "name"), [("huggingface", "eval_loss"), ("keras", "val_loss")])
 def test_a_framework_is_pruned_cleanly_and_retried_from_its_checkpoint(project, library, name):
     project.define("trainers.py", {"library": library, "lr": 0.1, "fail_at": 9}, raytune={})

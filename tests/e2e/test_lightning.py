@@ -61,6 +61,13 @@ class TestOwnModel:
         console = project.guild(f"{self.COMMAND} model.size=1 data.size=10 train-workers=2", slurm)
         assert "rank 1 of 2" in console
 
+    def test_a_model_without_data_is_told_of_the_digits(self, project):
+        console = project.guild(
+            "run raytune:train model=net:Net size=[1,2] epochs=1 trainer.limit_val_batches=0 "
+            "--minimize sys/seconds"
+        )
+        assert console.count("Warning: net:Net has no train_dataloader, so it is trained on") == 1
+
     def test_a_flag_that_nothing_takes(self, project):
         message = project.refused(f"{self.COMMAND} size=1 lrr=[0.1,0.2,0.3]")
         assert "nothing takes the flag 'lrr'. Did you mean 'lr'?" in message
@@ -72,8 +79,9 @@ class TestAPrunedScript:
     @pytest.fixture(scope="class")
     def trials(self, shared):
         shared.add("lit.py", "flags.py")
+        shared.write("rows.csv", "x,fail_at,fail_after_fit\n0,3,no\n5,3,no\n-1,0,yes")
         shared.guild(
-            "run lit.py x=[0,5] fail_at=3 -o raytune --minimize val/loss -Fo scheduler=asha "
+            "run lit.py @rows.csv -o raytune --minimize val/loss -Fo scheduler=asha "
             "-Fo max-concurrent=1 -Fo retries=1"
         )
         return shared.by("x")
@@ -96,6 +104,12 @@ class TestAPrunedScript:
         assert retried.values("val/loss") == pytest.approx([1, 1 / 2, 1 / 3, 1 / 4])
         assert retried.values("rate") == pytest.approx([0.1, 0.05, 0.025, 0.0125])
         assert len(list(retried.dir.glob("raytune-checkpoints/step-*"))) == 1
+
+    def test_a_retry_with_no_epoch_left_is_ranked_by_validation_and_not_by_test(self, trials):
+        retried = trials[-1]
+        assert len(retried.data["attempts"]) == 2
+        assert retried.values("val/loss") == pytest.approx([0, -1 / 2, -2 / 3, -3 / 4])
+        assert (retried.data["last"], retried.values("test/val/loss")) == (-3 / 4, [1])
 
     def test_a_retry_keeps_the_best_checkpoint_and_the_random_state(self, shared, trials):
         assert "the best age is tensor(0.)" in trials[0].output

@@ -14,6 +14,7 @@ package = "pytorch_lightning"
 logger = True
 strategy = "auto"
 fail_at = 0
+fail_after_fit = False
 spawn_loader = False
 
 if package == "pytorch_lightning":
@@ -72,6 +73,8 @@ if __name__ == "__main__":
         callbacks=[pl.callbacks.ModelCheckpoint(monitor="age")],
     )
     trainer.fit(Model(), DataLoader([0.0] * 4, 2, True, collate_fn=collate, **spawned), loader)
+    if fail_after_fit and first_time(os.environ["RUN_ID"]):
+        raise RuntimeError("a passing fault")
     if strategy == "auto":
         trainer.test(dataloaders=loader, ckpt_path="best")
     print("the best age is", trainer.checkpoint_callback.best_model_score)

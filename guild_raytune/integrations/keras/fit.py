@@ -4,7 +4,6 @@ import functools
 import inspect
 import json
 import numbers
-import sys
 import time
 from typing import Any
 
@@ -64,8 +63,10 @@ class Reporter:
         model, optimizer = self.model, self.model.optimizer
         if self._saves and not model.built:
             self._saves = False
-            note = "this trial saves no checkpoint, since its model is not built before fit"
-            print(f"[raytune] {note}. Give it a keras.Input.", file=sys.stderr)
+            client.current().warn(
+                "the model is not built before fit, so its trial has no checkpoints. Give it a "
+                "keras.Input."
+            )
         rate = getattr(optimizer, "_learning_rate", None)  # a variable, or else a schedule
         self._configured = (
             float(rate.numpy()) if rate is not None and hasattr(rate, "assign") else None

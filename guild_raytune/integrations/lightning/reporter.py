@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import sys
 import time
 from importlib import import_module
 from pathlib import Path
@@ -119,7 +118,7 @@ class Reporter:
         except Exception as error:
             if trainer.world_size > 1 or isinstance(error, OSError):
                 raise
-            print(f"[raytune] this trial cannot save checkpoints: {error}", file=sys.stderr)
+            trial.warn(f"the model cannot be saved, so its trial has no checkpoints: {error}")
             self.saves = False
             return None
         if not trainer.is_global_zero:

@@ -44,7 +44,10 @@ def _classes(model: str | None, data: str | None) -> tuple[ModuleType, dict[str,
     if not data and model_class.train_dataloader is not package.LightningModule.train_dataloader:
         return package, {"model": model_class}
     if model and not data:
-        print(f"Warning: {model} has no train_dataloader and data= names none, so it gets digits")
+        client.current().warn(
+            f"{model} has no train_dataloader, so it is trained on the bundled digits data. Name "
+            "your own with data=module:Name."
+        )
     data_class = factories.load("data", data or _BUNDLED["data"])
     if _package_of("data", data_class, "LightningDataModule") is not package:
         raise UsageError(
