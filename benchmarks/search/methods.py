@@ -33,4 +33,4 @@ METHODS = {
     "tpe": _optuna(_TPE),
     "nsga-ii": _optuna(_NSGA),
 }
-SLOW = ("gp", "asha-cqr")  # they get one seed
+SLOW = ("gp", "asha-cqr")

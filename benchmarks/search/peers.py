@@ -5,6 +5,7 @@ import logging
 import math
 import warnings
 
+import numpy as np
 import optuna
 
 from guild_raytune.algorithms.scheduler import Decision, Scheduler
@@ -86,6 +87,7 @@ class SyneTune(Peer):
 
         super().__init__(plan, earlier)
         logging.disable(logging.WARNING)
+        np.random.seed(plan.seed)  # its model draws from there, whatever `random_seed` is
         space = {name: _domain(each) for name, each in plan.space.dimensions.items()}
         settings = {"time_attr": "step", "max_t": steps, "random_seed": plan.seed}
         self._tuner = ASHACQR(space, metric="value", do_minimize=False, **settings)

@@ -65,7 +65,7 @@ def compare(pool, folder, case, budget, arguments):
     references = list(pool.map(reference.of, suite, itertools.repeat(folder)))
     print(f"\n{case}, with the compute of {budget} trainings")
     for method in (name for name in WITH_GOALS.get(case, PLAIN) if name in arguments.methods):
-        seeds = range(1 if method in SLOW else arguments.seeds)
+        seeds = range(arguments.slow_seeds if method in SLOW else arguments.seeds)
         jobs = [(task, 1000 * n + seed) for n, task in enumerate(suite) for seed in seeds]
         running = [pool.submit(measure, folder, case, method, budget, *job) for job in jobs]
         found = [each.result() for each in running]
@@ -133,6 +133,7 @@ def main():
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
     parser.add_argument("--budgets", nargs="+", type=int, default=[5, 20, 100])
     parser.add_argument("--seeds", type=int, default=5, help="for each task")
+    parser.add_argument("--slow-seeds", type=int, default=1, help=f"the same for {', '.join(SLOW)}")
     parser.add_argument(
         "--keep", type=Path, help="a folder for results, from which a later call goes on"
     )
