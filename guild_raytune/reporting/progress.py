@@ -1,5 +1,6 @@
 """The listener that tells the user what a search is doing: a line for each trial that ends."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -20,6 +21,13 @@ _FAILURES_SHOWN_WHOLE = 3  # of those that end alike
 _SHARED_MEMORY = (
     "DataLoader workers pass their batches through /dev/shm, which is full. Enlarge it (in Docker "
     "with --shm-size), or use fewer workers, smaller batches or a lower max-concurrent."
+)
+_PROTOBUF_ERROR = re.compile(
+    r"ImportError: cannot import name .* from '(google\.protobuf|\S*_pb2)'"
+)
+_OLD_PROTOBUF = (
+    "This library may need a later protobuf than the one that came with Guild. Install the library "
+    "again, as with 'pip install wandb'. Searches work with the protobuf that it brings."
 )
 
 
@@ -136,6 +144,8 @@ class ProgressReporter:
         self._console.say(f"    {trial.message}; see 'guild cat --output {trial.short_id}'")
         if hint := missing_path.explain(output, self._project, run.dir):
             self._console.say_once(f"    {formatting.printable(hint)}")
+        if any(map(_PROTOBUF_ERROR.search, output)):
+            self._console.say_once(f"    {_OLD_PROTOBUF}")
 
     def _show_live_line(self, running: int, best: float | None) -> None:
         parts = [f"{self._count} done", f"{running} running"]

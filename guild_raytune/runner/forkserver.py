@@ -54,7 +54,8 @@ def _preload(command: list[str], preload: list[str]) -> bool:
     except Exception:
         traceback.print_exc()
         return False  # a new interpreter will show the error where it belongs
-    if fork.has_started_cuda():
+    # A preloaded library may import TensorFlow, as TensorBoard's hparams plugin does.
+    if fork.has_started_cuda() or "tensorflow" in sys.modules:
         return False
     fork.freeze()
     gc.enable()

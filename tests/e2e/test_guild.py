@@ -1,5 +1,23 @@
 """What Guild itself does with the plugin installed."""
 
+import pytest
+
+TENSORFLOW = """
+from types import SimpleNamespace
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+
+__version__, compat = "0", SimpleNamespace(v2=SimpleNamespace(loss=7))
+keras = SimpleNamespace(callbacks=SimpleNamespace(Callback=object))
+make_tensor_proto = lambda value: TensorProto()
+"""
+USES_TENSORFLOW = """
+    from tensorboard.compat import tf2
+    from tensorboard.plugins.hparams import api  # which imports TensorFlow
+    x = 1
+    print("loss:", tf2.loss)
+    if x == 2:
+        raise ImportError("cannot import name 'runtime_version' from 'google.protobuf' (/a.py)")
+"""
 IMPORTS = """
     import argparse, os, pathlib
     pathlib.Path(os.environ["GATES"], "imported").touch()
@@ -36,6 +54,29 @@ def test_summary_plugins_wait_until_the_script_imports_their_library(project):
     project.write("guild.yml", "op: {main: train, plugins: [memory]}")
     project.guild("run op")
     assert {"loss", "sys/mem_total"} <= set(project.runs[0].all_scalars)
+
+
+class TestAScriptThatUsesTensorFlow:
+    """The real one cannot be installed beside Guild's protobuf. TensorBoard is real."""
+
+    @pytest.fixture(scope="class")
+    def console(self, shared, tmp_path_factory):
+        site = tmp_path_factory.mktemp("site")
+        (site / "tensorflow.py").write_text(TENSORFLOW)
+        shared.env["PYTHONPATH"] += f":{site}"
+        shared.write("train.py", USES_TENSORFLOW)
+        return shared.guild("run train.py x=[1,2] -o raytune")
+
+    def test_tensorboard_may_use_it_in_a_trial_and_in_a_lone_run(self, shared, console):
+        trial = shared.by("x")[1]
+        shared.guild(f"run --proto {trial.id}")
+        assert trial.values() == shared.runs[-1].values() == [7]
+
+    def test_no_trial_is_forked_from_a_process_that_has_imported_it(self, shared, console):
+        assert not any(trial.data["attempts"][0]["forked"] for trial in shared.trials)
+
+    def test_the_remedy_for_an_old_protobuf_is_given(self, console):
+        assert console.count("may need a later protobuf") == 1
 
 
 def test_a_built_in_operation_is_not_sent_to_a_remote(project):
