@@ -11,7 +11,8 @@ keras = SimpleNamespace(callbacks=SimpleNamespace(Callback=object))
 make_tensor_proto = lambda value: TensorProto()
 """
 USES_TENSORFLOW = """
-    from tensorboard.compat import tf2
+    from tensorboard.compat import tf, tf2
+    tf.io  # torch's SummaryWriter looks there as it is imported, which settles on the stub
     from tensorboard.plugins.hparams import api  # which imports TensorFlow
     x = 1
     print("loss:", tf2.loss)

@@ -23,7 +23,12 @@ def defer(summary_util: Any) -> None:
         patching.wrap(summary_util.SummaryPlugin, f"_try_patch_{library}", later)
 
 
-def _let_tensorboard_use_tensorflow(_tensorflow: Any) -> None:
-    """Until now `notf` was of use: it kept torch's SummaryWriter from importing TensorFlow."""
+def _let_tensorboard_use_tensorflow(tensorflow: Any) -> None:
+    """Summaries go through the lazy module `tf2`. Undoing Guild's `notf` would not do, since
+    importing torch's SummaryWriter makes TensorBoard keep its stub."""
+
+    def look_up(_their_own: Any, _module: Any, name: str) -> Any:
+        return getattr(tensorflow.compat.v2, name)
+
     if compat := sys.modules.get("tensorboard.compat"):
-        vars(compat).pop("notf", None)
+        patching.wrap(type(compat.tf2), "__getattr__", look_up)
