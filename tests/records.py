@@ -28,10 +28,12 @@ def end(trial, state, when=2000):
     trial.end(trial.data.ended(Outcome(state), when), when=when)
 
 
-def add_trial(search, flags, values, state=State.COMPLETED, position=None, began=1000):
+def add_trial(search, flags, values, state=State.COMPLETED, position=None, began=1000, member=0):
     """With no `state` it is left running."""
     position = len(search.configurations) if position is None else position
-    data = TrialData(Run.new().id, position, flags, Objective.parse(search.data.objective))
+    data = TrialData(
+        Run.new().id, position, flags, Objective.parse(search.data.objective), member=member
+    )
     trial = search.add(
         data, search.run.opref, list(flags), lambda run: describe_tune_trial(run, flags, search.run)
     )

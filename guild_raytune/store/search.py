@@ -50,9 +50,13 @@ class SearchRecord:
         self._lock = threading.Lock()  # trials are added and ranked on several threads
         for trial in map(Run.with_id, self._ids()):
             if trial.exists:  # or else it was deleted
-                record = TrialRecord.open(trial)
-                self.configurations[record.data.position].append(record)
+                self._insert(TrialRecord.open(trial))
         self.redefine(data)
+
+    def _insert(self, record: TrialRecord) -> None:
+        """Threads record the members of a configuration in any order."""
+        members = self.configurations[record.data.position]
+        bisect.insort(members, record, key=lambda each: each.data.member)
 
     def redefine(self, data: SearchData) -> None:
         self.data, self.plan = data, Plan(**data.plan) if data.plan else None
@@ -126,7 +130,7 @@ class SearchRecord:
         run.mark_pending()
         run.reveal(opref)
         with self._lock:
-            bisect.insort(self.configurations[data.position], record, key=lambda r: r.data.member)
+            self._insert(record)
         return record
 
     def score(self, position: int) -> Score[TrialRecord] | None:

@@ -60,6 +60,13 @@ def test_a_configuration_with_a_failed_member_cannot_win(home):
     assert (search.best.position, search.best.value) == (1, 3)
 
 
+def test_members_keep_their_order_whichever_was_recorded_first(home):
+    search = new_search(members=3)
+    for member in (1, 0, 2):
+        add_trial(search, {}, [1], DONE, 0, member=member)
+    assert [trial.data.member for trial in SearchRecord.open(search.run).best.trials] == [0, 1, 2]
+
+
 @pytest.mark.parametrize(
     ("states", "status"),
     [([], 0), ([FAILED, PRUNED], 0), ([FAILED], 1), ([DONE, State.INTERRUPTED], -15)],
