@@ -8,6 +8,8 @@ import subprocess
 import sys
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 SCRIPT = """
     import argparse
@@ -31,9 +33,12 @@ class TestAScript:
     def console(self, shared):
         shared.write("train.py", SCRIPT)
         shared.write("sibling.py", "OFFSET = 0.1")
+        for leftover in ("~orch-1.0.dist-info", "unbuilt.egg-info"):
+            shared.write(f"../site/{leftover}/RECORD", "")
+        path = f"{shared.env['PYTHONPATH']}:{shared.dir.parent / 'site'}"
         return shared.guild(
             "run train.py x=[2,1,3] 'name=a b' -o ray-tune --minimize loss -l 'x is ${x}' -t mine",
-            env={"NO_PIP_FREEZE": "0"},
+            env={"NO_PIP_FREEZE": "0", "PYTHONPATH": path},
         )
 
     @pytest.fixture(scope="class", autouse=True)
@@ -70,8 +75,15 @@ class TestAScript:
         assert best.get("started") < best.get("stopped")
         assert (best.dir / "model.txt").read_text() == "a b"
         assert best.get("allocation")["cpus"] == 1
-        assert any(line.startswith("guildai==") for line in best.get("pip_freeze"))
         assert best.data["format"] == 1
+
+    def test_a_trial_lists_the_packages_that_pip_does(self, shared, console):
+        def packages(lines):
+            return sorted((canonicalize_name(r.name), r.specifier) for r in map(Requirement, lines))
+
+        command = [sys.executable, "-m", "pip", "list", "--format=freeze"]
+        listed = subprocess.check_output(command, text=True)
+        assert packages(shared.best.get("pip_freeze")) == packages(listed.split())
 
     def test_the_search_shows_no_trials_scalars(self, shared, console):
         assert shared.search.status == "completed"

@@ -2,11 +2,12 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import pkg_resources
 from guild import config, op_util
 from guild.commands import run_impl
 
@@ -123,8 +124,7 @@ class Launch:
             and user._opdef.pip_freeze is not False
             and os.getenv("NO_PIP_FREEZE") != "1"
         ):
-            installed = {f"{d.name}=={d.version}" for d in metadata.distributions()}
-            user.run_attrs["pip_freeze"] = sorted(installed, key=str.lower)
+            user.run_attrs["pip_freeze"] = _installed_packages()
 
     def _withhold_secrets(self) -> None:
         user = self._user
@@ -200,6 +200,18 @@ def _dependency(required: tuple[Path, str]) -> Any:
 
 def is_search_operation(opref: Any) -> bool:
     return opref.pkg_type == "builtin" and not opref.model_name and opref.op_name in NAMES
+
+
+def _installed_packages() -> list[str]:
+    """From the list that Guild has already loaded, which is far quicker than asking pip.
+
+    That list also has setuptools' private copies, and what broken installs have left behind.
+    """
+    public = (d for d in pkg_resources.working_set if Path(d.location or "").name != "_vendor")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        whole = [d for d in public if d.key[0].isalnum() and d.has_version()]
+    return sorted((f"{d.project_name}=={d.version}" for d in whole), key=str.lower)
 
 
 def _secret_names(env: Any, declared: Iterable[str] = ()) -> list[str]:
