@@ -55,7 +55,8 @@ def is_shadowed(entry: Entry, run_dir: Path) -> bool:
         for path in folder.iterdir()
         if path.suffix == ".py" or os.path.exists(path / "__init__.py")
     }
-    return not (names - {"__main__"}).isdisjoint([*sys.modules, "sitecustomize", "usercustomize"])
+    is_customized = not names.isdisjoint(["sitecustomize", "usercustomize"])
+    return is_customized or any(name in sys.modules for name in names - {"__main__"})
 
 
 def become(

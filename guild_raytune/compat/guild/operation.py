@@ -21,7 +21,6 @@ from guild import (
     util,
 )
 from guild import op as guild_op
-from guild import publish as guild_publish
 from guild.commands import run_impl
 
 from guild_raytune.compat.guild import secrets
@@ -262,6 +261,8 @@ def print_trials(trials: list[Flags]) -> None:
 
 def publish(run: Run, folder: Path) -> Path:
     """Guild's own publishing, into a folder named after the run."""
+    from guild import publish as guild_publish  # which imports Jinja
+
     with _quiet():
         guild_publish.publish_run(run.as_guild, str(folder), template="default", md5s=False)
     return folder / run.id
