@@ -61,7 +61,10 @@ def timed(project, args, watched=()):
 
 
 def race(repeats):
-    """The first two take minutes and are far behind, so they run once."""
+    """The first two take minutes and are far behind, so they run once.
+
+    A shared machine's speed drifts, so each ratio is of two runs in the same round.
+    """
     times = defaultdict(list)
     for names in [list(CONTENDERS)] + [list(CONTENDERS)[2:]] * (repeats - 1):
         for name in names:
@@ -69,11 +72,16 @@ def race(repeats):
                 times[name].append(timed(project, CONTENDERS[name])[0])
                 if name == "guild-raytune":  # Guild has now cached the script's flags
                     times["guild-raytune, repeated"].append(timed(project, CONTENDERS[name])[0])
-    ours = statistics.median(times["guild-raytune"])
     for name, found in times.items():
-        median = statistics.median(found)
-        spread = f"{min(found):.1f} to {max(found):.1f}"
-        print(f"{name:28}{median:6.1f} s  ({spread})  ours takes {ours / median:.2f} of that")
+        ratios = [ours / its for ours, its in zip(times["guild-raytune"], found, strict=False)]
+        print(f"{name:28}{summary(found, 1)} s, and ours takes {summary(ratios, 2)} of that")
+    pairs = zip(times["guild-raytune with auto"], times["guild-raytune"], strict=True)
+    print(f"auto adds {summary([auto - ours for auto, ours in pairs], 1)} s")
+
+
+def summary(values, digits):
+    median, low, high = (f"{f(values):.{digits}f}" for f in (statistics.median, min, max))
+    return f"{median} ({low} to {high})"
 
 
 def span(trials):
