@@ -7,6 +7,7 @@ from pathlib import Path
 
 FOLDER = "raytune-checkpoints"
 LATEST = "latest"
+RESUME_ONLY = "resume-only.txt"  # in a checkpoint's folder: a path on each line, relative to it
 
 
 def staging(run_dir: Path) -> Path:
@@ -64,6 +65,19 @@ def link_latest(run_dir: Path, checkpoint: str) -> None:
 
 def discard(run_dir: Path, checkpoint: str) -> None:
     shutil.rmtree(run_dir / folder_of(checkpoint), ignore_errors=True)
+
+
+def drop_resume_state(run_dir: Path, checkpoint: str) -> None:
+    """Leaves only the model, for a trial that will never go on."""
+    for folder in (run_dir / folder_of(checkpoint), run_dir / FOLDER / LATEST):
+        if not (listing := folder / RESUME_ONLY).exists():
+            continue
+        for path in (folder / name for name in listing.read_text().splitlines()):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        listing.unlink()
 
 
 def keep_only(run_dir: Path, kept: list[str]) -> None:
