@@ -11,6 +11,7 @@ from guild_raytune.core.events import (
     Checkpointed,
     Ended,
     Progress,
+    Resumed,
     Rewound,
     Scalar,
     Scalars,
@@ -129,8 +130,10 @@ class SimulatedExecutor:
     def _run(self, trial, allocation):
         script, flags, start = self._script, trial.flags, trial.saved or Progress()
         if trial.attempts:
-            yield 0, [Rewound(start, trial.saved is not None)]
+            yield 0, [Rewound(trial.saved or trial.progress, trial.saved is not None)]
         yield 0, [Started("simulated", allocation)]
+        if trial.attempts and not trial.saved:
+            yield 0, [Resumed()]
         seconds = flags.get("seconds", script.seconds)
         for step in range(start.steps + 1, flags.get("steps", script.steps) + 1):
             if self._max_steps and step > self._max_steps:
@@ -206,16 +209,9 @@ class Search:
             self.commands,
             **settings,
         )
-        self.controller.resume(map(self._earlier, self.trials))
+        self.controller.resume(EarlierTrial(run.data, run.scalars) for run in self.trials)
         self.controller.run()
         return self
-
-    def _earlier(self, run):
-        if not run.data.state.final:
-            run.rewind()
-            saved = run.data.saved
-            run.data = run.data.after(Rewound(saved or Progress(), saved is not None), 0)
-        return EarlierTrial(run.data, run.scalars)
 
     def _record(self, notification):
         self.told.append(notification)
@@ -237,7 +233,7 @@ class Search:
 
     def _write(self, run, event):
         match event:
-            case Rewound():
+            case Rewound(has_checkpoint=True) | Resumed():
                 run.rewind()
             case Scalars(scalars):
                 run.scalars += scalars

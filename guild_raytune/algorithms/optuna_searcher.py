@@ -92,6 +92,10 @@ class OptunaSearcher(Searcher):
             trial.report(losses[0], result.step)
         self._study.tell(trial, state=TrialState.PRUNED)
 
+    def on_cancel(self, position: int, flags: Flags) -> None:
+        if trial := self._open.pop(position, None):
+            self._study.tell(trial, state=TrialState.FAIL)
+
     def _take_in(self, flags: Flags) -> optuna.Trial | None:
         """Opens a trial for a point that Optuna did not suggest."""
         if (point := self._space.point_of(flags)) is None:

@@ -74,3 +74,7 @@ class Searcher(abc.ABC):
         The configuration may be from before a restart, or with no position from another search.
         """
         return
+
+    def on_cancel(self, position: int, flags: Flags) -> None:
+        """In place of `on_end`, if a person or a signal ended it. Its point may be good."""
+        return

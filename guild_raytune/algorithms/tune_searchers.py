@@ -119,6 +119,9 @@ class TuneSearcher(Searcher):
                 learns = searchers.teach(self._searcher, config, result.metrics, self.metrics[0])
                 self.notice = None if learns else f"Warning: {self._name} {_CANNOT_LEARN}"
 
+    def on_cancel(self, position: int, flags: Flags) -> None:
+        self.on_end(position, flags, None)  # Tune's searchers learn nothing from an error
+
     def _config(self, flags: Flags) -> dict[str, Any] | None:
         """The point as the searcher knows it."""
         if self._has_own_space:

@@ -16,19 +16,38 @@ from tensorboard.compat.proto import event_pb2, types_pb2
 from guild_raytune.core.events import Scalar
 
 OURS = "events.out.tfevents.0.raytune"
+# Guild looks for the first of these in a file's name. TensorBoard reads a file with either.
+_SHOWN, HIDDEN = ".tfevents.", ".tfevents_"
 
 _HEADER = struct.Struct("<QI")
 _LARGEST_SCALAR_RECORD = 1 << 16  # larger ones hold images or graphs, and need no parsing
 _FORMATS = {types_pb2.DT_FLOAT: "<f", types_pb2.DT_DOUBLE: "<d"}
 
 
-def find(root: Path) -> list[Path]:
+def is_one(name: str) -> bool:
+    return _SHOWN in name
+
+
+def hidden(path: Path) -> Path:
+    return path.with_name(path.name.replace(_SHOWN, HIDDEN))
+
+
+def hide(path: Path) -> None:
+    """Keeps Guild from taking the file's scalars for the run's."""
+    path.rename(hidden(path))
+
+
+def unhide(path: Path) -> None:
+    path.rename(path.with_name(path.name.replace(HIDDEN, _SHOWN)))
+
+
+def find(root: Path, mark: str = _SHOWN) -> list[Path]:
     """The event files that a run's own code wrote. Links lead to those of other runs."""
     return sorted(
         path
         for folder, _, names in os.walk(root)
         for name in names
-        if ".tfevents." in name and name != OURS and not (path := Path(folder, name)).is_symlink()
+        if mark in name and name != OURS and not (path := Path(folder, name)).is_symlink()
     )
 
 

@@ -114,9 +114,17 @@ class Fault(enum.Enum):
     LOST = "lost its Ray worker"
     REFUSED = "refused its flags"  # as every trial of this search would
     DELETED = "was deleted while it waited"
+    CANNOT_RESUME = "cannot go on from where it was"
 
 
 MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_SHARED_MEMORY)
+
+
+class Reset(enum.Enum):
+    """What an attempt does without, since the one before could not start with it."""
+
+    FILES = "files"  # those that the script wrote
+    ALL = "all"  # those, and the checkpoint
 
 
 class Rank(enum.IntEnum):
@@ -158,6 +166,7 @@ class Scalar(NamedTuple):
     at: int | None = None  # the script's own step number, if it gave one
     folder: str = ""  # set if it stands in one of the run's own TensorBoard files already
     step: int = 0  # for a report of the objective, its number from 1
+    counters: tuple[int, ...] = ()  # for such a step, the script's own, such as epoch and batch
 
 
 @dataclass(frozen=True)
@@ -181,7 +190,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class Rewound:
-    """Where a trial's next attempt begins: at its last checkpoint, or else at the start."""
+    """Where a trial's next attempt begins: at its last checkpoint.
+
+    Without one, the trial keeps its whole curve until `Resumed` says how much of it still holds.
+    """
 
     progress: Progress = Progress()
     has_checkpoint: bool = False
@@ -190,11 +202,21 @@ class Rewound:
 
 
 @dataclass(frozen=True)
+class Resumed:
+    """Where an attempt with no checkpoint has begun: at the start, or where the script itself
+    has resumed."""
+
+    progress: Progress = Progress()
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Started:
     node: str
     allocation: Allocation
     forked: bool = False
     env: dict[str, str] = field(default_factory=dict)
+    uploads: bool = False  # its files are on the node alone, until `Uploaded`
 
 
 @dataclass(frozen=True)
@@ -224,6 +246,7 @@ class Checkpointed:
     path: str  # within the run
     step: int
     time: float
+    is_ours: bool = False  # an integration saved it, and the script did not ask for it
 
 
 @dataclass(frozen=True)
@@ -232,8 +255,22 @@ class FileChunk:
 
     path: str  # within the run
     data: bytes
-    offset: int = 0
-    mode: int = 0o644
+    offset: int
+    size: int  # of the whole file
+    mode: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class FileRemoved:
+    """The script has deleted a file on such a node."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    """All the files of an attempt on such a node have been sent."""
 
 
 @dataclass(frozen=True)
@@ -255,18 +292,22 @@ class Ended:
     fault: Fault | None = None
     message: str = ""
     overran: bool = False  # it reported steps beyond `max-steps`, which were dropped
-    error: str = ""  # why its objective cannot be read, which ends the search
+    error: str = ""  # why the search cannot go on
     cause: str = ""  # the line of its output that says why it failed
+    reset: Reset | None = None  # what it might do better without, since it came no further
 
 
 Event = (
     Rewound
+    | Resumed
     | Started
     | Scalars
     | SourceChosen
     | Output
     | Checkpointed
     | FileChunk
+    | FileRemoved
+    | Uploaded
     | Finishing
     | Warned
     | Ended

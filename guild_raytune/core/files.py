@@ -24,6 +24,11 @@ def own_folder(run_dir: Path) -> Path:
     return run_dir / ".guild" / "raytune"
 
 
+def set_aside_folder(run_dir: Path) -> Path:
+    """Where a trial's run keeps the files of its script that had to make way."""
+    return own_folder(run_dir) / "set-aside"
+
+
 def can_write_in(folder: Path) -> bool:
     """Or can make it."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())

@@ -246,7 +246,12 @@ class Options:
         "What the searcher learns from: this search alone (`batch`), or also runs with the same "
         "`sourcecode` or `operation`",
     )
-    keep_checkpoints: int = _option(1, _count(0), "Checkpoints kept per trial; `0` saves none")
+    keep_checkpoints: int | None = _option(
+        None,
+        _count(0),
+        "Checkpoints kept per trial; `0` saves none",
+        "1, while the trial can go on or is among the best",
+    )
     preload: str = _option(
         "auto",
         _one_of("auto", "no", "always"),

@@ -26,6 +26,7 @@ class TrialContext:
     allocation: Allocation | None = None
     checkpoint: str | None = None
     saves_checkpoints: bool = True
+    claims: str = ""  # the folder in which trials note the shared files that they write
 
     @staticmethod
     def path(run_dir: Path) -> Path:

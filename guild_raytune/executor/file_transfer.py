@@ -7,6 +7,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import LARGE, is_large
 from guild_raytune.executor import archive
 from guild_raytune.executor.remote_node import RunFiles
+from guild_raytune.runner import earlier_files
 from guild_raytune.runner.flags.passing import Passing
 from guild_raytune.runner.job import Job
 
@@ -23,7 +24,7 @@ def source(operation: Operation) -> bytes:
 
 
 def run_files(job: Job, passing: Passing) -> RunFiles:
-    """The trial's attributes, its dependencies, and the checkpoint that it goes on from."""
+    """The trial's attributes, its dependencies, and what its earlier attempts have left."""
     run, links = Run(job.run_dir), dict(passing.links)
     names = [str(run.path("attrs", name).relative_to(run.dir)) for name in _ATTRIBUTES]
     names += filter(None, [passing.config_file])
@@ -32,6 +33,9 @@ def run_files(job: Job, passing: Passing) -> RunFiles:
             links[name] = str(origin)
         else:
             names.append(name)
+    if job.earlier:
+        own = earlier_files.regular_files(earlier_files.find(run.dir, job.earlier.given))
+        names += [str(path.relative_to(run.dir)) for path in own]
     if job.context.checkpoint:
         names.append(str(checkpoints.folder_of(job.context.checkpoint)))
     return RunFiles(archive.pack(run.dir, names), links)

@@ -53,6 +53,7 @@ class RemoteNode:
             copy = self._scratch / "runs" / job.run_dir.name
             self._fill(copy, files)
             job = replace(job, run_dir=copy, env=job.env | {"RUN_DIR": str(copy)}, uploads=True)
+            job = replace(job, context=replace(job.context, claims=str(self._scratch / ".claims")))
         return replace(self._node.accept(job), node=self._name)
 
     def _localize(self, job: Job) -> Job:

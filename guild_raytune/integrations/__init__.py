@@ -22,7 +22,8 @@ from typing import Any
 
 from guild_raytune.compat import patching
 from guild_raytune.core.flag_parser import FlagParser
-from guild_raytune.runner import client, received_signals
+from guild_raytune.core.trial_context import TrialContext
+from guild_raytune.runner import client, received_signals, shared_files
 
 
 def _defined(name: str) -> list[Any]:
@@ -59,6 +60,8 @@ def install() -> None:
     """Called in a fork of the fork server, and by guild_raytune.pth in a new interpreter."""
     if "RUN_DIR" in os.environ and os.getpid() == os.getsid(0):  # the trial's main process
         received_signals.record(Path(os.environ["RUN_DIR"]))
+    if "RUN_DIR" in os.environ and TrialContext.path(Path(os.environ["RUN_DIR"])).exists():
+        shared_files.watch()
     for module, hook in _collect("HOOKS"):
         patching.after_import(module, functools.partial(_attach, hook))
 

@@ -11,16 +11,23 @@ from guild_raytune.compat.guild.operation import Operation
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
 from guild_raytune.operations import exit_handling
+from guild_raytune.runner.flags import outputs
 from guild_raytune.runner.flags.invocation import Invocation
 
 
 def main() -> int:
     run = Run.current()
-    flags, invocation = run.get("flags", {}), Invocation(Operation(run))
+    given, invocation = run.get("flags", {}), Invocation(operation := Operation(run))
     secrets.restore_in_lone_run()
-    invocation.write_files(flags, run)
-    args, _ = invocation.command(flags, run)
+    flags = invocation.with_own_outputs(given, run, is_trial=False)
+    args, env = invocation.command(flags, run)
     run.set("cmd", args)
+    if flags != given:
+        operation.set_flags(run, flags, args)
+        operation.resolve_dependencies(run, lambda path: path)  # a config file may hold the flag
+        os.environ.update({name: env[name] for name in env if name.startswith("FLAG_")})
+    invocation.write_files(flags, run)
+    outputs.make(invocation.output_folders(flags, run))
     for signum in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
         signal.signal(signum, signal.SIG_DFL)
     try:

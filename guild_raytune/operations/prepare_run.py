@@ -11,7 +11,7 @@ from typing import Any
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.compat.guild.launch import Launch
 from guild_raytune.compat.guild.operation import decode_flag
-from guild_raytune.compat.guild.runs import refuse_unwritable_home
+from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.events import Flags
@@ -30,6 +30,7 @@ from guild_raytune.operations.check_flags import FlagChecks
 from guild_raytune.reporting import destination
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.runner.entry import Entry
+from guild_raytune.runner.flags import outputs
 from guild_raytune.runner.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 from guild_raytune.search import plan_rules
 from guild_raytune.search.dimensions import parse_dimension
@@ -195,6 +196,8 @@ def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
     passing = Passing(**launch.passing or {})
     if linked is not None:
         passing = replace(passing, links=links.resolve(linked, launch.project_dir))
+    if launch.is_search and not launch.restarted:
+        passing = replace(passing, outputs=_shared_outputs(launch, passing))
     if definition := launch.definition:
         definition.extras.excluded += passing.links
         checks = FlagChecks(definition, passing)
@@ -203,10 +206,16 @@ def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
             checks.check(flags if launch.is_batch else {n: [value] for n, value in flags.items()})
     kept = passing.for_flags([*launch.flags, *(name for row in launch.rows for name in row)])
     is_needed, takes_args = (
-        bool(passing.style or passing.links),
+        bool(passing.style or passing.links or passing.outputs),
         passing.style not in (None, GLOBALS),
     )
     launch.store_passing(kept.as_data(), is_needed, takes_args)
+
+
+def _shared_outputs(launch: Launch, passing: Passing) -> dict[str, dict[str, Any]]:
+    varied = {name for row in launch.rows for name in row}
+    constants = {name: value for name, value in launch.flags.items() if name not in varied}
+    return outputs.find(constants, passing.links, Run.new().dir)
 
 
 def _read_block(block: Any) -> tuple[str | None, int | None, dict[str, Any]]:

@@ -86,7 +86,7 @@ class SearchRun:
         progress = ProgressReporter(plan, console, done, total, self._command.operation.project_dir)
         progress.recall(trial.data for trial in search.trials)
         steering = Steering(plan, search, self._commands, console, progress.on_plan)
-        listeners: list[told.Listener] = [self._recorder, progress, steering, self._reclaim]
+        listeners: list[told.Listener] = [self._recorder, progress, steering, self._look_after]
         listeners += [self._refresher] if plan.options.publish else []
         stops = bool(self._parameters.get("fail_on_trial_error"))
         controller = Controller(
@@ -122,9 +122,9 @@ class SearchRun:
             if not self._signals:
                 exit_handling.fail(error)
 
-    def _reclaim(self, notification: told.Notification) -> None:
+    def _look_after(self, notification: told.Notification) -> None:
         if isinstance(notification, told.Tick):
-            self._supervision.reclaim(self._console.transcript)
+            self._supervision.look_after()
 
     def _run_to_end(self, controller: Controller) -> None:
         try:

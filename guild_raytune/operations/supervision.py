@@ -15,6 +15,9 @@ from guild_raytune.core.errors import RayTuneError
 from guild_raytune.operations import exit_handling
 from guild_raytune.store import lock
 from guild_raytune.store.search import SearchRecord
+from guild_raytune.store.search_output import SearchOutput
+
+_LOOK_SECONDS = 0.5
 
 
 class Supervision:
@@ -32,6 +35,7 @@ class Supervision:
         self.guild_pid, self._pid, self._started = os.getppid(), os.getpid(), time.time()
         lock.acquire(run)
         self._claim()
+        self._output = SearchOutput(run) if can_resume else None
         self.scratch: Path = processes.make_scratch()
         processes.supervise(self._clean_up)
 
@@ -39,15 +43,15 @@ class Supervision:
         self._run.mark_running(self._pid, self._started)
         self._run.forget_secrets(self._secrets)
 
-    def reclaim(self, transcript: bytes | bytearray) -> None:
+    def look_after(self) -> None:
         """Guild rewrites the run for a `--restart` before we can refuse it. This undoes that."""
-        if time.monotonic() - self._checked < 1:
+        if not self._output or time.monotonic() - self._checked < _LOOK_SECONDS:
             return
         self._checked = time.monotonic()
         if self._run.status == "error" and psutil.pid_exists(self._pid):
             self._claim()
-            with self._run.path("output").open("r+b") as output:
-                output.write(transcript)
+            self._output.update(is_rebuilt=True)
+        self._output.update()
 
     def _clean_up(self, code: int) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -59,3 +63,5 @@ class Supervision:
         with contextlib.suppress(OSError):
             self._finally()
             self._run.mark_ended(code)  # Guild does it again, unless it was killed
+            if self._output:
+                self._output.close()

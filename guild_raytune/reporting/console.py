@@ -14,7 +14,6 @@ _QUIET_SECONDS = 0.15  # for Guild to pass the last line on, before the live one
 class Console:
     def __init__(self, search: SearchRecord, guild_pid: int | None = None) -> None:
         """Guild records this process's output, so the live line goes to Guild's own terminal."""
-        self.transcript = bytearray()
         self._search = search
         self._began = self._printed = self._drawn = time.monotonic()
         self._terminal = _terminal_of(guild_pid) if guild_pid else None
@@ -24,7 +23,6 @@ class Console:
     def say(self, text: str) -> None:
         self.clear()
         data = f"{text}\n".encode(errors="replace")
-        self.transcript += data
         with contextlib.suppress(OSError):  # `guild run` may be gone
             print(data.decode(), end="", flush=True)
         self._printed = time.monotonic()

@@ -39,7 +39,7 @@ class Search:
             return None
         trial = score.trials[0]
         checkpoint = trial.run.dir / trial.checkpoint if trial.checkpoint else None
-        return Winner(trial.run.id, trial.data.flags, score.value, trial.run.dir, checkpoint)
+        return Winner(trial.run.id, trial.flags, score.value, trial.run.dir, checkpoint)
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -55,8 +55,9 @@ class Search:
         )
         rows = [_row(t, ranked.get(t.data.position), winners, front) for t in trials]
         frame = pd.DataFrame(rows, columns=_OWN_COLUMNS).astype({"rank": "Int64", "value": float})
-        for kind in ("flag", "metric"):
-            part = pd.DataFrame([getattr(trial.data, f"{kind}s") for trial in trials])
+        parts = {"flag": [t.flags for t in trials], "metric": [t.data.metrics for t in trials]}
+        for kind, values in parts.items():
+            part = pd.DataFrame(values)
             taken = {name: f"{kind}.{name}" for name in part if name in frame}
             frame = pd.concat([frame, part.rename(columns=taken)], axis=1)
         return frame.set_axis(pd.Index([trial.run.id for trial in trials], name="trial"))

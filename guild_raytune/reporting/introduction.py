@@ -40,6 +40,9 @@ def lines(
     for name, dimension in search.data.space.items():
         yield f"  {name}: {formatting.printable(dimension['text'])}"
     yield from filter(None, [command.passing.describe(), _copy_warning(command)])
+    for name, output in command.outputs.items():
+        value = formatting.printable(output.value_for("ID"))
+        yield f"Each trial gets {name}={value} with its own id, so that none overwrites another"
     if search.trials:
         yield f"Resuming: {done} of them are done"
     if options.rank_by == "best" and (further := plan.goals.further_names):

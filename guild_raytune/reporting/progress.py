@@ -7,7 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core.events import MEMORY_FAULTS, Allocation, Fault, SourceChosen, State, Warned
+from guild_raytune.core.events import (
+    MEMORY_FAULTS,
+    Allocation,
+    Fault,
+    Resumed,
+    SourceChosen,
+    State,
+    Warned,
+)
+from guild_raytune.core.files import set_aside_folder
 from guild_raytune.core.text import duration
 from guild_raytune.reporting import formatting, missing_path
 from guild_raytune.reporting.console import Console
@@ -17,6 +26,7 @@ from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 
 _LAST_LINES = 8
+_SET_ASIDE = set_aside_folder(Path())
 _FAILURES_SHOWN_WHOLE = 3  # of those that end alike
 _SHARED_MEMORY = (
     "DataLoader workers pass their batches through /dev/shm, which is full. Enlarge it (in Docker "
@@ -55,6 +65,8 @@ class ProgressReporter:
                 self._show_source(chosen)
             case told.EventReceived(event=Warned(text)):
                 self._console.say_once(f"Warning: {formatting.printable(text)}")
+            case told.EventReceived(trial, Resumed()):
+                say(f"{trial.short_id} goes on {trial.describe_start()}")
             case told.TrialContinued(trial, allocation):
                 self._continued(trial, allocation)
             case told.AttemptEnded():
@@ -89,7 +101,9 @@ class ProgressReporter:
         if ending.outcome.is_retried:
             waits = ending.ended.fault in MEMORY_FAULTS and ending.others
             when = " once another trial has ended" if waits else ""
-            message = ending.outcome.message
+            if ending.outcome.reset:
+                when = f", with its earlier files set aside in {_SET_ASIDE}"
+            message = formatting.printable(ending.outcome.message)
             self._console.say(f"{ending.trial.short_id} {message}; trying again{when}")
         if ending.ended.fault == Fault.OUT_OF_SHARED_MEMORY:
             self._console.say_once(_SHARED_MEMORY)

@@ -38,6 +38,9 @@ def lines(search: SearchRecord) -> Iterator[str]:
         yield f"Best: {describe(search, best)}"
         yield from [f"  {formatting.PARTIAL_WINNER}"] if best.is_partial else []
         commands["re-run"] = formatting.rerun_command(first) or ""
+        for name, value in first.flags.items():
+            if isinstance(value, str) and value != first.data.flags.get(name):
+                commands[name] = value  # its own folder for output
         if first.checkpoint:
             commands["checkpoint"] = str(first.run.dir / first.checkpoint)
     elif search.goals.requirements and (scores := search.scores()):
@@ -105,5 +108,10 @@ def _failures(search: SearchRecord) -> Iterator[str]:
         yield f"  {sum(map(len, rest))} failed for other causes"
     if groups and search.data.plan:
         yield f"  To run the failed trials again: {restart} -Fo retry-failed=yes"
+    if lost := [trial.short_id for trial in trials if trial.has_lost_files]:
+        yield (
+            f"  Files were lost with a node: {' '.join(lost[:10])}{' ...' if lost[10:] else ''} "
+            "lack what they wrote there after their last checkpoint."
+        )
     if count := sum(trial.cut_by == CutBy.OUTSIDE for trial in trials):
         yield f"  A signal or an outage ended {amount(count, 'trial')}. To go on: {restart}"

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import json
+import math
 import os
 import selectors
 import shutil
@@ -12,7 +13,7 @@ import threading
 import time
 import traceback
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,12 +42,15 @@ from guild_raytune.core.events import (
 )
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.runner import received_signals
+from guild_raytune.runner.continuation import Continuation
 from guild_raytune.runner.ending import Ending
 from guild_raytune.runner.event_buffer import EventBuffer, Wakeup
 from guild_raytune.runner.file_upload import FileUploader
+from guild_raytune.runner.flags import outputs
 from guild_raytune.runner.forkserver_client import Child, log_tail
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.metric_router import MetricRouter
+from guild_raytune.runner.shared_files import Overwrites
 from guild_raytune.runner.sources.channel import Channel
 from guild_raytune.runner.sources.measurements import Measurements
 from guild_raytune.runner.sources.printed import Printed
@@ -64,7 +68,8 @@ class Attempt:
     def __init__(self, job: Job, wakeup: Wakeup) -> None:
         self._job, objective = job, job.context.objective
         self._buffer = EventBuffer(wakeup)
-        self._router = MetricRouter(objective, job.context.steps, job.max_steps)
+        self._continuation: Continuation | None = None
+        self._router = MetricRouter(objective, job.context.steps, job.max_steps, self._place)
         if job.chosen:
             self._router.expect(job.chosen.source, is_settled=True)
         elif job.reports:
@@ -72,13 +77,13 @@ class Attempt:
         series = job.chosen.example.series if job.chosen and job.chosen.example else None
         self._printed = Printed(objective, job.patterns, job.flags, series, job.further)
         self._judged = (objective, *job.further)
-        self._files = TensorBoardFiles(job.run_dir, self._judged)
         self._uploader = FileUploader(job.run_dir) if job.uploads else None
         self._secrets = privacy.secret_values(job.env, job.secrets)
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
         self._written_at = time.monotonic()
         self._measurements = Measurements(job)
         self._ending = Ending(job)
+        self._overwrites = Overwrites()
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
         self._acknowledged = 0
         self._stop_sequence = StopSequence(job.wind_down)
@@ -109,6 +114,9 @@ class Attempt:
 
     def _supervise(self) -> Ended:
         job = self._job
+        self._continuation = Continuation(job, job.earlier) if job.earlier else None
+        outputs.make(job.outputs)
+        self._files = TensorBoardFiles(job.run_dir, self._judged)
         address = str(Path(job.forkserver).with_name(uuid.uuid4().hex[:8]))
         replace(job.context, address=address, allocation=job.allocation).write(job.run_dir)
         received_signals.path(job.run_dir).write_bytes(b"")
@@ -124,10 +132,18 @@ class Attempt:
             self._channel.close()
             TrialContext.path(job.run_dir).unlink(missing_ok=True)
             received_signals.path(job.run_dir).unlink(missing_ok=True)
+        ended = self._ended()
         if self._uploader:
             self._put(self._uploader.rest())
             shutil.rmtree(job.run_dir, ignore_errors=True)
-        return self._ended()
+        return ended
+
+    def _place(self, first: Scalar | None) -> int:
+        if not self._continuation:
+            return self._job.context.steps
+        if not (steps := self._continuation.place(first)):
+            self._measurements.forget_earlier()
+        return steps
 
     def _follow(self) -> None:
         self._pipes = {STDOUT: self._child.stdout, STDERR: self._child.stderr}
@@ -151,6 +167,7 @@ class Attempt:
         self._add_printed(self._printed.flush())
         self._put(self._router.close())
         self._put(self._measurements.last(self._router))
+        self._overwrites.check(math.inf)
 
     @property
     def _patience(self) -> float:
@@ -179,7 +196,7 @@ class Attempt:
                 self._has_started, job = True, self._job
                 self._measurements.start(message)
                 env = privacy.public(job.env, job.secrets)
-                self._put([Started(job.node, job.allocation, message["forked"], env)])
+                self._put([Started(job.node, job.allocation, message["forked"], env, job.uploads)])
 
     def _update(self) -> None:
         now = time.monotonic()
@@ -190,6 +207,7 @@ class Attempt:
             self._read_files()
         self._add_printed(self._printed.flush(time.time()))
         self._put(self._router.release_if_due(time.time()))
+        self._overwrites.check(self._router.steps)
         if self._channel.is_awaited and not self._awaited_count:
             self._awaited_count = self._buffer.count
             self._buffer.hurry()
@@ -254,6 +272,8 @@ class Attempt:
     @property
     def _error(self) -> str:
         """A source that cannot be read does no harm if the objective comes from elsewhere."""
+        if self._overwrites.problem:
+            return self._overwrites.problem
         router, needed = self._router, self._job.needs_objective
         problems = [
             why for name, why in self._files.problems() if router.owner(name) == TENSORBOARD
@@ -280,6 +300,10 @@ class Attempt:
                 self._router.expect(Source(*message["expect"]))
             elif "refusal" in message:
                 self._ending.refusal = message["refusal"]
+            elif "cannot_resume" in message and self._continuation:
+                self._continuation.refusal = privacy.mask(message["cannot_resume"], self._secrets)
+            elif "overwrites" in message:
+                self._overwrites.add(message, self._router.steps)
             elif "warning" in message:
                 self._put([Warned(privacy.mask(message["warning"], self._secrets))])
             else:
@@ -295,33 +319,42 @@ class Attempt:
         objective = self._job.context.objective
         metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
         scalars = [Scalar(name, value, when, message["at"]) for name, value in metrics]
-        events = self._router.add(Source(*message["source"]), scalars)
+        source = Source(*message["source"])
+        events = self._router.add(source, scalars)
         self._is_finishing = message["final"]
         if self._is_finishing:
             events.append(Finishing())
         if checkpoint and not self._router.overran:
+            self._router.begin()
             if self._uploader:
                 self._put(self._uploader.checkpoint(checkpoint))
             events += self._measurements.at(when)
-            events.append(Checkpointed(checkpoint, self._router.steps, when))
-        self._buffer.put(*map(self._completed, events))
+            events.append(Checkpointed(checkpoint, self._router.steps, when, source != REPORT))
+        self._buffer.put(*self._completed(events))
 
     def _put(self, events: Iterable[Event]) -> None:
-        for event in events:
-            self._buffer.put(self._completed(event))
+        for event in self._completed(events):
+            self._buffer.put(event)
 
-    def _completed(self, event: Event) -> Event:
-        if isinstance(event, Scalars):
-            return self._measurements.added_to(event)
-        if event != SourceChosen(OUTPUT) or not (example := self._printed.example):
-            return event
-        line = privacy.mask(example.line, self._secrets)
-        return SourceChosen(OUTPUT, example._replace(line=line))
+    def _completed(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            if self._continuation:
+                yield from self._continuation.before(event)
+            if isinstance(event, Scalars):
+                yield self._measurements.added_to(event)
+            elif event == SourceChosen(OUTPUT) and (example := self._printed.example):
+                line = privacy.mask(example.line, self._secrets)
+                yield SourceChosen(OUTPUT, example._replace(line=line))
+            else:
+                yield event
 
     def _ended(self) -> Ended:
         ended = self._ending.event(self._stop_sequence.reason, bool(self._router.steps))
         if error := self._error:
-            return Ended(ended.exit_code, StopReason.INTERRUPT, error=error)
+            ended = Ended(ended.exit_code, StopReason.INTERRUPT, error=error)
+        if self._continuation:
+            ended = self._continuation.end(ended, self._router.steps)
+            self._buffer.put(*self._continuation.before(None))
         return replace(ended, overran=self._router.overran)
 
 

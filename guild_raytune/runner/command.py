@@ -36,7 +36,7 @@ class TrialCommand:
         self._plan, self._env, self._sync_steps = plan, env, sync_steps
         self.operation = Operation(proto)
         self._invocation = Invocation(self.operation)
-        self.passing = self._invocation.passing
+        self.passing, self.outputs = self._invocation.passing, self._invocation.outputs
         self.typical = plan.space.constants | plan.space.sample(plan.seed, 0) | plan.members[0]
         self._args, self._added = self._invocation.command(self.typical, proto)
         self.entry = Entry.parse(self._args)
@@ -99,7 +99,12 @@ class TrialCommand:
         self.set_flags(run, flags)
 
     def set_flags(self, run: Run, flags: Flags) -> None:
+        flags = self._invocation.with_own_outputs(flags, run)
         self.operation.set_flags(run, flags, self._invocation.command(flags, run)[0])
+
+    def given_files(self, run: Run) -> list[str]:
+        """The paths in a trial's run that were there before its script started."""
+        return [*run.listed_files(), *self.passing.links]
 
     def _own_variables(self, flags: Flags) -> tuple[str, ...]:
         """The flags that `pass-as=env` sets, less those that a library may read at its import.
@@ -130,14 +135,16 @@ class TrialCommand:
     ) -> Job:
         """`chosen` says where other trials' objective was read."""
         options = self._plan.options
-        args, env = self._invocation.command(trial.flags, run)
-        self._invocation.write_files(trial.flags, run)
+        flags = self._invocation.with_own_outputs(trial.flags, run)
+        args, env = self._invocation.command(flags, run)
+        self._invocation.write_files(flags, run)
         context = TrialContext(
             objective=trial.objective.name,
-            steps=trial.steps,
+            steps=trial.steps if checkpoint else 0,
             sync_steps=self._sync_steps,
             checkpoint=checkpoint,
-            saves_checkpoints=bool(options.keep_checkpoints),
+            saves_checkpoints=options.keep_checkpoints != 0,
+            claims=str(self.operation.proto.dir.parent / "raytune" / "shared-files"),
         )
         return replace(
             Job(run.dir, args, env, allocation, context, list(trial.flags)),
@@ -152,4 +159,5 @@ class TrialCommand:
             wind_down=options.wind_down,
             own_variables=self._own_variables(trial.flags),
             secrets=tuple(self._plan.secrets),
+            outputs=self._invocation.output_folders(flags, run),
         )

@@ -7,42 +7,64 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from guild_raytune.core import checkpoints
-from guild_raytune.core.events import FileChunk
+from guild_raytune.core.events import Event, FileChunk, FileRemoved, Uploaded
+from guild_raytune.core.files import set_aside_folder
+from guild_raytune.runner import earlier_files
 
 _CHUNK = 4 << 20
 
 
 class FileUploader:
-    """Sends back the files that are new or changed since it was made."""
+    """Keeps the run's folder as the copy on this node is."""
 
     def __init__(self, run_dir: Path) -> None:
         self._root = run_dir
-        self._before = dict(self._files(run_dir))
+        self._sent = self._look()
         self._last_checkpoint: Path | None = None
 
-    def checkpoint(self, path: str) -> Iterator[FileChunk]:
+    def checkpoint(self, path: str) -> Iterator[Event]:
+        """With the script's files, which a trial that goes on from it elsewhere needs too."""
         folder = self._root / checkpoints.folder_of(path)
-        for name, _ in self._files(folder):
-            yield from self._chunks(name)
+        yield from self._changes()
+        for file in earlier_files.regular_files([folder]):
+            yield from self._chunks(file)
         if self._last_checkpoint:
             shutil.rmtree(self._last_checkpoint, ignore_errors=True)
         self._last_checkpoint = folder
 
-    def rest(self) -> Iterator[FileChunk]:
-        for name, state in self._files(self._root):
-            ours = Path(name).parts[0] in (".guild", checkpoints.FOLDER) or "__pycache__" in name
-            if not ours and self._before.get(name) != state:
-                yield from self._chunks(name)
+    def rest(self) -> Iterator[Event]:
+        yield from self._changes()
+        yield Uploaded()
 
-    def _files(self, top: Path) -> Iterator[tuple[str, tuple[int, int]]]:
-        for folder, _, names in os.walk(top):
-            for path in (Path(folder, name) for name in names):
-                if stat.S_ISREG((found := path.lstat()).st_mode):
-                    yield str(path.relative_to(self._root)), (found.st_size, found.st_mtime_ns)
+    def _changes(self) -> Iterator[Event]:
+        """Removals come last, so that a file which was moved is never missing."""
+        before, self._sent = self._sent, self._look()
+        for path, state in self._sent.items():
+            if before.get(path) != state:
+                yield from self._chunks(path)
+        for path in before.keys() - self._sent.keys():
+            yield FileRemoved(str(path.relative_to(self._root)))
 
-    def _chunks(self, name: str) -> Iterator[FileChunk]:
-        path = self._root / name
-        found = path.stat()
-        with path.open("rb") as file:
-            for offset in range(0, found.st_size or 1, _CHUNK):
-                yield FileChunk(name, file.read(_CHUNK), offset, stat.S_IMODE(found.st_mode))
+    def _look(self) -> dict[Path, tuple[int, int]]:
+        tops = [*earlier_files.find(self._root), set_aside_folder(self._root)]
+        states = {}
+        for path in earlier_files.regular_files(tops):
+            if "__pycache__" not in path.parts:
+                try:
+                    found = path.stat()
+                except FileNotFoundError:  # the script still runs
+                    continue
+                states[path] = found.st_size, found.st_mtime_ns
+        return states
+
+    def _chunks(self, path: Path) -> Iterator[FileChunk]:
+        try:
+            file = path.open("rb")
+        except FileNotFoundError:
+            return
+        with file:
+            found, name = os.fstat(file.fileno()), str(path.relative_to(self._root))
+            size, mode = found.st_size, stat.S_IMODE(found.st_mode)
+            for offset in range(0, size or 1, _CHUNK):
+                data = file.read(min(_CHUNK, size - offset))
+                yield FileChunk(name, data, offset, size, mode, found.st_mtime)

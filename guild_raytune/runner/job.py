@@ -4,8 +4,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.core.events import Allocation, Event, SourceChosen
+from guild_raytune.core.events import Allocation, Event, Objective, Reset, Scalar, SourceChosen
 from guild_raytune.core.trial_context import TrialContext
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a trial's earlier attempts have left."""
+
+    attempts: int
+    objective: Objective
+    steps: list[Scalar]  # empty if the attempt goes on from a checkpoint
+    metrics: dict[str, float]
+    given: list[str]  # the paths in the run that the script did not write
+    reset: Reset | None
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,8 @@ class Job:
     wind_down: float | None = None
     secrets: tuple[str, ...] = ()  # names, beyond those that look secret
     own_variables: tuple[str, ...] = ()  # that a fork may have of its own, beyond Guild's
+    earlier: Earlier | None = None
+    outputs: dict[str, bool] = field(default_factory=dict)  # its own folders; whether to make each
     # The node fills in the rest.
     node: str = ""
     forkserver: str = ""

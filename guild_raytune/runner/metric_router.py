@@ -1,7 +1,7 @@
 """Decides which source feeds each scalar, so that none is recorded twice, and numbers the steps."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from guild_raytune.core.events import Event, Rank, Scalar, Scalars, Source, SourceChosen
 
@@ -18,8 +18,15 @@ class MetricRouter:
     source that has given it so far.
     """
 
-    def __init__(self, objective: str, steps: int, max_steps: int | None) -> None:
-        self.steps = steps
+    def __init__(
+        self,
+        objective: str,
+        steps: int,
+        max_steps: int | None,
+        place: Callable[[Scalar | None], int] | None = None,
+    ) -> None:
+        """`place` gets the first step, and says how many steps of earlier attempts precede it."""
+        self.steps, self._place = steps, place
         self.overran = False
         self._objective, self._max_steps = objective, max_steps
         self._owners: dict[str, Source] = {}
@@ -74,6 +81,11 @@ class MetricRouter:
         self._given_instead |= names
         return repeats
 
+    def begin(self, first: Scalar | None = None) -> None:
+        """Settles the number of the first step. A checkpoint cannot wait for that step."""
+        if self._place:
+            self.steps, self._place = self._place(first), None
+
     def release_if_due(self, now: float) -> list[Event]:
         expected, since = self._expected, self._held_since
         is_a_guess = expected and not self._is_settled and expected.rank >= Rank.TRACKER
@@ -116,9 +128,14 @@ class MetricRouter:
                 self._after_last_step.append(scalar)
                 return []
             return [scalar]
+        name, value, time, at, folder, _, counters = scalar
+        if not counters and at is not None:
+            counters = (at,)
+        if self._place:
+            self.begin(scalar._replace(counters=counters))
         if self.at_max_steps:
             self.overran, halfway = True, (self._stepped + scalar.time) / 2
             self._after_last_step = [each for each in self._after_last_step if each.time <= halfway]
             return []
         self.steps, self._stepped = self.steps + 1, scalar.time
-        return [Scalar(*scalar[:-1], step=self.steps)]  # `_replace` is too slow for many steps
+        return [Scalar(name, value, time, at, folder, self.steps, counters)]  # `_replace` is slow

@@ -4,6 +4,7 @@ import math
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 
+from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core import results
 from guild_raytune.core.events import Flags, State
 from guild_raytune.core.results import Result
@@ -57,6 +58,19 @@ class Configuration:
             return None
         seconds = max(trial.data.seconds(math.inf) for trial in self.trials)
         return Result(self.step, score.metrics, score.is_partial, seconds)
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether it lacks a result only because a person or a signal ended a trial of it."""
+        ended = [t.data for t in self.trials if t.state in (State.FAILED, State.TERMINATED)]
+        return bool(ended) and all(data.is_cancelled for data in ended)
+
+    def conclude(self, searcher: Searcher) -> None:
+        """Tells the searcher how it ended."""
+        if self.is_cancelled:
+            searcher.on_cancel(self.position, self.flags)
+        else:
+            searcher.on_end(self.position, self.flags, self.final_result)
 
     def add_results(self, trial: Trial, found: Iterable[Result]) -> None:
         """A step that a retry repeats has reached the scheduler already, and is passed over."""

@@ -10,7 +10,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from guild_raytune.algorithms.scheduler import Decision, Scheduler
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Checkpointed, Ended, Event, Fault, Rewound, State, StopReason
+from guild_raytune.core.events import (
+    Checkpointed,
+    Ended,
+    Event,
+    Fault,
+    FileChunk,
+    Resumed,
+    Rewound,
+    State,
+    StopReason,
+)
 from guild_raytune.core.text import duration
 from guild_raytune.executor.protocol import Executor
 from guild_raytune.search import notifications as told
@@ -182,7 +192,12 @@ class Controller:
                 if event.is_clone_undone:
                     position, flags = configuration.position, configuration.flags
                     self._scheduler.on_exploit(position, configuration.step, flags)
-                self._notify(told.TrialContinued(trial.data, trial.allocation))
+                if event.has_checkpoint:
+                    self._notify(told.TrialContinued(trial.data, trial.allocation))
+            elif isinstance(event, Resumed):
+                configuration.rewind(trial, is_clone_undone=False)
+            elif isinstance(event, FileChunk) and self._deadline is not None:
+                self._deadline = self._clock.monotonic() + _INTERRUPT_SECONDS  # let all arrive
         self._checks.observe(trial.data)
         self._schedule(configuration)
         if events and isinstance(events[-1], Ended):
@@ -287,7 +302,7 @@ class Controller:
         """For a trial that has just got its final state."""
         self._observe(trial)
         if trial.state in (State.FAILED, State.TERMINATED):
-            self._scheduler.on_end(configuration.position, failed=True)
+            self._scheduler.on_end(configuration.position, failed=not trial.data.is_cancelled)
         if configuration.is_done:
             self._end_configuration(configuration)
         score = configuration.score
@@ -309,7 +324,7 @@ class Controller:
         value = result.metrics[self._plan.objective.name] if result else None
         self._notify(told.ConfigurationEnded([trial.data for trial in trials], value))
         self._scheduler.on_end(position, result)
-        self._searcher.on_end(position, configuration.flags, result)
+        configuration.conclude(self._searcher)
         self._queue.remove(configuration)
 
     def _tick(self) -> None:

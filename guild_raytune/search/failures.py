@@ -19,6 +19,12 @@ def kind(trial: TrialData) -> str:
     return _VARYING.sub("#", describe(trial))
 
 
+def is_known(trial: TrialData, cause: str) -> bool:
+    """Whether that error has ended an attempt that earlier files cannot have held up."""
+    known = (attempt["cause"] for attempt in trial.attempts if "cause" in attempt)
+    return _VARYING.sub("#", cause) in [_VARYING.sub("#", each) for each in known]
+
+
 def grouped(trials: Iterable[TrialData]) -> list[list[TrialData]]:
     """The commonest cause comes first."""
     groups = defaultdict(list)

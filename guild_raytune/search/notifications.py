@@ -21,7 +21,7 @@ class EventReceived:
 
 @dataclass(frozen=True)
 class TrialContinued:
-    """A later attempt is about to start, from the trial's last checkpoint if it has one."""
+    """A later attempt is about to start from the trial's last checkpoint."""
 
     trial: TrialData
     allocation: Allocation

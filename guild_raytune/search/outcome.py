@@ -3,7 +3,7 @@
 import signal
 from dataclasses import dataclass, replace
 
-from guild_raytune.core.events import MEMORY_FAULTS, CutBy, Ended, Fault, State, StopReason
+from guild_raytune.core.events import MEMORY_FAULTS, CutBy, Ended, Fault, Reset, State, StopReason
 from guild_raytune.core.text import signal_name
 
 FREE_LOSSES = 3  # of its worker between two checkpoints; more may be the trial's own doing
@@ -16,6 +16,7 @@ class Outcome:
     is_failure: bool = False  # if so, it uses up a retry
     cut_by: CutBy | None = None
     cause: str = ""
+    reset: Reset | None = None  # for its next attempt
 
     @property
     def is_retried(self) -> bool:
@@ -43,6 +44,7 @@ class Circumstances:
     was_alone: bool = True  # no other trial ran during the attempt
     is_pruned: bool = False  # so it gets no further attempt, whatever ended this one
     is_interrupted: bool = False  # the search was ending, perhaps by the signal that failed it
+    is_known_error: bool = False  # it failed so before, when its files cannot have been the cause
 
 
 def decide(ended: Ended, known: Circumstances | None = None) -> Outcome:
@@ -69,8 +71,8 @@ def _of_exited(ended: Ended, known: Circumstances) -> Outcome:
     message = ended.message or (fault.value if fault else _exit(ended.exit_code))
     if fault == Fault.SIGNALLED:
         return Outcome(State.TERMINATED, message, cut_by=CutBy.OUTSIDE)
-    if fault == Fault.LOST and known.losses < FREE_LOSSES:
-        return Outcome(State.WAITING, message)
+    if fault == Fault.CANNOT_RESUME or (fault == Fault.LOST and known.losses < FREE_LOSSES):
+        return Outcome(State.WAITING, message, reset=ended.reset)
     failed = Outcome(State.FAILED, message, True, cause=ended.cause)
     if fault in MEMORY_FAULTS and known.was_alone:
         return replace(failed, message=f"{message} with no other trial running")
@@ -78,7 +80,11 @@ def _of_exited(ended: Ended, known: Circumstances) -> Outcome:
     if is_transient if known.retries < 0 else known.failures < known.retries:
         return failed if fault == Fault.REFUSED else replace(failed, state=State.WAITING)
     is_killed = not (fault or ended.cause) and ended.exit_code == -signal.SIGKILL
-    return replace(failed, cut_by=CutBy.OUTSIDE) if is_killed or fault == Fault.LOST else failed
+    if is_killed or fault == Fault.LOST:
+        return replace(failed, cut_by=CutBy.OUTSIDE)
+    if ended.reset and not known.is_known_error:  # the last resort, since it may repeat work
+        return Outcome(State.WAITING, message, cause=ended.cause, reset=ended.reset)
+    return failed
 
 
 def _exit(code: int) -> str:

@@ -84,7 +84,7 @@ def _rules(plan: Plan) -> Iterator[tuple[Any, str]]:
     )
     yield o.gpu_by and not o.gpus_per_trial, "gpu-by needs GPUs to place. Set gpus-per-trial."
     yield (
-        not o.keep_checkpoints and (o.scheduler in PAUSING or o.resize != "no"),
+        o.keep_checkpoints == 0 and (o.scheduler in PAUSING or o.resize != "no"),
         "pbt, hyperband and resize continue trials from checkpoints. Drop keep-checkpoints=0.",
     )
     yield (

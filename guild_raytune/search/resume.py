@@ -15,8 +15,6 @@ from guild_raytune.search.trial_state import TrialData
 
 @dataclass(frozen=True)
 class EarlierTrial:
-    """One that is not in a final state has been rewound to its last checkpoint."""
-
     data: TrialData
     scalars: Iterable[Scalar]
 
@@ -42,8 +40,8 @@ def replay(
             _replay_results(configuration, results, scheduler)
         if configuration.is_done:
             result = configuration.final_result
-            scheduler.on_end(position, result, failed=result is None)
-            searcher.on_end(position, flags, result)
+            scheduler.on_end(position, result, failed=not (result or configuration.is_cancelled))
+            configuration.conclude(searcher)
         yield configuration
 
 

@@ -18,7 +18,7 @@ from guild_raytune.core.events import (
     StopReason,
 )
 from guild_raytune.core.results import Result
-from guild_raytune.search import outcome
+from guild_raytune.search import failures, outcome
 from guild_raytune.search.outcome import Circumstances, Outcome
 from guild_raytune.search.trial_state import TrialData
 
@@ -97,9 +97,12 @@ class Trial:
             self._was_alone,
             self._is_pruned,
             is_interrupted=self.stop_reason == StopReason.INTERRUPT,
+            is_known_error=failures.is_known(self.data, ended.cause),
         )
         decided = outcome.decide(ended, known)
         self._losses += ended.fault == Fault.LOST
+        if decided.is_failure and not ended.reset and self.state == State.RUNNING:
+            self.data = self.data.with_attempt(cause=ended.cause)
         self.data = self.data.ended(decided, now)
         self.allocation = self.stop_reason = None
         if decided.is_retried and ended.fault in MEMORY_FAULTS:

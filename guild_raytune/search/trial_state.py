@@ -16,11 +16,14 @@ from guild_raytune.core.events import (
     Flags,
     Objective,
     Progress,
+    Reset,
+    Resumed,
     Rewound,
     Scalars,
     SourceChosen,
     Started,
     State,
+    Uploaded,
 )
 from guild_raytune.search.outcome import Outcome
 
@@ -44,6 +47,7 @@ class TrialData:
     metrics: dict[str, float] = field(default_factory=dict)  # the last value of each
     stepped: float | None = None  # the time of its last step
     saved: Progress | None = None  # at its last checkpoint
+    reset: Reset | None = None  # for its next attempt
     failures: int = 0
     attempts: tuple[dict[str, Any], ...] = ()
     changes: tuple[dict[str, Any], ...] = ()
@@ -81,10 +85,27 @@ class TrialData:
             return None
         return self.progress.best if rank_by == "best" else last
 
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether a person or a signal ended it, which says nothing about its flags."""
+        return self.cut_by == CutBy.OUTSIDE or (self.state == State.TERMINATED and not self.cut_by)
+
+    @property
+    def can_go_on(self) -> bool:
+        """Now, or after a restart."""
+        return not self.restarted(retries_failed=True).state.final
+
+    @property
+    def has_lost_files(self) -> bool:
+        """Whether an attempt ended on another node before all its files had been sent back."""
+        return any(each.get("uploading") and each["ended"] for each in self.attempts)
+
     def describe_start(self) -> str:
-        """Where its next attempt begins, in words."""
+        """Where its attempt begins, in words."""
         if self.saved:
             return f"from its checkpoint at step {self.steps}"
+        if self.steps:
+            return f"from its own files at step {self.steps}"
         return "from the start, since it has no checkpoint"
 
     def is_resized(self, allocation: Allocation) -> bool:
@@ -99,8 +120,15 @@ class TrialData:
                 data = self._without_last_change() if event.is_clone_undone else self
                 saved = progress if has_checkpoint else None
                 return replace(data, progress=progress, saved=saved, metrics=event.metrics)
+            case Resumed(progress, metrics):
+                data = self.with_attempt(step=progress.steps)
+                return replace(data, progress=progress, metrics=metrics)
+            case Uploaded() if self.attempts:
+                return self.with_attempt(uploading=False)
             case Started(node, allocation, forked):
                 attempt = {"started": now, "ended": None, "node": node, "forked": forked}
+                if event.uploads:
+                    attempt["uploading"] = True
                 attempts = (*self.attempts, attempt | {"step": self.steps} | asdict(allocation))
                 return replace(self, state=State.RUNNING, message="", attempts=attempts)
             case Scalars(scalars):
@@ -123,6 +151,7 @@ class TrialData:
             message=outcome.message,
             cause=outcome.cause,
             cut_by=outcome.cut_by,
+            reset=outcome.reset,
             failures=self.failures + outcome.is_failure,
         )
 
@@ -173,5 +202,5 @@ class TrialData:
     def cloned_from(self, source: "TrialData", flags: Flags) -> "TrialData":
         """At another trial's last checkpoint, with new flags, as PBT asks."""
         assert source.saved
-        clone = replace(self, progress=source.saved, saved=source.saved)
+        clone = replace(self, progress=source.saved, saved=source.saved, reset=None)
         return clone.with_flags(flags, copied=source.id, inherited=source.trained_flags)

@@ -18,7 +18,7 @@ from guild_raytune.store.search import SearchRecord
 def own_trials(search: SearchRecord) -> Iterator[EarlierTrial]:
     for record in search.trials:
         if not record.state.final:
-            record.rewind()
+            record.check_checkpoints()
         yield EarlierTrial(record.data, record.history)
 
 
@@ -26,13 +26,12 @@ def previous_results(plan: Plan, search: SearchRecord) -> list[tuple[Flags, Resu
     """The points of other completed runs that lie in this space, each with its mean result."""
     own, objective = {trial.run.id for trial in search.trials}, plan.objective
 
-    def identity(run: Run) -> str:
-        by_source = plan.options.prev_trials == "sourcecode"
-        return run.get("sourcecode_digest") if by_source else run.operation
-
-    wanted, points, values = identity(search.run.proto), {}, defaultdict(list)
+    by_source = plan.options.prev_trials == "sourcecode"
+    wanted, points, values = _identity(search.run.proto, by_source), {}, defaultdict(list)
     for run in Run.all():
-        if run.id in own or run.status != State.COMPLETED.value or identity(run) != wanted:
+        if run.id in own or run.status != State.COMPLETED.value:
+            continue
+        if _identity(run, by_source) != wanted:
             continue
         if point := plan.space.point_of(run.get("flags", {})):
             curve = _curve(run, objective.name)
@@ -46,6 +45,13 @@ def previous_results(plan: Plan, search: SearchRecord) -> list[tuple[Flags, Resu
     return [
         (point, Result(steps, results.mean(values[key]))) for key, (point, steps) in points.items()
     ]
+
+
+def _identity(run: Run, by_source: bool) -> tuple[object, ...]:
+    """An operation's name alone says little, since every project has a train.py."""
+    reference = run.as_guild.opref
+    project = run.get("sourcecode_digest") if by_source else run.project_dir
+    return project, reference.model_name, reference.op_name
 
 
 def _curve(run: Run, name: str) -> list[float]:

@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 import os
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import eventfile
 from guild_raytune.core.events import Scalar
+from guild_raytune.store import script_events
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,9 @@ class History:
         try:
             with self._journal.open("rb") as lines:
                 lines.seek(start.journal_size)
-                for name, value, time, at, folder, is_step in map(json.loads, lines):
-                    yield Scalar(name, value, time, at, folder, next(steps) if is_step else 0)
+                for name, value, time, at, folder, is_step, *counters in map(json.loads, lines):
+                    step = next(steps) if is_step else 0
+                    yield Scalar(name, value, time, at, folder, step, tuple(counters))
         except (FileNotFoundError, ValueError):  # a kill can tear the last line
             return
 
@@ -94,7 +95,7 @@ class History:
             self.append(late)
         return late
 
-    def rewrite(self, count: int, time: float, source: "History | None" = None) -> None:
+    def rewrite(self, count: float, time: float, source: "History | None" = None) -> None:
         """Keeps the first `count` scalars, and of the rest those up to `time`.
 
         Times are compared only within an attempt, since two nodes' clocks may differ.
@@ -109,62 +110,33 @@ class History:
         self._latest, self.count, self._steps = {}, 0, 0
         self.publish(scalar for scalar in map(self._place, self) if not scalar.folder)
 
-    def cut_own_files(self, after: float) -> None:
-        """Drops the later scalars from the TensorBoard files that the trial wrote itself."""
-        for path in eventfile.find(self._run.dir):
-            if any(scalar.time > after for scalar in eventfile.Reader(path).read()):
-                eventfile.drop_scalars(path, lambda _, time: time > after)
+    def keep_steps(self, steps: int) -> float:
+        """Drops what came after that step. Returns its time, or minus infinity for step 0."""
+        count, time = 0, -math.inf
+        for index, scalar in enumerate(self, 1):
+            if scalar.step > steps:
+                break
+            if scalar.step:
+                count, time = index, scalar.time
+            elif scalar.time == time:
+                count = index
+        self.rewrite(count, -math.inf)
+        return time
 
     def names(self) -> set[str]:
         linked = (eventfile.Reader(path).read() for path in eventfile.find_in_steps(self._run.dir))
-        return {scalar.name for scalar in itertools.chain(self, self._own(-math.inf), *linked)}
+        own = script_events.read(self._run.dir)
+        return {scalar.name for scalar in itertools.chain(self, own, *linked)}
 
     def with_own_files(self) -> Iterator[Scalar]:
         """Also the names that only the trial's own TensorBoard files have."""
         ours = list(self)
-        names = {scalar.name for scalar in ours}
-        return itertools.chain(ours, (s for s in self._own(-math.inf) if s.name not in names))
-
-    def _own(self, since: float) -> Iterator[Scalar]:
-        for path in eventfile.find(self._run.dir):
-            scalars = eventfile.Reader(path, str(path.parent)).read()
-            yield from (scalar for scalar in scalars if scalar.time >= since)
-
-    def deduplicate(self, since: float, was_continued: bool) -> None:
-        """Leaves each name in one place, since of two Guild would silently pick either.
-
-        The trial's own files win unless ours are fuller. A series that several attempts
-        wrote into one folder each is joined in ours.
-        """
-        theirs, spans = Counter[str](), defaultdict[str, dict[str, tuple[float, float]]](dict)
-        for scalar in self._own(since):
-            theirs[scalar.name] += 1
-            first, _ = spans[scalar.name].get(scalar.folder, (scalar.time, 0))
-            spans[scalar.name][scalar.folder] = first, scalar.time
-        if not theirs:
-            return
-        ours = Counter(scalar.name for scalar in eventfile.Reader(self._published).read())
-        superseded = {name for name in theirs if ours[name] > theirs[name]}
-        scattered = {
-            name for name in theirs if was_continued and _follow_each_other(spans[name].values())
-        } - superseded
-        if doubled := {name for name in theirs if ours[name]} - superseded:
-            eventfile.drop_scalars(self._published, lambda name, _: name in doubled)
-        if scattered:
-            moved = (scalar for scalar in self._own(since) if scalar.name in scattered)
-            self.publish(sorted(moved, key=lambda scalar: scalar.time))
-        if taken := superseded | scattered:
-            for path in eventfile.find(self._run.dir):
-                eventfile.drop_scalars(path, lambda name, time: name in taken and time >= since)
-
-
-def _follow_each_other(spans: Iterable[tuple[float, float]]) -> bool:
-    ordered = sorted(spans)
-    return len(ordered) > 1 and all(a[1] < b[0] for a, b in itertools.pairwise(ordered))
+        names, own = {scalar.name for scalar in ours}, script_events.read(self._run.dir)
+        return itertools.chain(ours, (scalar for scalar in own if scalar.name not in names))
 
 
 def _line(scalar: Scalar) -> str:
-    return json.dumps([*scalar[:-1], bool(scalar.step)]) + "\n"
+    return json.dumps([*scalar[:5], bool(scalar.step), *scalar.counters]) + "\n"
 
 
 def _size(path: Path) -> int:

@@ -21,15 +21,18 @@ from guild_raytune.core.events import (
     Ended,
     Event,
     Fault,
+    Reset,
+    Resumed,
     SourceChosen,
 )
 from guild_raytune.runner.command import TrialCommand
-from guild_raytune.runner.job import Prepared
+from guild_raytune.runner.job import Earlier, Prepared
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Abort, CommandQueue, StopTrial
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import frozen_files, mean_curve
+from guild_raytune.store.retention import Retention
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.task_queue import TaskQueue
 from guild_raytune.store.trial import TrialRecord
@@ -50,6 +53,7 @@ class Recorder:
         self._stopped: dict[str, float] = {}  # when each trial's lock process was signalled
         self._shown: dict[str, tuple[int, float]] = {}  # each trial's last written step, and when
         self._looked = 0.0
+        self._retention = Retention(search) if plan.options.keep_checkpoints is None else None
         self._undone_clones: set[str] = set()
         self._downloading = threading.Lock()  # trials share Guild's cache of dependencies
 
@@ -71,11 +75,16 @@ class Recorder:
                 ids = [each.id for each in trials]
                 self._submit(ids, lambda: mean_curve.add([self._records[i] for i in ids], value))
             case told.TrialEnded(trial):
-                self._later(trial, self._search.rank)
+                self._later(trial, self._rank)
             case told.TrialDiscarded(trial):
                 self._later(trial, self._search.remove)
             case told.Tick(running) if time.monotonic() - self._looked > _LOOK_SECONDS:
                 self._look_after(running)
+
+    def _rank(self, record: TrialRecord) -> None:
+        self._search.rank(record)
+        if self._retention:
+            self._retention.on_ranked(record)
 
     def _look_after(self, running: list[TrialData]) -> None:
         self._looked = time.monotonic()
@@ -129,15 +138,25 @@ class Recorder:
         record.keep_checkpoints = self._plan.options.keep_checkpoints or 1
         events: list[Event] = []
         if trial.attempts:
-            events.append(replace(record.rewind(), is_clone_undone=trial.id in self._undone_clones))
+            is_undone = trial.id in self._undone_clones
+            events.append(replace(record.rewind(trial.reset), is_clone_undone=is_undone))
             self._undone_clones.discard(trial.id)
         if self._command.operation.has_dependencies:
             with self._downloading:
                 self._command.operation.resolve_dependencies(record.run, self.freeze)
-        job = self._command.job(
-            record.data, record.run, record.checkpoint, allocation, self._chosen
-        )
+        checkpoint = record.checkpoint if record.data.saved else None
+        job = self._command.job(record.data, record.run, checkpoint, allocation, self._chosen)
+        if trial.attempts:
+            job = replace(job, earlier=self._earlier(record, trial.reset))
         return Prepared(events, job)
+
+    def _earlier(self, record: TrialRecord, reset: Reset | None) -> Earlier:
+        data, steps = record.data, []
+        if not data.saved:
+            steps = list(record.history.objective())
+            record.note(f"attempt {len(data.attempts) + 1} starts with no checkpoint")
+        given = self._command.given_files(record.run)
+        return Earlier(len(data.attempts), data.objective, steps, data.metrics, given, reset)
 
     def _write(self, trial: TrialData, event: Event) -> None:
         if isinstance(event, Ended):
@@ -146,6 +165,9 @@ class Recorder:
         def write() -> None:
             self._records[trial.id].write(trial, event)
 
+        if isinstance(event, Resumed):  # which reads the whole history
+            self._submit([trial.id], write)
+            return
         self._tasks.run(trial.id, lambda: self._unless_deleted([trial.id], write))
         if isinstance(event, Checkpointed):
             self._later(trial, TrialRecord.drop_old_checkpoints)

@@ -6,7 +6,7 @@ import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from guild_raytune.compat.guild.runs import Run
@@ -16,11 +16,13 @@ from guild_raytune.core.events import Objective, State
 from guild_raytune.core.files import SEARCH_FILE
 from guild_raytune.core.goals import Goals
 from guild_raytune.search import ranking
-from guild_raytune.search.plan import Plan
+from guild_raytune.search.plan import MAX_TRIALS, Plan
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import formats, mean_curve
 from guild_raytune.store.trial import TrialRecord
+
+_RESTORED = 10 * MAX_TRIALS  # taken from such a trial's position
 
 
 @dataclass
@@ -48,10 +50,24 @@ class SearchRecord:
         self._index = run.ours / "trials"
         self._scalars = ScalarIndex()
         self._lock = threading.Lock()  # trials are added and ranked on several threads
-        for trial in map(Run.with_id, self._ids()):
+        averaged = Plan(**data.plan).averaged if data.plan else []
+        for trial in map(Run.with_id, reversed(self._ids())):
             if trial.exists:  # or else it was deleted
-                self._insert(TrialRecord.open(trial))
+                self._insert(self._apart(TrialRecord.open(trial), averaged))
         self.redefine(data)
+
+    def _apart(self, record: TrialRecord, averaged: list[str]) -> TrialRecord:
+        """A trial that was deleted, replaced and then restored finds its place taken. It then
+        stands in a configuration of its own, as if a person had added it."""
+
+        def clashes(other: TrialRecord) -> bool:
+            ours, theirs = record.data, other.data
+            differ = (n for n in ours.flags if repr(ours.flags[n]) != repr(theirs.flags.get(n)))
+            return ours.member == theirs.member or not set(differ) <= set(averaged)
+
+        while any(map(clashes, self.configurations.get(record.data.position, ()))):
+            record.data = replace(record.data, position=record.data.position - _RESTORED)
+        return record
 
     def _insert(self, record: TrialRecord) -> None:
         """Threads record the members of a configuration in any order."""
@@ -95,7 +111,7 @@ class SearchRecord:
 
     def _ids(self) -> list[str]:
         lines = self._index.read_text().split() if self._index.exists() else []
-        return [line for line in lines if len(line) == 32]
+        return [line for line in dict.fromkeys(lines) if len(line) == 32]
 
     @property
     def trials(self) -> list[TrialRecord]:

@@ -1,33 +1,40 @@
 """Writes a trial's state and events into its Guild run. It decides nothing."""
 
 import math
+import os
 import shutil
 import signal
+import threading
 import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core import checkpoints
+from guild_raytune.core import checkpoints, eventfile
 from guild_raytune.core.events import (
     STDERR,
     Checkpointed,
     Ended,
     Event,
     FileChunk,
+    FileRemoved,
+    Flags,
     Objective,
     Output,
     Progress,
+    Reset,
+    Resumed,
     Rewound,
     Scalars,
     Started,
     State,
     StopReason,
 )
+from guild_raytune.core.files import set_aside_folder
 from guild_raytune.search import outcome
 from guild_raytune.search.trial_state import TrialData
-from guild_raytune.store import formats
+from guild_raytune.store import formats, received_files, script_events
 from guild_raytune.store.history import History, Mark
 from guild_raytune.store.lock_process import LockProcess
 
@@ -43,6 +50,8 @@ class TrialRecord:
         self.keep_checkpoints = keep_checkpoints
         self._checkpoints: list[dict[str, Any]] = []
         self._lock_process: LockProcess | None = None
+        self._saving = threading.Lock()  # another trial's end can drop its checkpoints
+        self._event_files: dict[Path, tuple[int, int]] = {}  # as the last attempt left them
         self._inherited = 0  # scalars from earlier attempts
         self._mark: tuple[str | None, Mark, Progress] | None = None  # at its last checkpoint
 
@@ -56,7 +65,8 @@ class TrialRecord:
         return record
 
     def save(self) -> None:
-        formats.save_trial(self.run.ours / FILE, self._search_id, self.data, self._checkpoints)
+        with self._saving:
+            formats.save_trial(self.run.ours / FILE, self._search_id, self.data, self._checkpoints)
 
     @property
     def objective(self) -> Objective:
@@ -67,8 +77,17 @@ class TrialRecord:
         return self.data.state
 
     @property
+    def flags(self) -> Flags:
+        """As its script got them, and so with its own folders for output."""
+        return self.run.get("flags", self.data.flags)
+
+    @property
     def checkpoint(self) -> str | None:
         return self._checkpoints[-1]["path"] if self._checkpoints else None
+
+    @property
+    def has_our_checkpoint(self) -> bool:
+        return any(each.get("is_ours") for each in self._checkpoints)
 
     @property
     def seconds(self) -> float:
@@ -107,8 +126,16 @@ class TrialRecord:
                 self._checkpoints.append(asdict(event) | {"inherited": self._inherited})
                 self._mark = event.path, self.history.mark(), data.progress
                 self.save()
+            case Resumed(progress):
+                self._resume(progress.steps)
+            case FileChunk(name) | FileRemoved(name) if not received_files.is_inside(
+                self.run.dir, name
+            ):
+                self.note(f"{name} is not brought back, since a link leads it out of the run")
             case FileChunk():
-                self._receive(event)
+                received_files.write(self.run.dir, event)
+            case FileRemoved():
+                received_files.remove(self.run.dir, event)
 
     def _start(self, event: Started, is_live: bool) -> None:
         if len(self.data.attempts) == 1:
@@ -130,8 +157,8 @@ class TrialRecord:
 
     def drop_overrun(self) -> None:
         """Takes out what the trial wrote of the steps beyond `max-steps`."""
-        self.history.cut_own_files(max(scalar.time for scalar in self.history.objective()))
-        checkpoints.keep_only(self.run.dir, [each["path"] for each in self._checkpoints])
+        script_events.cut(self.run.dir, max(scalar.time for scalar in self.history.objective()))
+        self._tidy_checkpoints()
 
     def drop_old_checkpoints(self) -> None:
         """Also makes the last one available under the name `latest`."""
@@ -144,17 +171,28 @@ class TrialRecord:
         for checkpoint in dropped:
             checkpoints.discard(self.run.dir, checkpoint["path"])
 
-    def _receive(self, part: FileChunk) -> None:
-        path = self.run.dir / part.path
-        if not path.parent.resolve().is_relative_to(self.run.dir.resolve()):
-            self.note(f"{part.path} is not brought back, since a link leads it out of the run")
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not part.offset:
-            path.unlink(missing_ok=True)
-        with path.open("ab") as file:
-            file.write(part.data)
-        path.chmod(part.mode | 0o600)
+    def drop_our_checkpoints(self) -> None:
+        self._checkpoints = [each for each in self._checkpoints if not each.get("is_ours")]
+        if self.run.exists:
+            self.save()
+            self._tidy_checkpoints()
+
+    def drop_resume_state(self) -> None:
+        """Of its checkpoints that the script did not ask for, only the model stays."""
+        for each in self._checkpoints:
+            if each.get("is_ours"):
+                checkpoints.drop_resume_state(self.run.dir, each["path"])
+
+    def _tidy_checkpoints(self) -> None:
+        """Forgets those that a person has deleted, and deletes those that are half written."""
+        self._checkpoints = [c for c in self._checkpoints if (self.run.dir / c["path"]).exists()]
+        checkpoints.keep_only(self.run.dir, [each["path"] for each in self._checkpoints])
+
+    def check_checkpoints(self) -> None:
+        """For a trial that a restart takes up."""
+        self._tidy_checkpoints()
+        if not self._checkpoints:
+            self.data = self.data.after(Rewound(self.data.progress, False, self.data.metrics), 0)
 
     def note(self, text: str) -> None:
         """Adds a line of ours to the trial's output."""
@@ -162,25 +200,50 @@ class TrialRecord:
             line = f"[raytune] {text}\n".encode(errors="replace")
             self.run.append_output(line, STDERR, time.time())
 
-    def rewind(self) -> Rewound:
-        """Takes the run back to its last checkpoint, or to the start, for the next attempt.
+    def rewind(self, reset: Reset | None = None) -> Rewound:
+        """Takes the run back to its last checkpoint, if the next attempt is to start from one.
 
         Only what came after that checkpoint is read, unless another process wrote the history.
         """
-        self._checkpoints = [c for c in self._checkpoints if (self.run.dir / c["path"]).exists()]
-        checkpoints.keep_only(self.run.dir, [c["path"] for c in self._checkpoints])
-        last = self._checkpoints[-1] if self._checkpoints else {}
-        if self._mark and self._mark[0] == self.checkpoint:
-            late = self.history.truncate(self._mark[1], last.get("time", -math.inf))
-            progress = self._mark[2].after(late, self.objective)
+        self._tidy_checkpoints()
+        script_events.unhide(self.run.dir)
+        self._event_files = script_events.sizes(self.run.dir)
+        if not self._checkpoints or reset == Reset.ALL:
+            self.history.rewrite(math.inf, math.inf)  # a kill may have torn its last line
+            self._mark, rewound = None, Rewound(self.stored_progress(), False, self.history.metrics)
         else:
-            self.history.rewrite(last.get("inherited", 0), last.get("time", -math.inf))
-            progress = self.stored_progress()
-        self.history.cut_own_files(last.get("time", self._began))
-        self._mark = self.checkpoint, self.history.mark(), progress
-        rewound = Rewound(progress, bool(last), self.history.metrics)
+            rewound = Rewound(self._cut_to(self._checkpoints[-1]), True, self.history.metrics)
         self.data = self.data.after(rewound, time.time())
         return rewound
+
+    def _cut_to(self, checkpoint: dict[str, Any]) -> Progress:
+        if self._mark and self._mark[0] == checkpoint["path"]:
+            late = self.history.truncate(self._mark[1], checkpoint["time"])
+            progress = self._mark[2].after(late, self.objective)
+        else:
+            self.history.rewrite(checkpoint["inherited"], checkpoint["time"])
+            progress = self.stored_progress()
+        script_events.cut(self.run.dir, checkpoint["time"])
+        self._mark = checkpoint["path"], self.history.mark(), progress
+        return progress
+
+    def _resume(self, steps: int) -> None:
+        """For an attempt that goes on after so many steps, and from no checkpoint of ours."""
+        is_repeating = not steps or steps < self.stored_progress().steps
+        stepped = self.history.keep_steps(steps)
+        self._inherited = self.history.count
+        if is_repeating:
+            untouched = script_events.sizes(self.run.dir).items() & self._event_files.items()
+            script_events.cut(self.run.dir, max(stepped, self._began), dict(untouched))
+        for each in self._checkpoints:
+            folder = checkpoints.folder_of(each["path"])
+            if each.get("is_ours"):
+                checkpoints.discard(self.run.dir, each["path"])
+            else:
+                aside = set_aside_folder(self.run.dir) / f"attempt-{len(self.data.attempts) - 1}"
+                os.renames(self.run.dir / folder, aside / folder)
+        self._checkpoints = []
+        self.save()
 
     def stored_progress(self) -> Progress:
         return Progress().after(self.history, self.objective)
@@ -194,7 +257,7 @@ class TrialRecord:
         name = str(Path(theirs["path"]).relative_to(folder))
         path = checkpoints.commit(self.run.dir, theirs["step"], name)
         self.history.rewrite(theirs["inherited"], theirs["time"], source.history)
-        self.history.cut_own_files(self._began)
+        script_events.cut(self.run.dir, self._began)
         self._checkpoints = [theirs | {"path": path, "inherited": self.history.count}]
         self._mark = path, self.history.mark(), self.stored_progress()
 
@@ -224,7 +287,12 @@ class TrialRecord:
     def _write_ending(self, exit_code: int, when: float | None) -> None:
         try:
             if self.state != State.WAITING:
-                self.history.deduplicate(self._began, len(self.data.attempts) > 1)
+                published, was_continued = (
+                    self.run.path(eventfile.OURS),
+                    len(self.data.attempts) > 1,
+                )
+                script_events.deduplicate(self.run.dir, published, self._began, was_continued)
+                self._tidy_checkpoints()
                 self.run.set("trial_steps", self.data.steps)
                 self.run.set("pruned", self.state == State.PRUNED)
             if self.state == State.PRUNED:

@@ -120,9 +120,8 @@ def _misfit(bundles: list[dict[str, float]]) -> str | None:
 
 
 def hide_trial_scalars(run: Run) -> None:
-    """Guild would show the event files in Tune's storage as the search's own. Under these names
-    it passes them over, and TensorBoard still reads them."""
+    """Guild would show the event files in Tune's storage as the search's own."""
     for path in eventfile.find(run.dir):
         parents = (run.dir / folder for folder in path.relative_to(run.dir).parents)
         if any(next(folder.glob("experiment_state*.json"), None) for folder in parents):
-            path.rename(path.with_name(path.name.replace(".tfevents.", ".tfevents_")))
+            eventfile.hide(path)

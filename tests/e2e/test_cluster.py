@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import socket
 import sys
 
@@ -208,6 +209,26 @@ def test_a_scripts_own_tuner(project, cluster):
     assert project.best.values() == [1]
 
 
+def test_a_trial_that_resumes_itself_gets_its_files_back(project):
+    options = project.options | {"gpus-per-trial": 1, "num-gpus": 1}
+    project.define("restarts.py", {"kind": ["resumes-uncounted"]}, raytune=options)
+    search = project.start("run op --minimize loss")
+    wait_until(lambda: [trial for trial in project.trials if "at the gate" in trial.output])
+    project.guild(f"stop -y {project.search.id}")
+    project.finish(search, fails=True)
+    project.open_gate()
+    console = project.guild(f"run --restart {project.search.id}")
+    assert (is_remote(project.best), len(project.best.values())) == (True, 6)
+    assert (project.best.dir / "log.txt").read_text() == "1 2 3 4 5 6 "
+    assert "Files were lost" not in console
+
+    flags = {"kind": ["needs-clean"], "fails": 1}
+    project.define("restarts.py", flags, raytune=options | {"retries": 1})
+    project.guild("run op --minimize loss")
+    logs = sorted(project.best.dir.rglob("log.txt"))
+    assert [path.read_text() for path in logs] == ["1 2 3 4 ", "1 2 3 4 5 6 "]
+
+
 def start_gated(project, count):
     flags = {"x": [1, 2, 3], "steps": 4, "gate_at": 3, "save_every": 1, "grandchild": 1}
     project.define("curve.py", flags, raytune=project.options | {"retries": -1})
@@ -250,7 +271,9 @@ def test_a_lost_node_and_then_a_lost_head(project, cluster):
     cluster.kill(cluster.blind)
     wait_until(lambda: [trial.status for trial in project.trials].count("pending") == 2)
     project.open_gate()
-    assert project.finish(search).count("lost its Ray worker; trying again") == 2
+    console = project.finish(search)
+    assert console.count("lost its Ray worker; trying again") == 2
+    assert re.search(r"Files were lost with a node: \w{8} \w{8} lack", console)
     assert_whole(project)
 
     (project.gates / "gate").unlink()

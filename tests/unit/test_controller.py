@@ -217,6 +217,20 @@ class TestLimitsAndCommands:
         search.run(send_at(search, 1, lambda trial: StopTrial(trial.id)))
         assert search.states() == {1: "terminated", 2: "completed", 3: "completed"}
 
+    @pytest.mark.parametrize("ended", [None, Ended(0, fault=Fault.SIGNALLED), Ended(-9), Ended(1)])
+    def test_only_its_own_failure_makes_a_point_bad(self, ended):
+        """With no `ended`, a person stops it."""
+        script = Script(4, fault=fails_once(3, ended) if ended else Script.fault)
+        for name in ("auto", "optuna"):
+            search = Search({"x": "uniform[0.0:1.0]"}, script, count=1, searcher=name)
+            stop = send_at(search, 1, lambda trial: StopTrial(trial.id))
+            searcher = search.run(*([] if ended else [stop])).searcher
+            if name == "auto":
+                is_bad = bool(searcher._curves.failed)
+            else:
+                is_bad = searcher._study.trials[0].state.name == "PRUNED"
+            assert is_bad == (ended == Ended(1))
+
     @pytest.mark.parametrize(
         ("error", "state"), [(UsageError("bad"), "interrupted"), (OSError("full"), "running")]
     )

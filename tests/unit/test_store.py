@@ -23,6 +23,7 @@ from guild_raytune.core.events import (
     Started,
     State,
 )
+from guild_raytune.store.retention import Retention
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 from guild_raytune.tuner import recorder
@@ -181,3 +182,44 @@ def test_guild_reads_an_attribute_as_it_was_written(home, text):
     for value in (text, {"flag": text}, [text]):
         run.set("label", value)
         assert run.get("label") == run.as_guild.get("label") == value
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_restored_trial_is_not_averaged_with_its_replacement(home, members):
+    search = new_search(members=members)
+    for value in (1, 5):
+        for member in range(members):
+            add_trial(search, {"x": value}, [value], DONE, 0, member=member)
+    scores = SearchRecord.open(search.run).scores()
+    assert [(each.value, len(each.trials)) for each in scores] == [(1, members), (5, members)]
+    assert scores[1].position == 0
+
+
+def test_members_with_other_flags_are_not_averaged(home):
+    search = new_search(members=2)
+    for member in (0, 1):
+        add_trial(search, {"x": member}, [1], DONE, 0, member=member)
+    assert SearchRecord.open(search.run).scores() == []
+
+
+def test_only_the_best_and_those_that_can_go_on_keep_our_checkpoints(home):
+    (folder := home / "checkpoint").mkdir()
+    for name in ("model", "optimizer"):
+        (folder / name).touch()
+    search, kept = new_search(), {}
+    retention = Retention(search)
+    endings = [(5, DONE), (0, PRUNED), (9, FAILED), (math.nan, DONE), (8, DONE), (3, DONE)]
+    for value, state in [*endings, (7, State.INTERRUPTED), (2, DONE), (1, DONE)]:
+        trial = add_trial(search, {}, [value], None)
+        path = checkpoints.store(trial.run.dir, 1, folder)
+        (trial.run.dir / path).with_name(checkpoints.RESUME_ONLY).write_text("checkpoint/optimizer")
+        apply(trial, Checkpointed(path, 1, 1010, is_ours=value != 8))
+        end(trial, state)
+        search.rank(trial)
+        retention.on_ranked(trial)
+    for trial in SearchRecord.open(search.run).trials:
+        if files := sorted({path.name for path in trial.run.dir.glob("*/*/checkpoint/*")}):
+            kept[trial.data.progress.last] = files
+        assert bool(trial.checkpoint) == bool(files)
+    whole = ["model", "optimizer"]
+    assert kept == {1: ["model"], 2: ["model"], 3: ["model"], 7: whole, 8: whole, 9: whole}

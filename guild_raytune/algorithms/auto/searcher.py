@@ -62,6 +62,10 @@ class AutoSearcher(Searcher):
             self._curves.end(key, result)
             self._running.discard(self._curves.row(key))
 
+    def on_cancel(self, position: int, flags: Flags) -> None:
+        if position in self._curves.rows:
+            self._running.discard(self._curves.row(position))
+
     def _choose(self) -> Suggestion | None:
         position, seed = self._next_position, self._plan.seed
         rng = np.random.default_rng([seed % 2**32, position])

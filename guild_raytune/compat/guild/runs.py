@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from guild import opref, run_util, var
+from guild import opref, run_manifest, run_util, var
 from guild import run as guild_run
 
 from guild_raytune.core import privacy
@@ -94,6 +94,17 @@ class Run:
         return run_util.format_operation(self.as_guild, nowarn=True)
 
     @property
+    def project_dir(self) -> Path:
+        """The folder of its script or its guild.yml, or that in which a built-in operation ran."""
+        env = self.get("op", {}).get("op-cmd", {}).get("cmd-env", {})
+        reference = self.as_guild.opref
+        if reference.pkg_type == "guildfile":
+            return Path(reference.pkg_name).parent
+        return Path(
+            reference.pkg_name if reference.pkg_type == "script" else env.get("PROJECT_DIR", "")
+        )
+
+    @property
     def status(self) -> str:
         return self.as_guild.status
 
@@ -114,6 +125,12 @@ class Run:
 
     def unset(self, name: str) -> None:
         self.path("attrs", name).unlink(missing_ok=True)
+
+    def listed_files(self) -> list[str]:
+        """Its source and its dependencies."""
+        if not self.path("manifest").exists():
+            return []
+        return [entry[1] for entry in run_manifest.read_manifest_entries(str(self.dir))]
 
     def retag(self, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
         before, unwanted = self.get("tags", []), list(remove)

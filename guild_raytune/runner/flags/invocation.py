@@ -3,6 +3,7 @@
 A trial and its lone re-run both get theirs from here, so the two cannot differ.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +15,34 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 from guild_raytune.core.files import write_whole
 from guild_raytune.resources import environment
-from guild_raytune.runner.flags import command_line
+from guild_raytune.runner.flags import command_line, outputs
 from guild_raytune.runner.flags.config_file import ConfigFile
+from guild_raytune.runner.flags.outputs import SharedOutput
 from guild_raytune.runner.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 
 
 class Invocation:
     def __init__(self, operation: Operation) -> None:
         self._operation, self.passing = operation, Passing(**operation.passing)
+        self.outputs = {name: SharedOutput(**each) for name, each in self.passing.outputs.items()}
+
+    def with_own_outputs(self, flags: Flags, run: Run, is_trial: bool = True) -> Flags:
+        """A lone run moves only the output that would go into a trial's folder."""
+        moved = {
+            name: output.value_for(run.short_id)
+            for name, output in self.outputs.items()
+            if name in flags and (is_trial or output.holds(flags[name]))
+        }
+        return flags | moved
+
+    def output_folders(self, flags: Flags, run: Run) -> dict[str, bool]:
+        """The run's own folders outside it, each with whether we are to make it."""
+        folders = {}
+        for name, output in self.outputs.items():
+            if flags.get(name) == output.value_for(run.short_id):
+                folder = os.path.join(output.folder, run.short_id)
+                folders[str(outputs.outside(folder, self.passing.links, run.dir))] = output.is_made
+        return folders
 
     def command(self, flags: Flags, run: Run) -> tuple[list[str], dict[str, str]]:
         """The arguments, and the variables to add to the user's."""

@@ -21,6 +21,7 @@ class Passing:
     optional: list[str] = field(default_factory=list)  # flags for which null means "not given"
     is_command: bool = False  # the flag `cmd` holds the command
     links: dict[str, str] = field(default_factory=dict)  # within a run, and where each leads
+    outputs: dict[str, dict[str, Any]] = field(default_factory=dict)  # each flag's `SharedOutput`
 
     def as_data(self) -> dict[str, Any]:
         return asdict(self)

@@ -20,6 +20,10 @@ class Measurements:
     def start(self, supervisor: dict[str, Any]) -> None:
         self._meter = Meter(self._job, **supervisor)
 
+    def forget_earlier(self) -> None:
+        """For an attempt that repeats all the work of the earlier ones."""
+        self._job.measured.clear()
+
     def sample_if_due(self, now: float) -> None:
         if self._meter and now >= self._meter.next_sample:
             self._meter.sample()

@@ -15,6 +15,10 @@ COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _GUILD_DEFAULT = re.compile(rf"([^\s:]+):\s+({NUMBER})(?:\s+\((?:(?:step\s+)?(\d+)|.*)\))?\s*")
 _COLON_AND_NUMBER = re.compile(rf":[^\S\n]+{NUMBER}.*")
 _MAPPING = re.compile(r"""\{["'].*""")
+_COUNTER = re.compile(
+    r"(?<![a-z])(?:fold|epoch|episode|ep|step|iteration|iter|round|update|batch)[\W_]{0,4}(\d{1,18})",
+    re.IGNORECASE,
+)
 _OWN_PATTERN = "or give the operation a pattern in 'output-scalars'"
 
 
@@ -27,6 +31,10 @@ def objective_pattern(name: str) -> str:
         rf"(?<![\w/.-]){not_qualified}{re.escape(name)}"
         rf"""(?:["']?[ \t]*[:=][ \t]*["']?|[ \t]+){value}"""
     )
+
+
+def _counters(text: str) -> tuple[int, ...]:
+    return tuple(map(int, _COUNTER.findall(text)))
 
 
 class Printed:
@@ -109,7 +117,8 @@ class Printed:
         self._set_step(values.pop("step", None) if self._objective != "step" else None)
         if self._objective in values and not self._own_example:
             self._own_example = Example(line, values[self._objective])
-        return (Scalar(name, value, now, self._step) for name, value in values.items())
+        counters = _counters(line) if self._objective in values else ()
+        return (Scalar(n, value, now, self._step, counters=counters) for n, value in values.items())
 
     def _read(self, line: str, now: float) -> Iterator[Scalar]:
         if plain := _GUILD_DEFAULT.fullmatch(line):
@@ -161,7 +170,8 @@ class Printed:
                 )
                 self._refuse(reason, "it as in 1875.25", line)
         elif not self._unreadable:
-            scalar = Scalar(self._objective, pair.number.value, now, self._step)
+            value, counters = pair.number.value, _counters(line[: pair.start])
+            scalar = Scalar(self._objective, value, now, self._step, counters=counters)
             return self._series.add(Reading(pair, pair.number, line, scalar))
         return []
 

@@ -1,5 +1,6 @@
 """Follows the TensorBoard files of a trial as they grow."""
 
+import contextlib
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -39,6 +40,7 @@ class TensorBoardFiles:
         """What the files hold now is from a dependency or an earlier attempt, and is skipped."""
         self._root, self._metrics = run_dir, list(map(_Metric, judged))
         self._readers = {p: self._reader(p, p.stat().st_size) for p in self._find()}
+        self._heads = {path: _head(path) for path in self._readers}
         self.next_look = time.monotonic() + 0.2
         self.last_found = 0.0  # when the trial was last seen to have such files
 
@@ -52,6 +54,9 @@ class TensorBoardFiles:
     def read(self) -> Iterator[Scalar]:
         began = time.monotonic()
         for path in self._find():
+            # A file's name has the time in seconds, so a quick retry may write over it.
+            if path in self._heads and _head(path) != self._heads[path]:
+                del self._heads[path], self._readers[path]
             self._readers.setdefault(path, self._reader(path))
         # A run with very many files is searched less often.
         self.next_look = began + max(0.2, 20 * (time.monotonic() - began))
@@ -75,3 +80,10 @@ class TensorBoardFiles:
                 f"'{metric.name}' is in several TensorBoard folders, and could mean {names}. Start "
                 "a search that names one of them. The end of its folder will do.",
             )
+
+
+def _head(path: Path) -> bytes:
+    """The start of its first record, which holds the time at which it was written."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(24)
+    return b""
