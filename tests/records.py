@@ -5,12 +5,29 @@ import random
 
 from guild_raytune.compat.guild.operation import describe_tune_trial
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core.events import Allocation, Objective, Scalar, Scalars, Started, State
-from guild_raytune.search.outcome import Outcome
+from guild_raytune.core.events import (
+    Allocation,
+    Ended,
+    Objective,
+    Scalar,
+    Scalars,
+    Started,
+    State,
+    StopReason,
+)
+from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.tuner import recorder
 
 HOSTILE = "<script>document.title='run'</script> | $\\x$ [a](b) ``` *c*"
+ENDINGS = {
+    State.COMPLETED: Ended(0),
+    State.FAILED: Ended(1),
+    State.PRUNED: Ended(0, StopReason.PRUNE),
+    State.WAITING: Ended(0, StopReason.PAUSE),
+    State.TERMINATED: Ended(0, StopReason.STOP),
+    State.INTERRUPTED: Ended(0, StopReason.INTERRUPT),
+}
 
 
 def new_search(objective="loss", rank_by="last", members=1):
@@ -20,12 +37,14 @@ def new_search(objective="loss", rank_by="last", members=1):
     return search
 
 
-def apply(trial, event, when=0):
-    trial.write(trial.data.after(event, when), event, is_live=False)
+def apply(record, event, when=0):
+    (trial := Trial(record.data)).apply(event, when)
+    record.write(trial.data, event, is_live=False)
 
 
-def end(trial, state, when=2000):
-    trial.end(trial.data.ended(Outcome(state), when), when=when)
+def end(record, state, when=2000):
+    (trial := Trial(record.data)).end_attempt(ENDINGS[state], when)
+    record.end(trial.data, when=when)
 
 
 def add_trial(search, flags, values, state=State.COMPLETED, position=None, began=1000, member=0):

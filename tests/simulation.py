@@ -6,13 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from guild_raytune.algorithms import factory
+from guild_raytune.algorithms.history import History
 from guild_raytune.core.events import (
     Allocation,
     Checkpointed,
     Ended,
-    Progress,
     Resumed,
-    Rewound,
     Scalar,
     Scalars,
     Started,
@@ -27,6 +26,7 @@ from guild_raytune.search.commands import CommandQueue
 from guild_raytune.search.controller import Controller
 from guild_raytune.search.plan import Plan
 from guild_raytune.search.resume import EarlierTrial
+from guild_raytune.search.trial import Trial
 
 
 def default_metrics(flags, step):
@@ -76,7 +76,7 @@ class SimulatedExecutor:
         self.held, self.most_at_once = {}, 0
         self._resources, self._max_steps = capacity.resource_pool(options), options.max_steps
         self._script, self._clock, self._rng = script, clock, rng
-        self._attempts = {}
+        self._attempts, self._stamp = {}, 0
 
     def reserve(self, trial_id, request, group):
         assert trial_id not in self.held
@@ -101,7 +101,7 @@ class SimulatedExecutor:
     def poll(self):
         for attempt in self._attempts.values():
             ends_now = not self._rng or self._rng.random() < 0.5
-            if attempt.stop_reason and ends_now and not isinstance(attempt.events[0], Rewound):
+            if attempt.stop_reason and ends_now:
                 attempt.due, attempt.events = 0, [Ended(-15, attempt.stop_reason)]
         clock, next_due = (
             self._clock,
@@ -128,19 +128,18 @@ class SimulatedExecutor:
         attempt.due = self._clock.now + seconds * (self._rng.choice([0, 1, 3]) if self._rng else 1)
 
     def _run(self, trial, allocation):
-        script, flags, start = self._script, trial.flags, trial.saved or Progress()
-        if trial.attempts:
-            yield 0, [Rewound(trial.saved or trial.progress, trial.saved is not None)]
+        script, flags, start = self._script, trial.flags, trial.saved_steps or 0
         yield 0, [Started("simulated", allocation)]
         if trial.attempts and not trial.saved:
             yield 0, [Resumed()]
         seconds = flags.get("seconds", script.seconds)
-        for step in range(start.steps + 1, flags.get("steps", script.steps) + 1):
+        for step in range(start + 1, flags.get("steps", script.steps) + 1):
             if self._max_steps and step > self._max_steps:
                 yield 0, [Ended(-15, StopReason.MAX_STEPS)]
             if ended := script.fault(trial, step):
                 yield seconds, [ended]
             objective, now = trial.objective.name, self._clock.time() + seconds
+            self._stamp = now = max(now, self._stamp + 1e-6)  # no two steps have the same time
             scalars = [
                 Scalar(name, value, now, step=step if name == objective else 0)
                 for name, value in script.metrics(flags, step).items()
@@ -169,6 +168,10 @@ class Run:
     def flags(self):
         return self.data.flags
 
+    def as_earlier(self):
+        saved = self.data.saved and (self.data.saved.time, self.scalars[: self.saved_scalars])
+        return EarlierTrial(self.data, self.scalars, saved)
+
     def rewind(self):
         del self.scalars[self.saved_scalars :]
 
@@ -183,24 +186,25 @@ class Search:
         self.runs, self.told, self.endings = {}, [], Counter()
         self.clock, self.commands = Clock(), CommandQueue()
 
-    def run(self, *listeners, rng=None, searcher=None, scheduler=None, **settings):
-        """`searcher` makes one from the plan and the earlier configurations."""
+    def run(self, *listeners, rng=None, searcher=None, scheduler=None, points=(), **settings):
+        """`searcher` and `scheduler` each make one from the history."""
         given = self.objective, dict(self.options), self.count, self.seed
         plan = Plan(self.flags, self.rows, {}, *given, defaults=self.defaults)
         plan_rules.check(plan)
         self.plan = plan
         for run in self.trials:
-            was_final, run.data = (
-                run.data.state.final,
-                run.data.restarted(plan.options.retry_failed),
-            )
+            was_final, trial = run.data.state.final, Trial(run.data)
+            trial.restart(plan.options.retry_failed)
+            run.data = trial.data
             self.endings[run.data.id] -= was_final and not run.data.state.final
         self.executor = SimulatedExecutor(plan, self.script, self.clock, rng)
         positions = {run.data.position: run.flags for run in self.trials}
-        self.searcher = (searcher or factory.searcher)(plan, positions)
-        self.scheduler = scheduler or factory.scheduler(plan, self.executor.totals, self.searcher)
+        self.history = History(plan, positions)
+        self.searcher, self.scheduler = factory.build(self.history, self.executor.totals)
+        self.searcher = searcher(self.history) if searcher else self.searcher
+        self.scheduler = scheduler(self.history) if scheduler else self.scheduler
         self.controller = Controller(
-            plan,
+            self.history,
             self.executor,
             self.searcher,
             self.scheduler,
@@ -209,7 +213,7 @@ class Search:
             self.commands,
             **settings,
         )
-        self.controller.resume(EarlierTrial(run.data, run.scalars) for run in self.trials)
+        self.controller.resume([run.as_earlier() for run in self.trials], points)
         self.controller.run()
         return self
 
@@ -226,6 +230,8 @@ class Search:
                 run, source = self.runs[trial.id], self.runs[cloned.id]
                 run.scalars = source.scalars[: source.saved_scalars]
                 run.saved_scalars = source.saved_scalars
+            case told.TrialContinued(trial):
+                self.runs[trial.id].rewind()
             case told.TrialEnded(trial):
                 self.endings[trial.id] += 1
         if (trial := getattr(notification, "trial", None)) and trial.id in self.runs:
@@ -233,7 +239,7 @@ class Search:
 
     def _write(self, run, event):
         match event:
-            case Rewound(has_checkpoint=True) | Resumed():
+            case Resumed():
                 run.rewind()
             case Scalars(scalars):
                 run.scalars += scalars

@@ -8,8 +8,9 @@ import warnings
 import numpy as np
 import optuna
 
-from guild_raytune.algorithms.scheduler import Decision, Scheduler
+from guild_raytune.algorithms.scheduler import Scheduler, Stop
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
+from guild_raytune.core.events import State
 from guild_raytune.search.dimensions import Choice
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -24,28 +25,24 @@ class Peer(Searcher):
 
 
 class Pruning(Scheduler):
-    peer = None
-
-    def on_result(self, position, result, at_checkpoint=False):
+    def on_result(self, entry, result, left):
         is_diverged = math.isnan(result.metrics["value"])
-        return (
-            Decision.STOP if self.peer.stops(position, result) or is_diverged else Decision.CONTINUE
-        )
+        stops = self._history.peer.stops(entry.position, result) or is_diverged
+        return [Stop(entry.position)] if stops else []
 
 
 def algorithms(kind, **settings):
-    scheduler = Pruning()
+    def searcher(history):
+        history.peer = kind(history, **settings)
+        return history.peer
 
-    def searcher(plan, earlier):
-        scheduler.peer = kind(plan, earlier, **settings)
-        return scheduler.peer
-
-    return {"searcher": searcher, "scheduler": scheduler}
+    return {"searcher": searcher, "scheduler": Pruning}
 
 
 class Optuna(Peer):
-    def __init__(self, plan, earlier, sampler, pruned_within=None):
-        super().__init__(plan, earlier)
+    def __init__(self, history, sampler, pruned_within=None):
+        super().__init__(history)
+        plan = history.plan
         pruner = optuna.pruners.HyperbandPruner(1, pruned_within) if pruned_within else None
         self._study = optuna.create_study(
             study_name=str(plan.seed),  # Hyperband's brackets depend on it
@@ -55,18 +52,21 @@ class Optuna(Peer):
         )
         self._trials, self._prunes = {}, bool(pruner)
 
-    def _choose(self):
-        trial = self._trials[self._next_position] = self._study.ask()
+    def suggest(self, left):
+        trial = self._trials[self._history.free_position] = self._study.ask()
         dimensions = self._plan.space.dimensions.items()
-        return Suggestion(self._next_position, {n: _ask(trial, n, each) for n, each in dimensions})
+        return Suggestion(
+            self._history.free_position, {n: _ask(trial, n, each) for n, each in dimensions}
+        )
 
     def stops(self, position, result):
         if self._prunes:
             self._trials[position].report(-result.metrics["value"], result.step)
         return self._prunes and self._trials[position].should_prune()
 
-    def on_end(self, position, flags, result):
-        if result and not result.is_partial:
+    def on_end(self, entry):
+        position, result = entry.position, entry.final
+        if entry.state == State.COMPLETED:
             self._study.tell(self._trials[position], self._plan.goals.losses(result.metrics))
         else:
             self._study.tell(self._trials[position], state=optuna.trial.TrialState.PRUNED)
@@ -82,10 +82,11 @@ def _ask(trial, name, dimension):
 class SyneTune(Peer):
     """ASHA with conformalized quantile regression, at its defaults."""
 
-    def __init__(self, plan, earlier, steps):
+    def __init__(self, history, steps):
         from syne_tune.optimizer.baselines import ASHACQR
 
-        super().__init__(plan, earlier)
+        super().__init__(history)
+        plan = history.plan
         logging.disable(logging.WARNING)
         np.random.seed(plan.seed)  # its model draws from there, whatever `random_seed` is
         space = {name: _domain(each) for name, each in plan.space.dimensions.items()}
@@ -93,10 +94,10 @@ class SyneTune(Peer):
         self._tuner = ASHACQR(space, metric="value", do_minimize=False, **settings)
         self._trials, self._steps = {}, steps
 
-    def _choose(self):
+    def suggest(self, left):
         from syne_tune.backend.trial_status import Trial
 
-        position, config = self._next_position, self._tuner.suggest().config
+        position, config = self._history.free_position, self._tuner.suggest().config
         self._trials[position] = Trial(position, config, datetime.datetime.now())
         self._tuner.on_trial_add(self._trials[position])
         plain = {
@@ -111,8 +112,9 @@ class SyneTune(Peer):
         decision = self._tuner.on_trial_result(self._trials[position], report)
         return decision == "STOP" and result.step < self._steps
 
-    def on_end(self, position, flags, result):
-        if result and not result.is_partial:
+    def on_end(self, entry):
+        position, result = entry.position, entry.final
+        if entry.state == State.COMPLETED:
             report = {"value": result.metrics["value"], "step": result.step}
             self._tuner.on_trial_complete(self._trials[position], report)
 

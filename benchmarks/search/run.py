@@ -21,7 +21,10 @@ import simulate
 import tasks
 from methods import METHODS, SLOW
 
-from guild_raytune.algorithms import factory
+from guild_raytune.algorithms.auto.searcher import AutoSearcher
+from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.scheduler import Budget
+from guild_raytune.core.events import State
 from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
 
@@ -86,18 +89,21 @@ def suggestion_times():
     """Of `auto`, in a space like LCBench's, with one new result before each suggestion."""
     plan = Plan(tasks.LCBench.flags, given_options={"searcher": "auto"}, max_trials=10_000)
 
-    def result(flags):
-        return Result(1, {"loss": (flags["momentum"] - 0.9) ** 2 + flags["max_dropout"]})
+    def add(position, flags):
+        result = Result(1, {"loss": (flags["momentum"] - 0.9) ** 2 + flags["max_dropout"]})
+        history.add_result(entry := history.add(Entry(position, flags)), result)
+        history.end(entry, State.COMPLETED, result)
 
     for count in (100, 5000):
-        searcher, times = factory.searcher(plan, {}), []
-        for flags in (plan.space.sample("earlier", n) for n in range(count - 20)):
-            searcher.on_end(None, flags, result(flags))
+        history, times = History(plan), []
+        searcher = AutoSearcher(history)
+        for position in range(count - 20):
+            add(position, plan.space.sample("earlier", position))
         for _ in range(40):
             began = time.process_time()
-            position, flags = searcher.suggest()
+            suggestion = searcher.suggest(Budget())
             times.append(1000 * (time.process_time() - began))
-            searcher.on_end(position, flags, result(flags))
+            add(*suggestion)
         mean, most = np.mean(times), max(times)
         print(f"A suggestion at {count} trials takes {mean:.0f} ms, and at most {most:.0f}")
 

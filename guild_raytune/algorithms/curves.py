@@ -1,83 +1,79 @@
-"""The learning curves of a search's configurations, kept at a few steps each."""
+"""A view of the history as a table: each configuration's curve, at a few steps."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import RUNGS
-from guild_raytune.core.goals import Goals
-from guild_raytune.core.results import Result
+from guild_raytune.core.events import State
 
 Array = NDArray[np.float64]
-
-_COLUMNS = {step: column for column, step in enumerate(RUNGS)}
+COLUMNS = {step: column for column, step in enumerate(RUNGS)}
 
 
 class Curves:
-    """A row for each configuration. Its entries are the losses and then the requirements' margin.
+    """A row for each configuration. Its numbers are the losses and then the requirements' margin.
 
-    An entry is NaN while it is unknown, and infinite if the trial diverged.
+    A number is NaN while it is unknown, and infinite if the trial diverged.
     """
 
-    def __init__(self, goals: Goals, rank_by: str) -> None:
-        self._goals, self._keeps_best = goals, rank_by == "best"
-        self.objectives = len(goals.objectives)
-        self.rows: dict[Hashable, int] = {}
+    def __init__(self, history: History, rank_by: str, takes: Callable[[Entry], bool]) -> None:
+        self._history, self._changed = history, history.watch()
+        self._keeps_best, self._takes = rank_by == "best", takes
+        self.objectives = len(history.plan.goals.objectives)
+        self.rows: dict[Entry, int] = {}
         self.steps: list[int] = []  # how far each has come
-        self.lengths: list[int] = []  # of those that ran to their end
+        self.lengths: dict[int, int] = {}  # of the rows that ran to their end
         self.failed: set[int] = set()
-        width = self.objectives + bool(goals.requirements)
-        self._values = np.full((0, 0, width), np.nan)
-        self._latest, self._final = np.full((2, 0, width), np.nan)
+        self._values = np.full((0, 0, history.width), np.nan)
+        self._latest, self._final = np.full((2, 0, history.width), np.nan)
 
     @property
     def values(self) -> Array:
-        """By row, rung and entry."""
+        """By row, rung and number."""
         return self._values[: len(self.rows)]
-
-    @property
-    def latest(self) -> Array:
-        return self._latest[: len(self.rows)]
 
     @property
     def final(self) -> Array:
         """Of those that ran to their end."""
         return self._final[: len(self.rows)]
 
-    def row(self, key: Hashable) -> int:
-        if key not in self.rows:
+    def refresh(self) -> None:
+        """Reads what has changed in the history."""
+        for entry in self._changed:
+            if entry in self.rows or self._takes(entry):
+                self._read(entry, self._row(entry))
+        self._changed.clear()
+
+    def _row(self, entry: Entry) -> int:
+        if entry not in self.rows:
             if len(self.rows) == len(self._values):
                 tables = self._values, self._latest, self._final
                 self._values, self._latest, self._final = (_grown(each, 0) for each in tables)
-            self.rows[key] = len(self.rows)
+            self.rows[entry] = len(self.rows)
             self.steps.append(0)
-        return self.rows[key]
+        return self.rows[entry]
 
-    def add(self, key: Hashable, result: Result) -> int | None:
-        """Returns the rung, if the step is one."""
-        row, entries = self.row(key), self._entries(result)
-        if self._keeps_best and np.isfinite(entries[0]):
-            entries[0] = np.fmin(entries[0], self._latest[row, 0])
-        self.steps[row], self._latest[row] = result.step, entries
-        if (rung := _COLUMNS.get(result.step)) is not None:
-            while rung >= self._values.shape[1]:
-                self._values = _grown(self._values, 1)
-            self._values[row, rung] = entries
-        return rung
-
-    def end(self, key: Hashable, result: Result | None) -> None:
-        row = self.row(key)
-        if result is None:
+    def _read(self, entry: Entry, row: int) -> None:
+        width = self._history.width
+        for step in range(self.steps[row] + 1, entry.steps + 1):
+            numbers = entry.curve[(step - 1) * width : step * width]
+            if self._keeps_best and np.isfinite(numbers[0]):
+                numbers[0] = np.fmin(numbers[0], self._latest[row, 0])
+            self._latest[row] = numbers
+            if (rung := COLUMNS.get(step)) is not None:
+                while rung >= self._values.shape[1]:
+                    self._values = _grown(self._values, 1)
+                self._values[row, rung] = numbers
+        self.steps[row] = entry.steps
+        if entry.state == State.FAILED:
             self.failed.add(row)
-        elif not result.is_partial:
-            entries = np.nan_to_num(self._entries(result), nan=np.inf, posinf=np.inf)
-            self._latest[row] = self._final[row] = entries
-            self.lengths.append(result.step)
-
-    def _entries(self, result: Result) -> list[float]:
-        goals, metrics = self._goals, result.metrics
-        return goals.losses(metrics) + ([goals.margin(metrics)] if goals.requirements else [])
+        elif entry.final and entry.state == State.COMPLETED:
+            final = self._history.numbers(entry.final)
+            self._final[row] = np.nan_to_num(final, nan=np.inf, posinf=np.inf)
+            self.lengths[row] = entry.final.step
 
 
 def _grown(table: Array, axis: int) -> Array:

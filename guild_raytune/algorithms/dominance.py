@@ -6,34 +6,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from guild_raytune.algorithms.curves import Array, Curves
-from guild_raytune.core.goals import Goals
+from guild_raytune.algorithms.curves import COLUMNS, Array, Curves
+from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.core.results import Result
 
 WORST = 1e100  # in place of NaN and infinity, which no scheduler compares sensibly
 
 
 class Dominance:
-    def __init__(self, goals: Goals) -> None:
-        self._goals, self._curves = goals, Curves(goals, "last")
-        self._shares: dict[int, float] = {}
+    def __init__(self, history: History) -> None:
+        self._goals = history.plan.goals
+        self._curves = Curves(history, "last", lambda entry: entry.is_own)
+        self._shares: dict[Entry, float] = {}
 
-    def loss(self, position: int, result: Result) -> float:
+    def loss(self, entry: Entry, result: Result) -> float:
         """With one objective, its loss. Otherwise the share of trials that were ahead of it on
         everything at the last rung, so that no scheduler stops a trial that leads on anything."""
         if math.isinf(loss := self._goals.losses(result.metrics)[0]):
             return WORST
         if self._goals.is_plain:
             return loss
-        if (rung := self._curves.add(position, result)) is not None:
+        if (rung := COLUMNS.get(result.step)) is not None:
+            self._curves.refresh()
             values = self._curves.values[:, rung]
-            ahead = dominators(self._curves, self._curves.row(position), rung, values)
-            self._shares[position] = ahead.sum() / np.count_nonzero(~np.isnan(values[:, 0]))
-        return self._shares.get(position, 0)
-
-    def on_end(self, position: int, result: Result | None) -> None:
-        if not self._goals.is_plain:
-            self._curves.end(position, result)
+            ahead = dominators(self._curves, self._curves.rows[entry], rung, values)
+            self._shares[entry] = ahead.sum() / np.count_nonzero(~np.isnan(values[:, 0]))
+        return self._shares.get(entry, 0)
 
 
 def dominators(curves: Curves, row: int, rung: int, values: Array) -> NDArray[np.bool_]:

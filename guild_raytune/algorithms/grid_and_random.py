@@ -4,6 +4,7 @@ import bisect
 import itertools
 from collections.abc import Iterator, Mapping
 
+from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.core.events import Flags
 from guild_raytune.search.plan import Plan
@@ -11,13 +12,12 @@ from guild_raytune.search.space import sampled_positions
 
 
 class GridOrRandomSearcher(Searcher):
-    def __init__(self, plan: Plan, earlier: Mapping[int, Flags]) -> None:
-        super().__init__(plan, earlier)
-        self._points, self._total = points(plan, earlier), plan.configurations
+    _total = -1
 
-    def _choose(self) -> Suggestion | None:
-        if self._total != self._plan.configurations:  # it was changed while the search ran
-            self._points, self._total = points(self._plan, self.known), self._plan.configurations
+    def suggest(self, left: Budget) -> Suggestion | None:
+        if self._total != self._plan.configurations:  # which `raytune:set` can change
+            known = {position: entry.flags for position, entry in self._history.own.items()}
+            self._points, self._total = points(self._plan, known), self._plan.configurations
         return next(self._points, None)
 
 

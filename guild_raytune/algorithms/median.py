@@ -3,12 +3,13 @@
 import bisect
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from guild_raytune.algorithms.dominance import Dominance
-from guild_raytune.algorithms.scheduler import Decision, Scheduler
+from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.scheduler import Action, Budget, Scheduler, Stop
 from guild_raytune.core.results import Result
-from guild_raytune.search.plan import Plan
 
 _LEAST_OTHERS = 3
 
@@ -23,26 +24,23 @@ class _Curve:
 class MedianScheduler(Scheduler):
     """Stops a trial whose best value is worse than the median of the others' running means."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._grace_period, self._dominance = plan.options.grace_period, Dominance(plan.goals)
-        self._curves = defaultdict[int, _Curve](_Curve)
+    def __init__(self, history: History) -> None:
+        super().__init__(history)
+        self._dominance, self._curves = Dominance(history), defaultdict[Entry, _Curve](_Curve)
         self._means = defaultdict[int, list[float]](list)  # at each step, in order
 
-    def on_result(self, position: int, result: Result, at_checkpoint: bool = False) -> Decision:
-        if result.step < self._grace_period:
-            return Decision.CONTINUE
-        curve, others = self._curves[position], self._means[result.step]
-        loss, count = self._dominance.loss(position, result), len(others)
-        curve.best, curve.total, curve.count = (
-            min(curve.best, loss),
-            curve.total + loss,
-            curve.count + 1,
-        )
+    def on_result(self, entry: Entry, result: Result, left: Budget) -> list[Action]:
+        if result.step < self._plan.options.grace_period:
+            return []
+        curve, others = self._curves[entry], self._means[result.step]
+        loss, count = self._dominance.loss(entry, result), len(others)
+        curve.best = min(curve.best, loss)
+        curve.total, curve.count = curve.total + loss, curve.count + 1
         median = (others[count // 2] + others[(count - 1) // 2]) / 2 if others else math.inf
         bisect.insort(others, curve.total / curve.count)
-        is_behind = count >= _LEAST_OTHERS and curve.best > median
-        return Decision.STOP if is_behind else Decision.CONTINUE
+        return [Stop(entry.position)] if count >= _LEAST_OTHERS and curve.best > median else []
 
-    def on_end(self, position: int, result: Result | None = None, failed: bool = False) -> None:
-        self._curves.pop(position, None)
-        self._dominance.on_end(position, result)
+    def on_restart(self, entry: Entry, results: Sequence[Result]) -> list[Action]:
+        for result in results:
+            self.on_result(entry, result, Budget())
+        return []

@@ -1,11 +1,10 @@
-"""A scheduler decides whether a configuration goes on. It knows each by its position."""
+"""A scheduler decides whether a configuration goes on. It answers each event with actions."""
 
-import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
+from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.core.events import Allocation, Flags
 from guild_raytune.core.results import Result
 
@@ -13,18 +12,53 @@ from guild_raytune.core.results import Result
 RUNGS = sorted(factor << power for factor in (1, 3) for power in range(30))
 
 
-class Decision(enum.Enum):
-    CONTINUE = enum.auto()
-    PAUSE = enum.auto()
-    STOP = enum.auto()
+@dataclass(frozen=True)
+class Stop:
+    position: int
 
 
 @dataclass(frozen=True)
-class Exploit:
-    """PBT wants a configuration to go on from another's checkpoint, with other flags."""
+class Pause:
+    """Its trials end at their next checkpoint, or do not start, and wait for `Resume`."""
 
+    position: int
+
+
+@dataclass(frozen=True)
+class Resume:
+    position: int
+
+
+@dataclass(frozen=True)
+class Clone:
+    """After its pause, it goes on from the source's checkpoint, with other flags."""
+
+    position: int
     source: int
     flags: Flags
+
+
+@dataclass(frozen=True)
+class Resize:
+    """After its pause, it goes on with this allocation."""
+
+    position: int
+    allocation: Allocation
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Ask the searcher for a new configuration."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Draw none, since it could not run to its end within this option's budget."""
+
+    option: str
+
+
+Action = Stop | Pause | Resume | Clone | Resize | Draw | Hold
 
 
 @dataclass(frozen=True)
@@ -37,62 +71,29 @@ class Budget:
     share: float = 1  # of the budget that is nearest to its end
 
 
-class Scheduler(Protocol):
-    """A class that inherits from this overrides only what it needs."""
+class Scheduler:
+    """This base lets every trial run to its end. The history has each event before it is told."""
 
-    pauses: bool = False  # if so, it says when each trial starts, and needs checkpoints
-    needs_population: bool = False  # all configurations at the start
     metrics: Sequence[str] = ()  # those of its own choice, without which it decides nothing
 
-    def on_add(self, position: int, flags: Flags) -> None:
-        """The searcher has suggested a configuration."""
-        return
+    def __init__(self, history: History) -> None:
+        self._history, self._plan = history, history.plan
 
-    def on_start(self, position: int, allocation: Allocation | None = None) -> None:
-        """It starts, or goes on. The allocation is given where trials are resized."""
-        return
+    def on_room(self, left: Budget, may_draw: bool) -> list[Action]:
+        """Another trial could start. With no action, none does."""
+        return [Draw()] if may_draw else []
 
-    def on_result(self, position: int, result: Result, at_checkpoint: bool = False) -> Decision:
-        return Decision.CONTINUE
+    def on_add(self, entry: Entry) -> list[Action]:
+        return []
 
-    def on_checkpoint(self, position: int) -> None:
-        return
+    def on_result(self, entry: Entry, result: Result, left: Budget) -> list[Action]:
+        """Takes each step once, and none while the configuration is paused."""
+        return []
 
-    def on_exploit(self, position: int, step: int, flags: Flags) -> None:
-        """Its exploit is settled. It is now at this step, and every later step is a new one."""
-        return
+    def on_end(self, entry: Entry) -> list[Action]:
+        """It gives no more results. This comes again once all its trials have ended."""
+        return []
 
-    def on_end(self, position: int, result: Result | None = None, failed: bool = False) -> None:
-        """`result` is its final one."""
-        return
-
-    def on_budget(self, left: Budget) -> None:
-        """Comes before each result, and before `too_little_left`."""
-        return
-
-    def too_little_left(self) -> str | None:
-        """The option whose budget would not let a new configuration run to its end."""
-        return None
-
-    def is_paused(self, position: int) -> bool:
-        """Also true of one that has not started, where the scheduler says when each starts."""
-        return False
-
-    def choose(self) -> int | None:
-        """Which paused configuration should run next."""
-        return None
-
-    def pop_stopped(self) -> int | None:
-        """A configuration that another's result or end has stopped, as happens in HyperBand."""
-        return None
-
-    def exploit(self, position: int) -> Exploit | None:
-        return None
-
-    def request(self, position: int) -> Allocation | None:
-        """What a resized configuration should hold."""
-        return None
-
-
-class FifoScheduler(Scheduler):
-    """Lets every trial run to its end."""
+    def on_restart(self, entry: Entry, results: Sequence[Result]) -> list[Action]:
+        """For a configuration from before a restart, on whose results it can no longer act."""
+        return []

@@ -114,6 +114,7 @@ class Fault(enum.Enum):
     LOST = "lost its Ray worker"
     REFUSED = "refused its flags"  # as every trial of this search would
     DELETED = "was deleted while it waited"
+    CHECKPOINT_GONE = "has lost its checkpoint"  # a person deleted it, or the trial to be copied
     CANNOT_RESUME = "cannot go on from where it was"
 
 
@@ -186,19 +187,6 @@ class Progress:
                 if is_better and math.isfinite(last):
                     best = last
         return Progress(steps, last, best)
-
-
-@dataclass(frozen=True)
-class Rewound:
-    """Where a trial's next attempt begins: at its last checkpoint.
-
-    Without one, the trial keeps its whole curve until `Resumed` says how much of it still holds.
-    """
-
-    progress: Progress = Progress()
-    has_checkpoint: bool = False
-    metrics: dict[str, float] = field(default_factory=dict)  # the last value of each
-    is_clone_undone: bool = False  # the trial that PBT had it copy was deleted first
 
 
 @dataclass(frozen=True)
@@ -298,8 +286,7 @@ class Ended:
 
 
 Event = (
-    Rewound
-    | Resumed
+    Resumed
     | Started
     | Scalars
     | SourceChosen

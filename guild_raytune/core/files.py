@@ -3,9 +3,19 @@
 import os
 from pathlib import Path
 
+from guild_raytune.core.errors import UsageError
+
+FORMAT = 1  # of all that the plugin stores
 SEARCH_FILE = "search.json"  # in `own_folder`; a run that has it is a search
 LARGE = 100 << 20  # bytes: too many to send to a node, or to copy into each trial unasked
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts so
+
+
+def check_format(what: object, version: int) -> None:
+    if version > FORMAT:
+        raise UsageError(
+            f"{what} has format {version}, and guild-raytune reads up to {FORMAT}. Upgrade it."
+        )
 
 
 def write_whole(path: Path, text: str, aside: Path | None = None) -> None:

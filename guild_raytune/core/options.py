@@ -11,11 +11,11 @@ from guild_raytune.core.conditions import Condition
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.goals import Requirement, parse_requirements
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.search.traits import FACTORY, SCHEDULERS, SEARCHERS
 
 # A parser raises ValueError with the rule that the value broke.
 Parser = Callable[[Any], Any]
 
-FACTORY = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 PLAIN_FLAGS = ("num-cpus", "num-gpus", "cpus-per-trial", "gpus-per-trial")
 SETTABLE = ("max-trials", "max-concurrent", "time-budget", "step-budget", "target", "patience")
 
@@ -167,13 +167,13 @@ class Options:
     )
     searcher: str = _option(
         "random",
-        _one_of("auto", "random", "optuna", "hyperopt", factory=True),
+        _one_of(*SEARCHERS, factory=True),
         "`auto` (recommended), `random` (lists alone make a grid), `optuna`, `hyperopt` or "
         "`module:factory`",
     )
     scheduler: str = _option(
         "fifo",
-        _one_of("auto", "fifo", "asha", "median", "hyperband", "pbt", factory=True),
+        _one_of(*SCHEDULERS, factory=True),
         "`auto`, `fifo` (no early stopping), `asha`, `median`, `hyperband`, `pbt` or "
         "`module:factory`",
         "fifo; auto with searcher=auto",
@@ -286,8 +286,8 @@ class Options:
                 raise UsageError(
                     f"option {option_name(name)} must be {rule}, but is '{_word(value)}'"
                 ) from None
-        if values.get("searcher") == "auto":
-            values.setdefault("scheduler", "auto")
+        if searcher := SEARCHERS.get(values.get("searcher", "")):
+            values.setdefault("scheduler", searcher.scheduler)
         return cls(**values)
 
 

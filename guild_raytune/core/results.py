@@ -10,7 +10,6 @@ from guild_raytune.core.events import Scalar
 class Result:
     step: int
     metrics: Mapping[str, float]
-    is_partial: bool = False  # it is the final result of a configuration that was ended early
     seconds: float = 0  # that the trial had run by then
 
 

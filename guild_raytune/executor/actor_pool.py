@@ -15,7 +15,7 @@ from guild_raytune.core.errors import RayError, RayTuneError
 from guild_raytune.core.events import STDERR, Ended, Event, Fault, Output, StopReason
 from guild_raytune.executor.actor import Location, TrialActor
 from guild_raytune.executor.cluster import Cluster, Reservation
-from guild_raytune.runner.job import Job, Prepared
+from guild_raytune.runner.job import Job
 
 _WAIT_SECONDS = 0.1
 _IDLE_SECONDS = 2
@@ -65,7 +65,7 @@ class ActorPool:
         return bool(ready) and not any(attempt.actor for attempt in ready)
 
     def submit(
-        self, trial_id: str, reservation: Reservation, prepared: "Future[Prepared | None]"
+        self, trial_id: str, reservation: Reservation, prepared: "Future[Job | Ended | None]"
     ) -> None:
         attempt = self._attempts[trial_id] = _Attempt(trial_id, reservation)
         self._when_done(prepared, functools.partial(self._on_prepared, attempt))
@@ -113,10 +113,11 @@ class ActorPool:
                 actor.idle_since = time.monotonic()
         return attempt.trial_id, events
 
-    def _on_prepared(self, attempt: _Attempt, done: "Future[Prepared | None]") -> list[Batch]:
-        prepared = done.result() or Prepared([Ended(0, StopReason.INTERRUPT)])
-        attempt.job = prepared.job
-        return [self._batch(attempt, prepared.events)]
+    def _on_prepared(self, attempt: _Attempt, done: "Future[Job | Ended | None]") -> list[Batch]:
+        if isinstance(prepared := done.result(), Job):
+            attempt.job = prepared
+            return []
+        return [self._batch(attempt, [prepared or Ended(0, StopReason.INTERRUPT)])]
 
     def _assign(self) -> None:
         ready_first = sorted(self._actors, key=lambda actor: actor.location is None)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from guild_raytune.core.errors import RayError
-from guild_raytune.core.events import Allocation, Event, StopReason
+from guild_raytune.core.events import Allocation, Ended, Event, StopReason
 from guild_raytune.core.text import duration
 from guild_raytune.executor.actor_pool import ActorPool
 from guild_raytune.executor.cluster import Cluster, Reservation
-from guild_raytune.runner.job import Prepared
+from guild_raytune.runner.job import Job
 from guild_raytune.search.trial_state import TrialData
 
 _SILENT_SECONDS = 15  # for which trials are pending before the user is told
@@ -19,7 +19,7 @@ class RayExecutor:
     def __init__(
         self,
         cluster: Cluster,
-        prepare: "Callable[[TrialData, Allocation], Future[Prepared | None]]",
+        prepare: "Callable[[TrialData, Allocation], Future[Job | Ended | None]]",
         say_once: Callable[[str], None],
     ) -> None:
         """`prepare` readies a trial's run for its next attempt, on another thread."""

@@ -23,7 +23,7 @@ from guild_raytune.operations.supervision import Supervision
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.cpus import format_cpu_list
 from guild_raytune.resources.diagnosis import conclusions, hops
-from guild_raytune.runner.job import Job, Prepared
+from guild_raytune.runner.job import Job
 
 _PACKAGES = ("guild-raytune", "guildai", "ray", "torch", "pytorch-lightning")
 
@@ -66,8 +66,8 @@ def _run_probe(env: dict[str, str], scratch: Path, gpus: int) -> str:
 
     pool, reservation = ActorPool(cluster), cluster.reserve("probe", job.allocation, None)
     assert reservation
-    prepared = Future[Prepared | None]()
-    prepared.set_result(Prepared([], replace(job, allocation=reservation.allocation)))
+    prepared = Future[Job | Ended | None]()
+    prepared.set_result(replace(job, allocation=reservation.allocation))
     pool.submit("probe", reservation, prepared)
     output, deadline = b"", time.monotonic() + hops.SECONDS
     while time.monotonic() < deadline:

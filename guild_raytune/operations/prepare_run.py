@@ -36,6 +36,7 @@ from guild_raytune.search import plan_rules
 from guild_raytune.search.dimensions import parse_dimension
 from guild_raytune.search.plan import Plan
 from guild_raytune.store import lock
+from guild_raytune.store.search import load_plan
 
 _UNQUOTED_RANGE = r"^\s*(?:{}|default):\s*(\[-?[\d.]+(?::[\d.]+)+\])"
 
@@ -120,7 +121,7 @@ class RunPreparer:
             raise UsageError(f"--minimize or --maximize is given twice. {SEVERAL_OBJECTIVES}")
         if first := self._confirmation:
             launch.replace_search(first.flags, first.given_options)
-        stored = first or (Plan(**launch.stored_plan) if launch.stored_plan else None)
+        stored = first or (load_plan(launch.stored_plan) if launch.stored_plan else None)
         base = stored or self._plan_of_definition(launch)
         given = base.given_options | launch.plain_options | launch.options
         options = {name: value for name, value in given.items() if value is not None}
@@ -161,8 +162,9 @@ class RunPreparer:
                 objective = objective or trainer_flags.validation_loss(
                     definition, flags.get("model")
                 )
-            is_auto = (options | launch.options).get("searcher") == "auto"
-            if not (flags.get("model") or flags.get("trainable") or is_auto):
+            searcher = Options.parse({"searcher": (options | launch.options).get("searcher")})
+            has_scheduler = searcher.scheduler != Options().scheduler
+            if not (flags.get("model") or flags.get("trainable") or has_scheduler):
                 options = definitions.BUNDLED_OPTIONS | options
         elif (options | launch.options).get("resize-workers"):
             raise UsageError("resize-workers is for raytune:train, which starts them. Drop it.")

@@ -9,7 +9,7 @@ from guild_raytune.algorithms import grid_and_random
 from guild_raytune.compat.guild.operation import Operation, encode_flag, print_trials
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Flags
+from guild_raytune.core.events import Flags, State
 from guild_raytune.operations import batch_files
 from guild_raytune.reporting import formatting
 from guild_raytune.runner.command import TrialCommand
@@ -44,7 +44,9 @@ def stage(plan: Plan, search: SearchRecord, command: TrialCommand) -> int:
     recorder = Recorder(plan, search, command, CommandQueue())
     for position, member, flags in _trials(plan):
         if (position, member) not in earlier:
-            trial = TrialData(Run.new().id, position, flags, plan.objective, member).staged()
+            trial = TrialData(
+                Run.new().id, position, flags, plan.objective, member, state=State.STAGED
+            )
             recorder.create(trial).run.mark_staged()
             print(f"Staged {trial.short_id}  {formatting.flags(flags, plan.searched)}")
     print("Start one with 'guild run --start ID', or all with 'guild run queue run-once=yes'")
@@ -52,7 +54,7 @@ def stage(plan: Plan, search: SearchRecord, command: TrialCommand) -> int:
 
 
 def _trials(plan: Plan) -> Iterator[tuple[int, int, Flags]]:
-    if plan.options.searcher != "random":
+    if plan.searcher.adapts:
         raise UsageError(
             f"{plan.options.searcher} chooses each trial from the results before it, so its "
             "trials are not known ahead. Use searcher=random to list or stage them."

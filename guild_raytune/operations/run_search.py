@@ -5,6 +5,7 @@ import threading
 import time
 
 from guild_raytune.algorithms import factory
+from guild_raytune.algorithms.history import History
 from guild_raytune.compat.guild.operation import make_importable
 from guild_raytune.core import processes
 from guild_raytune.core.clock import RunningClock
@@ -79,25 +80,24 @@ class SearchRun:
         done, total = introduction.count_trials(plan, search)
         executor = RayExecutor(cluster, self._recorder.prepare, console.say_once)
         executor.start_actors(plan.request, plan.concurrency(total - done))
-        if ":" in plan.options.searcher + plan.options.scheduler:
+        if plan.has_custom_algorithm:
             make_importable(self._command.operation.source_dir)
-        searcher = factory.searcher(plan, {t.data.position: t.data.flags for t in search.trials})
-        scheduler = factory.scheduler(plan, cluster.totals, searcher)
-        progress = ProgressReporter(plan, console, done, total, self._command.operation.project_dir)
+        history = History(plan, {t.data.position: t.data.flags for t in search.trials})
+        searcher, scheduler = factory.build(history, cluster.totals)
+        progress = ProgressReporter(history, console, self._command.operation.project_dir)
         progress.recall(trial.data for trial in search.trials)
-        steering = Steering(plan, search, self._commands, console, progress.on_plan)
+        steering = Steering(plan, search, self._commands, console)
         listeners: list[told.Listener] = [self._recorder, progress, steering, self._look_after]
         listeners += [self._refresher] if plan.options.publish else []
         stops = bool(self._parameters.get("fail_on_trial_error"))
         controller = Controller(
-            plan, executor, searcher, scheduler, RunningClock(), listeners, self._commands, stops
+            history, executor, searcher, scheduler, RunningClock(), listeners, self._commands, stops
         )
-        controller.resume(earlier_runs.own_trials(search))
+        points = []
         if plan.options.prev_trials != "batch":
-            results = earlier_runs.previous_results(plan, search)
-            for flags, result in results:
-                searcher.on_end(None, flags, result)
-            console.say(introduction.previous_results(plan, results))
+            points = earlier_runs.previous_points(plan, search)
+            console.say(introduction.previous_results(plan, points))
+        controller.resume((record.as_earlier() for record in search.trials), points)
         steering.take()
         return controller
 

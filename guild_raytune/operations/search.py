@@ -7,7 +7,7 @@ from pathlib import Path
 
 from guild_raytune.algorithms import factory
 from guild_raytune.compat.guild import secrets
-from guild_raytune.compat.guild.operation import stored_plan, user_environment
+from guild_raytune.compat.guild.operation import handed_plan, release_plan, user_environment
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.executor.local_cluster import LocalCluster
@@ -17,12 +17,12 @@ from guild_raytune.operations.supervision import Supervision
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search import plan_rules
 from guild_raytune.search.plan import Plan
-from guild_raytune.store.search import SearchData, SearchRecord
+from guild_raytune.store.search import SearchData, SearchRecord, load_plan
 
 
 def main() -> int:
     run = Run.current()
-    plan, env = Plan(**stored_plan(run)), user_environment(run)
+    plan, env = load_plan(handed_plan(run)), user_environment(run)
     if preview.is_asked_for():
         return preview.show(_with_arguments(plan, run, None), run)
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
@@ -65,11 +65,11 @@ def _record(plan: Plan, search: SearchRecord) -> None:
         plan.options.rank_by,
         len(plan.members),
         plan.describe_space(),
-        plan.as_data(),
         commands_taken=search.data.commands_taken,
     )
-    search.redefine(data)
+    search.redefine(data, plan)
     search.save()
+    release_plan(search.run)
     search.add_to_space(name for trial in search.trials for name in plan.varied(trial.data.flags))
     search.abandon()
     search.reopen(plan.options.retry_failed)

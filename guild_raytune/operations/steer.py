@@ -21,7 +21,7 @@ def add(prefix: str | None, given: Flags) -> None:
     _check_command(search.run, flags | plan.members[0], known)
     inbox.put(search.run, "add", flags)
     _say(search.run, f"will run {formatting.flags(flags, plan.varied(flags))} next")
-    if plan.options.searcher != "random" and plan.space.point_of(flags) is None:
+    if plan.searcher.adapts and plan.space.point_of(flags) is None:
         print("The searcher cannot learn from it: a searched flag has no value within its range.")
 
 

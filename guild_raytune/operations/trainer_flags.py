@@ -8,8 +8,8 @@ from typing import Any
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
-from guild_raytune.core.options import FACTORY
 from guild_raytune.operations import definitions
+from guild_raytune.search.traits import FACTORY
 
 _CODE_FLAGS = ("model", "data", "trainable")
 

@@ -3,26 +3,26 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from guild_raytune.core.events import Flags
+from guild_raytune.core.events import State
 from guild_raytune.core.files import LARGE, size_of
-from guild_raytune.core.results import Result
+from guild_raytune.core.options import Options
 from guild_raytune.core.text import amount
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.reporting import formatting
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search.plan import Plan
+from guild_raytune.search.resume import EarlierPoint
 from guild_raytune.store.search import SearchRecord
 
-_PLAIN = ("random", "fifo")
+_PLAIN = (Options().searcher, Options().scheduler)
 
 
 def count_trials(plan: Plan, search: SearchRecord) -> tuple[int, int]:
     """How many are done, and how many there will be."""
     earlier = search.trials
     positions = {trial.data.position for trial in earlier}
-    added = sum(position < 0 for position in positions)
-    configurations = max(plan.configurations + added, len(positions))
-    return sum(trial.state.final for trial in earlier), configurations * len(plan.members)
+    total = plan.count_trials(len(positions), sum(position >= 0 for position in positions))
+    return sum(trial.state.final for trial in earlier), total
 
 
 def lines(
@@ -55,21 +55,21 @@ def lines(
         yield f"Each trial starts a new interpreter, since {command.cold_because}"
 
 
-def previous_results(plan: Plan, results: Sequence[tuple[Flags, Result]]) -> str:
+def previous_results(plan: Plan, points: Sequence[EarlierPoint]) -> str:
     """The winner is chosen among the search's own trials, so the best of the others is named."""
-    text, objective = f"The searcher learns from {len(results)} earlier results", plan.objective
-    if not results:
+    text, objective = f"The searcher learns from {len(points)} earlier results", plan.objective
+    if not points:
         return text
 
-    def rank(earlier: tuple[Flags, Result]) -> tuple[float, float]:
-        metrics = earlier[1].metrics
-        return plan.goals.violation(metrics), objective.loss(metrics[objective.name])
+    def rank(point: EarlierPoint) -> tuple[float, bool, float]:
+        metrics, is_partial = point.final.metrics, point.state != State.COMPLETED
+        return plan.goals.violation(metrics), is_partial, objective.loss(metrics[objective.name])
 
-    flags, result = min(results, key=rank)
-    shown = formatting.metrics(result.metrics, [objective.name, *plan.goals.further_names])
+    best = min(points, key=rank)
+    shown = formatting.metrics(best.final.metrics, [objective.name, *plan.goals.further_names])
     return (
         f"{text}. They cannot win this search, so compare its winner with the best of them: "
-        f"{shown}  {formatting.flags(flags, flags)}"
+        f"{shown}  {formatting.flags(best.flags, best.flags)}"
     )
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from guild_raytune.algorithms.history import History
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.events import (
     MEMORY_FAULTS,
@@ -22,7 +23,6 @@ from guild_raytune.reporting import formatting, missing_path
 from guild_raytune.reporting.console import Console
 from guild_raytune.search import notifications as told
 from guild_raytune.search.identical import IdenticalResults
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 
 _LAST_LINES = 8
@@ -42,10 +42,11 @@ _OLD_PROTOBUF = (
 
 
 class ProgressReporter:
-    def __init__(self, plan: Plan, console: Console, done: int, total: int, project: Path) -> None:
-        self._plan, self._console, self._project = plan, console, project
+    def __init__(self, history: History, console: Console, project: Path) -> None:
+        self._history, self._plan = history, history.plan
+        self._console, self._project = console, project
         self._identical = IdenticalResults()
-        self._done_before, self._done, self._total = done, done, total
+        self._done_before = self._done = 0
         self._began = time.monotonic()
         self._failures = Counter[str]()
         self._flag_width = 0
@@ -54,9 +55,11 @@ class ProgressReporter:
     def recall(self, earlier: Iterable[TrialData]) -> None:
         for trial in earlier:
             self._identical.add(trial)
+            self._done_before = self._done = self._done + trial.state.final
 
-    def on_plan(self, plan: Plan, added: int) -> None:
-        self._plan, self._total = plan, (plan.configurations + added) * len(plan.members)
+    @property
+    def _total(self) -> int:
+        return self._plan.count_trials(len(self._history.own), self._history.chosen)
 
     def __call__(self, notification: told.Notification) -> None:
         say, plan = self._console.say, self._plan

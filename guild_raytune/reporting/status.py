@@ -34,8 +34,9 @@ def collect(search: SearchRecord, now: float) -> Data:
     """docs/steering.md describes these fields."""
     run, trials = search.run, [trial.data for trial in search.trials]
     is_running = (status := run.status) == "running"
+    states = [trial.state for trial in trials]
     if not is_running:  # a search that was killed could not mark its trials
-        trials = [trial.interrupted() for trial in trials]
+        states = [State.INTERRUPTED if s in (State.RUNNING, State.WAITING) else s for s in states]
     started = run.get("started", now * 1e6) / 1e6
     ended = now if is_running else run.get("stopped", started * 1e6) / 1e6
     budgets, names = _budgets(search, trials, started, ended), list(search.data.space)
@@ -50,8 +51,10 @@ def collect(search: SearchRecord, now: float) -> Data:
         "seconds": ended - started,
         "seconds_left": _seconds_left(budgets, trials, started, now) if is_running else None,
         "budgets": budgets,
-        "trials": Counter(trial.state.value for trial in trials),
-        "running": [_running(t, names, now) for t in trials if t.state == State.RUNNING],
+        "trials": Counter(state.value for state in states),
+        "running": [
+            _running(t, names, now) for t in trials if is_running and t.state == State.RUNNING
+        ],
         "leaders": [
             {
                 "ids": [trial.run.id for trial in each.trials],

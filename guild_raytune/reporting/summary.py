@@ -86,7 +86,7 @@ def _ending(search: SearchRecord) -> Iterator[str]:
     if limit:
         changed = "" if limit == "time-budget" else f" -Fo {limit}=VALUE"
         yield f"  {LIMITS[limit]}. Go on with: {restart}{changed}"
-    elif plan and plan.options.searcher == "auto" and all(trial.state.final for trial in trials):
+    elif plan and plan.searcher.fills_budget and all(trial.state.final for trial in trials):
         is_used_up = len(search.configurations) >= (plan.space.size or math.inf)
         yield from ["  Every point of the space has been tried."] if is_used_up else []
     if count := len(list(inbox.read(search.run, search.data.commands_taken))):

@@ -152,7 +152,7 @@ class TrialCommand:
             reports=self.imports.reports,
             chosen=chosen,
             further=tuple(self._plan.goals.further_names),
-            needs_all_metrics=":" in options.searcher + options.scheduler,
+            needs_all_metrics=self._plan.has_custom_algorithm,
             needs_objective=self._plan.needs_objective,
             measured={n: trial.metrics[n] for n in measurements.NAMES if n in trial.metrics},
             max_steps=options.max_steps,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.core.events import Allocation, Event, Objective, Reset, Scalar, SourceChosen
+from guild_raytune.core.events import Allocation, Objective, Reset, Scalar, SourceChosen
 from guild_raytune.core.trial_context import TrialContext
 
 
@@ -48,11 +48,3 @@ class Job:
     forkserver: str = ""
     may_fork: bool = False
     uploads: bool = False  # `run_dir` is a copy, whose new files go back to the search
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """What readying a run for an attempt gave. With no job, the last event is `Ended`."""
-
-    events: list[Event]
-    job: Job | None = None

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 
 from guild_raytune.core.events import Flags
-from guild_raytune.search.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,5 @@ class Add:
     flags: Flags
 
 
-@dataclass(frozen=True)
-class ChangePlan:
-    """Go on with other limits."""
-
-    plan: Plan
-
-
-Command = Interrupt | Abort | StopTrial | Add | ChangePlan
+Command = Interrupt | Abort | StopTrial | Add
 CommandQueue = SimpleQueue[Command]  # any thread, and a signal handler, may put to one

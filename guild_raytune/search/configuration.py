@@ -4,33 +4,49 @@ import math
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 
-from guild_raytune.algorithms.searcher import Searcher
+from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.scheduler import Clone
 from guild_raytune.core import results
-from guild_raytune.core.events import Flags, State
+from guild_raytune.core.events import Flags, State, StopReason
 from guild_raytune.core.results import Result
 from guild_raytune.search import ranking
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
 
 
 class Configuration:
-    def __init__(
-        self, plan: Plan, position: int, flags: Flags, earlier: Iterable[TrialData] = ()
-    ) -> None:
+    """It writes its own entry of the history."""
+
+    def __init__(self, history: History, entry: Entry, earlier: Iterable[TrialData] = ()) -> None:
         """`earlier` holds those of its trials that a search had before it was restarted."""
-        self._plan, self.position, self.flags = plan, position, flags
+        self._history, self._plan, self.entry = history, history.plan, entry
         stored = {data.member: Trial(data, has_run=True) for data in earlier}
-        members = range(len(plan.members))
+        members = range(len(self._plan.members))
         self.trials = [stored.get(member) or self._new_trial(member) for member in members]
-        self.step = 0  # the last that the scheduler was given
-        self.pruned_at: int | None = None  # the step after which it must not go on
+        self.step = 0  # the last that all its trials have reached
         self._pending: list[dict[int, Result]] = [{} for _ in members]  # later ones, by step
 
+        # What the scheduler has decided.
+        self.pruned_at: int | None = None  # the step after which it must not go on
+        self.is_paused = self.was_paused = False
+        self.clone: Clone | None = None  # until it is made
+        self.request = self._plan.request
+
     def _new_trial(self, member: int) -> Trial:
-        flags, plan = self.flags | self._plan.members[member], self._plan
-        return Trial(TrialData(uuid.uuid4().hex, self.position, flags, plan.objective, member))
+        plan, entry = self._plan, self.entry
+        flags = entry.flags | plan.members[member]
+        return Trial(TrialData(uuid.uuid4().hex, entry.position, flags, plan.objective, member))
+
+    @property
+    def ready(self) -> list[Trial]:
+        """The trials that could start now."""
+        return [trial for trial in self.trials if trial.is_waiting and not self.is_paused]
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether a pause is still taking effect."""
+        return any(trial.stop_reason == StopReason.PAUSE for trial in self.trials)
 
     @property
     def is_done(self) -> bool:
@@ -41,59 +57,56 @@ class Configuration:
         return any(trial.data.saved for trial in self.trials)
 
     @property
-    def is_at_checkpoint(self) -> bool:
-        """Whether each trial has a checkpoint of the step that the scheduler was last given."""
-        return all(t.data.saved and t.data.saved.steps == self.step for t in self.trials)
-
-    @property
     def score(self) -> Score[Trial] | None:
-        return ranking.score(
-            self.trials, len(self.trials), self._plan.options.rank_by, self._plan.goals
-        )
+        plan = self._plan
+        return ranking.score(self.trials, len(self.trials), plan.options.rank_by, plan.goals)
 
-    @property
-    def final_result(self) -> Result | None:
-        """What the searcher learns: the last metrics, with the objective as it is ranked."""
-        if not (score := self.score):
-            return None
-        seconds = max(trial.data.seconds(math.inf) for trial in self.trials)
-        return Result(self.step, score.metrics, score.is_partial, seconds)
-
-    @property
-    def is_cancelled(self) -> bool:
-        """Whether it lacks a result only because a person or a signal ended a trial of it."""
-        ended = [t.data for t in self.trials if t.state in (State.FAILED, State.TERMINATED)]
-        return bool(ended) and all(data.is_cancelled for data in ended)
-
-    def conclude(self, searcher: Searcher) -> None:
-        """Tells the searcher how it ended."""
-        if self.is_cancelled:
-            searcher.on_cancel(self.position, self.flags)
+    def end(self) -> None:
+        """For when all its trials have ended, or one has ended without a result."""
+        if score := self.score:
+            seconds = max(trial.data.seconds(math.inf) for trial in self.trials)
+            final = Result(self.step, score.metrics, seconds)
+            state = State.PRUNED if score.is_partial else State.COMPLETED
+            self._history.end(self.entry, state, final)
         else:
-            searcher.on_end(self.position, self.flags, self.final_result)
+            lost = [t.data for t in self.trials if t.state in (State.FAILED, State.TERMINATED)]
+            is_cancelled = lost and all(data.is_cancelled for data in lost)
+            self._history.end(self.entry, State.TERMINATED if is_cancelled else State.FAILED)
+        self.is_paused, self.clone = False, None
+
+    def prune(self, step: int) -> None:
+        self.pruned_at, self.is_paused = step, False
+        self._history.end(self.entry, State.PRUNED)
 
     def add_results(self, trial: Trial, found: Iterable[Result]) -> None:
-        """A step that a retry repeats has reached the scheduler already, and is passed over."""
+        """A step that a retry repeats is in the history already, and is passed over."""
         self._pending[trial.data.member].update((r.step, r) for r in found if r.step > self.step)
 
-    def rewind(self, trial: Trial, is_clone_undone: bool) -> None:
-        """For a trial that has gone back to a checkpoint."""
-        if is_clone_undone:
-            self.flags, self.step = trial.data.flags, trial.data.steps
+    def rewind(self, trial: Trial) -> None:
+        """For a trial that has gone back to an earlier step."""
         pending = self._pending[trial.data.member]
         for step in [step for step in pending if step > trial.data.steps]:
             del pending[step]
 
     def advance(self) -> Iterator[Result]:
-        """Yields the mean result of each step that every member has now reached."""
+        """Adds the mean result of each step that every member has now reached, and yields it.
+
+        Those after the step that pruned it are left out, since their number depends on chance.
+        """
         while any(self.step + 1 in pending for pending in self._pending):
             reached = [m for t in self.trials if (m := self._metrics(t, self.step + 1)) is not None]
             if len(reached) < len(self.trials):
                 return
             self.step += 1
             own = filter(None, [pending.pop(self.step, None) for pending in self._pending])
-            seconds = max(result.seconds for result in own)
-            yield Result(self.step, results.mean(reached), seconds=seconds)
+            result = Result(self.step, results.mean(reached), max(each.seconds for each in own))
+            if self.pruned_at is None:
+                entry = self.entry
+                entry.has_checkpoint = self.has_checkpoint
+                entry.allocation = self.trials[0].allocation
+                entry.is_at_checkpoint = all(t.data.saved_steps == self.step for t in self.trials)
+                self._history.add_result(entry, result)
+                yield result
 
     def _metrics(self, trial: Trial, step: int) -> Mapping[str, float] | None:
         """A member that completed in fewer steps than the others counts with its last values."""
@@ -101,11 +114,16 @@ class Configuration:
             return result.metrics
         return trial.data.metrics if trial.state == State.COMPLETED and trial.data.steps else None
 
-    def clone(self, source: Trial, flags: Flags) -> None:
+    def copy(self, source: "Configuration", flags: Flags) -> None:
         """PBT's configurations have one trial."""
-        (trial,) = self.trials
-        trial.clone(source, flags)
-        self.flags, self.step, self._pending = flags, trial.data.steps, [{}]
+        self.trials[0].clone(source.trials[0].data, flags)
+        self.follow_trial(source)
+
+    def follow_trial(self, source: "Configuration") -> None:
+        """Takes the flags and the step of its one trial, with the source's curve up to there."""
+        data = self.trials[0].data
+        self.step, self._pending = data.steps, [{}]
+        self._history.copy(self.entry, source.entry, data.steps, data.flags)
 
     def replace(self, trial: Trial) -> None:
         """Puts a new trial in the place of one whose run is gone."""

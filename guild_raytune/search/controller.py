@@ -7,29 +7,27 @@ executor. Everything that happens is told to the listeners.
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from guild_raytune.algorithms.scheduler import Decision, Scheduler
+from guild_raytune.algorithms.history import History
+from guild_raytune.algorithms.scheduler import Action, Clone, Pause, Resize, Resume, Scheduler, Stop
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import (
-    Checkpointed,
     Ended,
     Event,
     Fault,
     FileChunk,
     Resumed,
-    Rewound,
     State,
     StopReason,
 )
 from guild_raytune.core.text import duration
-from guild_raytune.executor.protocol import Executor
 from guild_raytune.search import notifications as told
 from guild_raytune.search import resume
 from guild_raytune.search.checks import Checks
-from guild_raytune.search.commands import Abort, Add, ChangePlan, CommandQueue, Interrupt, StopTrial
+from guild_raytune.search.commands import Abort, Add, CommandQueue, Interrupt, StopTrial
 from guild_raytune.search.configuration import Configuration
+from guild_raytune.search.executor import Executor
 from guild_raytune.search.limits import Clock, Limits
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_queue import TrialQueue
 
@@ -41,7 +39,7 @@ _SEARCHER_SECONDS = 600
 class Controller:
     def __init__(
         self,
-        plan: Plan,
+        history: History,
         executor: Executor,
         searcher: Searcher,
         scheduler: Scheduler,
@@ -50,12 +48,15 @@ class Controller:
         commands: CommandQueue,
         stops_at_failure: bool = False,
     ) -> None:
-        self._plan, self._options, self._executor = plan, plan.options, executor
+        self._history, self._plan, self._executor = history, history.plan, executor
         self._searcher, self._scheduler = searcher, scheduler
         self._clock, self._listeners, self._commands = clock, listeners, commands
-        self._limits = Limits(plan, clock)
-        self._queue = TrialQueue(executor, searcher, scheduler, self._limits)
-        self._checks = Checks(plan, stops_at_failure, searcher, scheduler)
+        self._limits = Limits(self._plan, clock)
+        self._queue = TrialQueue(
+            history, executor, searcher, scheduler, self._limits, self._carry_out
+        )
+        self._active = self._queue.active
+        self._checks = Checks(self._plan, stops_at_failure, searcher, scheduler)
         self._running: dict[str, Trial] = {}
         self._may_have_room = True
         self._last_steps: set[int] = set()  # at which trials have completed
@@ -65,18 +66,25 @@ class Controller:
         self._error: UsageError | None = None
         self.limit: str | None = None  # the option that ended the search
 
-    def resume(self, earlier: Iterable[resume.EarlierTrial]) -> None:
-        """Takes up the trials that the search had before it was restarted."""
-        for configuration in resume.replay(self._plan, earlier, self._searcher, self._scheduler):
+    def resume(
+        self, trials: Iterable[resume.EarlierTrial], points: Iterable[resume.EarlierPoint] = ()
+    ) -> None:
+        """Takes up the trials from before a restart, and the points of other searches."""
+        for configuration, results in resume.replay(self._history, trials):
+            entry = configuration.entry
             for trial in configuration.trials:
                 self._observe(trial)
                 self._limits.steps += trial.data.steps
             if configuration.is_done:
                 self._limits.rank(configuration.score)
+                self._searcher.on_end(entry)
             else:
-                self._queue.add(configuration)
-                if self._scheduler.pauses:
-                    self._say("The scheduler starts afresh, from each trial's checkpoint")
+                self._active[entry.position] = configuration
+            self._carry_out(self._scheduler.on_restart(entry, results))
+            if configuration.is_paused:
+                self._say("The scheduler starts afresh, from each trial's checkpoint")
+        for point in points:
+            self._searcher.on_end(resume.add_point(self._history, point))
         if self._searcher.notice:
             self._say(self._searcher.notice)
 
@@ -105,10 +113,10 @@ class Controller:
         """Whether the search goes on though no trial runs."""
         if self._deadline is not None:
             return False
-        if self._limits.plan.options.max_concurrent == 0 and self._queue.has_work:
+        if self._plan.options.max_concurrent == 0 and (self._active or not self._searcher.is_done):
             self._say("No trial runs. To go on: guild run raytune:set max-concurrent=N")
             return True
-        if not self._searcher.is_waiting:
+        if self._searcher.is_done or not self._searcher.is_waiting:
             return False
         self._idle_since = self._idle_since or self._clock.monotonic()
         if self._clock.monotonic() - self._idle_since > _SEARCHER_SECONDS:
@@ -136,11 +144,8 @@ class Controller:
                     self._abort(error)
                 case StopTrial(trial_id) if trial_id in self._running:
                     self._stop(self._running[trial_id], StopReason.STOP)
-                case Add(position, flags):
-                    self._queue.insert(position, flags)
-                case ChangePlan(plan):
-                    self._limits.plan = plan
-                    self._searcher.on_plan(plan)
+                case Add(position, flags) if position not in self._history.own:
+                    self._queue.add(position, flags)
             self._may_have_room = True
 
     def _interrupt(self, reason: StopReason = StopReason.INTERRUPT) -> None:
@@ -173,29 +178,24 @@ class Controller:
         for trial, allocation in self._queue.admit(len(self._running)):
             if not trial.has_run:
                 self._notify(told.TrialCreated(trial.data))
-            self._exploit(self._queue.configuration_of(trial))
+            configuration = self._active[trial.data.position]
+            self._clone(configuration)
             trial.begin_attempt(allocation, list(self._running.values()))
+            if trial.data.saved:
+                configuration.rewind(trial)
+                self._notify(told.TrialContinued(trial.data, allocation))
             self._running[trial.id], self._idle_since = trial, None
             self._executor.start(trial.data)
 
     def _handle(self, trial: Trial, events: list[Event]) -> None:
-        configuration = self._queue.configuration_of(trial)
+        configuration = self._active[trial.data.position]
         for event in events:
             results = trial.apply(event, self._clock.time())
             configuration.add_results(trial, results)
             self._limits.steps += len(results)
             self._notify(told.EventReceived(trial.data, event))
-            if isinstance(event, Checkpointed):
-                self._scheduler.on_checkpoint(configuration.position)
-            elif isinstance(event, Rewound) and trial.allocation:
-                configuration.rewind(trial, event.is_clone_undone)
-                if event.is_clone_undone:
-                    position, flags = configuration.position, configuration.flags
-                    self._scheduler.on_exploit(position, configuration.step, flags)
-                if event.has_checkpoint:
-                    self._notify(told.TrialContinued(trial.data, trial.allocation))
-            elif isinstance(event, Resumed):
-                configuration.rewind(trial, is_clone_undone=False)
+            if isinstance(event, Resumed):
+                configuration.rewind(trial)
             elif isinstance(event, FileChunk) and self._deadline is not None:
                 self._deadline = self._clock.monotonic() + _INTERRUPT_SECONDS  # let all arrive
         self._checks.observe(trial.data)
@@ -209,37 +209,46 @@ class Controller:
             self._last_steps.add(trial.data.steps)
 
     def _schedule(self, configuration: Configuration) -> None:
-        """Gives the scheduler the configuration's new results, and does what it decides."""
-        position, scheduler = configuration.position, self._scheduler
+        """Gives the algorithms the configuration's new results."""
+        entry, resizes = configuration.entry, self._plan.options.resize != "no"
         for result in configuration.advance():
-            if configuration.pruned_at is not None:
-                continue  # how many steps come after that depends on chance
-            scheduler.on_budget(self._limits.left)
-            decision = scheduler.on_result(position, result, configuration.is_at_checkpoint)
-            self._searcher.on_result(position, result)
-            self._may_have_room |= decision != Decision.CONTINUE
-            if decision == Decision.STOP:
-                configuration.pruned_at = result.step
-                self._prune(configuration)
-            resizes = self._options.resize != "no"
+            actions = []
+            if not (configuration.is_paused or configuration.is_stopping or entry.state.final):
+                actions = self._scheduler.on_result(entry, result, self._limits.left)
+            self._searcher.on_result(entry, result)
+            self._carry_out(actions)
             if resizes and result.step > 1 and not configuration.has_checkpoint:
                 self._say("Trials that save no checkpoint are not resized")
         if configuration.pruned_at in self._last_steps:
             self._prune(configuration)
-        if scheduler.is_paused(position):
-            for trial in configuration.trials:
-                self._pause(trial)
-        while (stopped := scheduler.pop_stopped()) is not None:
-            if other := self._queue.get(stopped):
-                self._prune(other)
+        if configuration.is_paused:
+            self._pause(configuration)
+
+    def _carry_out(self, actions: Iterable[Action]) -> None:
+        for action in actions:
+            self._may_have_room = True
+            match action:
+                case Stop(position) if stopped := self._active.get(position):
+                    stopped.prune(stopped.step)
+                    self._prune(stopped)
+                case Pause(position) if paused := self._active.get(position):
+                    paused.is_paused = paused.was_paused = True
+                    self._pause(paused)
+                case Resume(position):
+                    self._active[position].is_paused = False
+                case Clone(position):
+                    self._active[position].clone = action
+                case Resize(position, allocation):
+                    self._active[position].request = allocation
 
     def _prune(self, configuration: Configuration) -> None:
-        """At a step where others have completed, a trial may only be saving its model. So it is
-        pruned once it reports a further step."""
-        may_be_done = configuration.pruned_at in self._last_steps and all(
-            trial.data.steps == configuration.pruned_at for trial in configuration.trials
-        )
-        for trial in () if may_be_done else configuration.trials:
+        """At a step where others have completed, a running trial may only be saving its model. So
+        it is pruned once it reports a further step."""
+        step, trials = configuration.pruned_at, configuration.trials
+        is_training_over = step in self._last_steps and all(t.data.steps == step for t in trials)
+        if is_training_over and any(t.is_running and not t.stop_reason for t in trials):
+            return
+        for trial in trials:
             if not self._has_work_left(trial):
                 continue
             if trial.is_running:
@@ -253,17 +262,17 @@ class Controller:
         outcome = trial.end_attempt(ended, self._clock.time())
         self._notify(told.AttemptEnded(trial.data, ended, outcome))
 
-    def _pause(self, trial: Trial) -> None:
+    def _pause(self, configuration: Configuration) -> None:
         """A trial runs on to its next checkpoint, unless it is about to take another's."""
-        if not (trial.is_running and self._has_work_left(trial)):
-            return
-        if trial.data.is_at_checkpoint or self._scheduler.exploit(trial.data.position):
-            self._stop(trial, StopReason.PAUSE)
-        elif not trial.data.saved:
-            self._say("Warning: a trial cannot be paused until it saves a checkpoint")
+        for trial in configuration.trials:
+            if not (trial.is_running and self._has_work_left(trial)):
+                continue
+            if trial.data.saved_steps == trial.data.steps or configuration.clone:
+                self._stop(trial, StopReason.PAUSE)
+            elif not trial.data.saved:
+                self._say("Warning: a trial cannot be paused until it saves a checkpoint")
 
     def _end_attempt(self, trial: Trial, configuration: Configuration, ended: Ended) -> None:
-        wanted_pause = self._scheduler.pauses or self._scheduler.is_paused(configuration.position)
         del self._running[trial.id]
         self._executor.release(trial.id)
         self._may_have_room = True
@@ -275,36 +284,37 @@ class Controller:
                 raise UsageError(ended.message)
             return
         others = len(self._running)
-        outcome = trial.end_attempt(ended, self._clock.time(), self._options.retries, others)
+        outcome = trial.end_attempt(ended, self._clock.time(), self._plan.options.retries, others)
         if trial.restore_trained_flags():
             self._notify(told.FlagsChanged(trial.data))
         self._notify(told.AttemptEnded(trial.data, ended, outcome, others))
+        if ended.fault == Fault.CHECKPOINT_GONE and self._plan.scheduler.clones:
+            configuration.follow_trial(configuration)
         if trial.state == State.WAITING:
-            self._exploit(configuration)
+            self._clone(configuration)
         elif trial.state.final:
             self._conclude(trial, configuration)
         if ended.error:
             raise UsageError(ended.error)
-        if wanted_pause:
+        if configuration.was_paused:
             self._checks.check_can_pause(trial.data)
 
-    def _exploit(self, configuration: Configuration) -> None:
-        """Makes PBT's clone. A source that has done its last step leaves nothing to go on with."""
-        if not (exploit := self._scheduler.exploit(configuration.position)):
-            return
-        better = self._queue.get(exploit.source)
-        if better and better.has_checkpoint and not (source := better.trials[0]).is_finishing:
-            configuration.clone(source, exploit.flags)
-            self._notify(told.FlagsChanged(configuration.trials[0].data, source.data))
-        self._scheduler.on_exploit(configuration.position, configuration.step, configuration.flags)
+    def _clone(self, configuration: Configuration) -> None:
+        """A source that has done its last step leaves nothing to go on with."""
+        clone, configuration.clone = configuration.clone, None
+        source = self._active.get(clone.source) if clone else None
+        if clone and source and source.has_checkpoint and not source.trials[0].is_finishing:
+            configuration.copy(source, clone.flags)
+            self._notify(told.FlagsChanged(configuration.trials[0].data, source.trials[0].data))
 
     def _conclude(self, trial: Trial, configuration: Configuration) -> None:
         """For a trial that has just got its final state."""
         self._observe(trial)
-        if trial.state in (State.FAILED, State.TERMINATED):
-            self._scheduler.on_end(configuration.position, failed=not trial.data.is_cancelled)
         if configuration.is_done:
             self._end_configuration(configuration)
+        elif trial.state in (State.FAILED, State.TERMINATED):  # the scheduler must not wait for it
+            configuration.end()
+            self._carry_out(self._scheduler.on_end(configuration.entry))
         score = configuration.score
         value, is_best = score.value if score else None, False
         if configuration.is_done:
@@ -315,17 +325,17 @@ class Controller:
         self._schedule(configuration)  # the others need not wait for a member that completed
 
     def _end_configuration(self, configuration: Configuration) -> None:
-        trials, position = configuration.trials, configuration.position
+        trials, entry = configuration.trials, configuration.entry
         if any(trial.state == State.PRUNED for trial in trials):
             # A member may have completed before the others came to the step that pruned them.
             for trial in [trial for trial in trials if trial.state == State.COMPLETED]:
                 self._end_at_once(trial, StopReason.PRUNE)
-        result = configuration.final_result
-        value = result.metrics[self._plan.objective.name] if result else None
+        configuration.end()
+        del self._active[entry.position]
+        value = entry.final.metrics[self._plan.objective.name] if entry.final else None
         self._notify(told.ConfigurationEnded([trial.data for trial in trials], value))
-        self._scheduler.on_end(position, result)
-        configuration.conclude(self._searcher)
-        self._queue.remove(configuration)
+        self._searcher.on_end(entry)
+        self._carry_out(self._scheduler.on_end(entry))
 
     def _tick(self) -> None:
         now = self._clock.monotonic()
@@ -350,11 +360,11 @@ class Controller:
                     self._stop(trial, StopReason.BUDGET)
 
     def _has_work_left(self, trial: Trial) -> bool:
-        return trial.has_work_left(self._options.max_steps)
+        return trial.has_work_left(self._plan.options.max_steps)
 
     def _cut_unfinished(self) -> None:
         """At a limit, the trials that are paused or slow to end are ranked like the others."""
-        for configuration in self._queue.active:
+        for configuration in self._active.values():
             for trial in configuration.trials:
                 if trial.has_run and not (trial.state.final or trial.data.cut_by):
                     self._end_at_once(trial, StopReason.BUDGET)

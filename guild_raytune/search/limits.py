@@ -20,7 +20,7 @@ class Clock(Protocol):
 
 class Limits:
     def __init__(self, plan: Plan, clock: Clock) -> None:
-        self.plan, self._clock = plan, clock
+        self._plan, self._clock = plan, clock
         self._began, self._offset = clock.monotonic(), clock.time() - clock.monotonic()
         self.steps = 0  # of all trials, those before a restart too
         self.best: Score[Trial] | None = None
@@ -36,7 +36,7 @@ class Limits:
     def timed_out(self, running: Sequence[Trial]) -> Iterator[Trial]:
         now = self._clock.time()
         offset, self._offset = self._offset, now - self._clock.monotonic()
-        timeout, suspended = self.plan.options.trial_timeout, self._offset - offset
+        timeout, suspended = self._plan.options.trial_timeout, self._offset - offset
         for trial in running:
             if abs(suspended) > 0.5:
                 trial.suspend(suspended)
@@ -45,22 +45,22 @@ class Limits:
 
     @property
     def steps_left(self) -> float:
-        return (self.plan.options.step_budget or math.inf) - self.steps
+        return (self._plan.options.step_budget or math.inf) - self.steps
 
     @property
     def left(self) -> Budget:
-        options, elapsed = self.plan.options, self._clock.monotonic() - self._began
+        options, elapsed = self._plan.options, self._clock.monotonic() - self._began
         seconds, steps = options.time_budget or math.inf, options.step_budget or math.inf
         whole = self.best.trials if self.best and not self.best.is_partial else ()
         took = max((trial.data.seconds(self._clock.time()) for trial in whole), default=None)
         share = 1 - max(elapsed / seconds, self.steps / steps)
-        return Budget(self.steps_left / len(self.plan.members), seconds - elapsed, took, share)
+        return Budget(self.steps_left / len(self._plan.members), seconds - elapsed, took, share)
 
     @property
     def reached(self) -> str | None:
         """The option that ends the search now, with its running trials."""
-        best, target = self.best, self.plan.options.target
-        goal = -math.inf if target is None else self.plan.objective.loss(target)
+        best, target = self.best, self._plan.options.target
+        goal = -math.inf if target is None else self._plan.objective.loss(target)
         if best and not best.is_partial and best.loss <= goal:
             return "target"
         return "time-budget" if self.left.seconds < 0 else None
@@ -69,5 +69,5 @@ class Limits:
         """The option that lets no further configuration begin. Those that have begun go on."""
         if self.steps_left <= begun:
             return "step-budget"
-        is_patient = self._without_better < (self.plan.options.patience or math.inf)
+        is_patient = self._without_better < (self._plan.options.patience or math.inf)
         return self.reached or (None if is_patient else "patience")

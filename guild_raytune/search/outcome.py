@@ -71,7 +71,8 @@ def _of_exited(ended: Ended, known: Circumstances) -> Outcome:
     message = ended.message or (fault.value if fault else _exit(ended.exit_code))
     if fault == Fault.SIGNALLED:
         return Outcome(State.TERMINATED, message, cut_by=CutBy.OUTSIDE)
-    if fault == Fault.CANNOT_RESUME or (fault == Fault.LOST and known.losses < FREE_LOSSES):
+    is_free_loss = fault == Fault.LOST and known.losses < FREE_LOSSES
+    if is_free_loss or fault in (Fault.CANNOT_RESUME, Fault.CHECKPOINT_GONE):
         return Outcome(State.WAITING, message, reset=ended.reset)
     failed = Outcome(State.FAILED, message, True, cause=ended.cause)
     if fault in MEMORY_FAULTS and known.was_alone:

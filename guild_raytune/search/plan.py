@@ -9,8 +9,10 @@ from typing import Any
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation, Flags, Objective
+from guild_raytune.core.files import FORMAT, check_format
 from guild_raytune.core.goals import Goals
-from guild_raytune.core.options import FACTORY, Options
+from guild_raytune.core.options import Options
+from guild_raytune.search import traits
 from guild_raytune.search.dimensions import parse_dimension
 from guild_raytune.search.space import Space
 
@@ -18,11 +20,12 @@ DEFAULT_TRIALS = 20
 DEFAULT_FAILURES = 10
 MAX_TRIALS = 100_000
 NO_CAP = 10**9  # steps, for the schedulers that want a limit
-PAUSING = ("pbt", "hyperband")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
+    """All parts of a search share one. Only `change` alters it, on the controller's loop."""
+
     flags: Flags  # with their lists and functions
     rows: list[Flags] = field(default_factory=list)  # of batch files, to be laid over the flags
     types: dict[str, str] = field(default_factory=dict)  # of the flags that declare one
@@ -37,11 +40,29 @@ class Plan:
     also_averaged: list[str] = field(default_factory=list)  # the flags that that one averaged over
 
     def as_data(self) -> dict[str, Any]:
-        return asdict(self)
+        return {"format": FORMAT} | asdict(self)
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> "Plan":
+        """The first releases stored no version with it."""
+        check_format("the search's plan", data.get("format", 1))
+        return cls(**{name: value for name, value in data.items() if name != "format"})
 
     @cached_property
     def options(self) -> Options:
         return Options.parse(self.given_options)
+
+    @property
+    def searcher(self) -> traits.SearcherTraits:
+        return traits.SEARCHERS.get(self.options.searcher, traits.CUSTOM_SEARCHER)
+
+    @property
+    def scheduler(self) -> traits.SchedulerTraits:
+        return traits.SCHEDULERS.get(self.options.scheduler, traits.CUSTOM_SCHEDULER)
+
+    @property
+    def has_custom_algorithm(self) -> bool:
+        return self.searcher.is_custom or self.scheduler.is_custom
 
     @cached_property
     def objective(self) -> Objective:
@@ -57,7 +78,9 @@ class Plan:
     @property
     def needs_objective(self) -> bool:
         o = self.options
-        adaptive = o.searcher != "random" or o.scheduler != "fifo" or o.resize == "best"
+        adaptive = (
+            self.searcher.adapts or self.scheduler.decides_at != "no step" or o.resize == "best"
+        )
         counts = o.max_steps or o.step_budget or o.patience or o.target is not None
         compares = o.average_over or not self.goals.is_plain
         return bool(self.given_objective or adaptive or counts or compares)
@@ -78,6 +101,11 @@ class Plan:
         count = options.pop("max-trials", self.max_trials)
         given = {name: value for name, value in options.items() if value is not None}
         return replace(self, given_options=given, max_trials=count)
+
+    def change(self, settings: Mapping[str, Any]) -> None:
+        new = self.changed(settings)
+        self.given_options, self.max_trials = new.given_options, new.max_trials
+        self.options = new.options
 
     @property
     def request(self) -> Allocation:
@@ -125,7 +153,7 @@ class Plan:
     @cached_property
     def grid_size(self) -> int | None:
         """How many points its lists and rows make, or None if points are drawn without end."""
-        if self.rows or (self.space.is_grid and self.options.searcher == "random"):
+        if self.rows or (self.space.is_grid and not self.searcher.adapts):
             return sum(space.grid.size or 0 for space in self.spaces)
         return None
 
@@ -134,22 +162,26 @@ class Plan:
         """Whether a limit ends it, and no number of trials."""
         o = self.options
         has_limit = o.time_budget or o.step_budget or o.patience
-        return bool(o.searcher == "auto" and has_limit and not self.max_trials)
+        return bool(self.searcher.fills_budget and has_limit and not self.max_trials)
 
     @property
     def configurations(self) -> int:
         if self.grid_size is not None:
             asked = self.max_trials or self.grid_size
             return min(asked, self.grid_size) if all(s.is_grid for s in self.spaces) else asked
-        most, searcher = MAX_TRIALS // len(self.members), self.options.searcher
+        most, searcher = MAX_TRIALS // len(self.members), self.searcher
         asked = most if self.is_open_ended else self.max_trials or DEFAULT_TRIALS
         # A searcher from a factory may have a space of its own.
-        runs_out = searcher == "auto" or (self.space.is_grid and not FACTORY.fullmatch(searcher))
+        runs_out = searcher.fills_budget or (self.space.is_grid and not searcher.is_custom)
         return min(asked, self.space.size or asked) if runs_out else asked
 
     @property
     def trials(self) -> int:
         return self.configurations * len(self.members)
+
+    def count_trials(self, known: int, chosen: int) -> int:
+        """How many there will be, if the searcher chose so many of the known configurations."""
+        return (max(self.configurations, chosen) + known - chosen) * len(self.members)
 
     def refuse_changes_from(self, earlier: "Plan") -> None:
         """Raises if an earlier plan's trials cannot be compared with this one's."""

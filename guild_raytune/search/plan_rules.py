@@ -7,9 +7,8 @@ from typing import Any
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.goals import SEVERAL_OBJECTIVES
-from guild_raytune.core.options import FACTORY
 from guild_raytune.core.text import did_you_mean
-from guild_raytune.search.plan import MAX_TRIALS, PAUSING, Plan
+from guild_raytune.search.plan import MAX_TRIALS, Plan
 
 MAX_POPULATION = 1_000
 
@@ -22,7 +21,7 @@ def check(plan: Plan) -> None:
     _check_list_flag(plan, "gpu-by", options.gpu_by)
     if plan.max_trials is not None and plan.max_trials < 1:
         raise UsageError(f"the number of trials must be 1 or more, but is {plan.max_trials}")
-    limit = MAX_POPULATION if options.scheduler in PAUSING else MAX_TRIALS
+    limit = MAX_POPULATION if plan.scheduler.pauses else MAX_TRIALS
     for space in plan.spaces:
         space.check_conditions()
     if plan.trials > limit:
@@ -47,19 +46,19 @@ def _check_list_flag(plan: Plan, option: str, name: str | None) -> None:
 
 def _rules(plan: Plan) -> Iterator[tuple[Any, str]]:
     o = plan.options
-    adaptive = o.searcher != "random"
+    adaptive = plan.searcher.adapts
     yield (
-        o.searcher == "hyperopt" and not find_spec("hyperopt"),
-        "searcher=hyperopt needs HyperOpt. Install it with 'pip install hyperopt', which the "
-        "extra guild-raytune[hyperopt] also does.",
+        (module := plan.searcher.needs_module) and not find_spec(module),
+        f"searcher={o.searcher} needs a library. Install it with 'pip install {module}', which the "
+        f"extra guild-raytune[{module}] also does.",
     )
     yield (
-        plan.rows and (adaptive or o.scheduler == "pbt"),
+        plan.rows and (adaptive or plan.scheduler.clones),
         "a batch file fixes the trials, so no searcher or pbt can choose them. Drop either.",
     )
     yield (
-        not (plan.space.dimensions or FACTORY.fullmatch(o.searcher))
-        and (adaptive or o.scheduler == "pbt"),
+        not (plan.space.dimensions or plan.searcher.is_custom)
+        and (adaptive or plan.scheduler.clones),
         f"{o.searcher if adaptive else 'pbt'} has nothing to search. Give a flag a list or a "
         "function, such as lr='loguniform[1e-4:1e-1]'.",
     )
@@ -68,13 +67,13 @@ def _rules(plan: Plan) -> Iterator[tuple[Any, str]]:
         "prev-trials needs a searcher that learns. Add searcher=auto.",
     )
     yield (
-        o.average_over and o.scheduler == "pbt",
+        o.average_over and plan.scheduler.clones,
         "pbt copies one trial into another, and average-over makes several of each "
         "configuration. Drop one of them.",
     )
     yield (
-        o.resize != "no" and o.scheduler == "auto",
-        "resize does not work with scheduler=auto. Add scheduler=asha.",
+        o.resize != "no" and not plan.scheduler.can_resize,
+        f"resize does not work with scheduler={o.scheduler}. Add scheduler=asha.",
     )
     yield o.pass_env and not o.address, "pass-env is for a cluster. Set address, or drop it."
     yield (
@@ -84,7 +83,7 @@ def _rules(plan: Plan) -> Iterator[tuple[Any, str]]:
     )
     yield o.gpu_by and not o.gpus_per_trial, "gpu-by needs GPUs to place. Set gpus-per-trial."
     yield (
-        o.keep_checkpoints == 0 and (o.scheduler in PAUSING or o.resize != "no"),
+        o.keep_checkpoints == 0 and (plan.scheduler.pauses or o.resize != "no"),
         "pbt, hyperband and resize continue trials from checkpoints. Drop keep-checkpoints=0.",
     )
     yield (
@@ -121,7 +120,7 @@ def _goal_rules(plan: Plan) -> Iterator[tuple[Any, str]]:
         )
         yield names.count(name) > 1, f"{name} is named as an objective twice. Keep one."
     yield (
-        not goals.is_plain and o.scheduler in PAUSING,
+        not goals.is_plain and plan.scheduler.pauses,
         f"{o.scheduler} ranks trials by one objective, and would drop those that are ahead on "
         "another or meet a requirement. Use scheduler=auto, asha or median.",
     )
@@ -131,6 +130,6 @@ def _goal_rules(plan: Plan) -> Iterator[tuple[Any, str]]:
             "when cannot name the flag of average-over, or make that of gpu-by conditional.",
         )
     yield (
-        o.when and o.scheduler == "pbt",
+        o.when and plan.scheduler.clones,
         "pbt changes the flags of a running trial, which when would take away. Drop either.",
     )

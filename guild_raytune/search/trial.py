@@ -1,26 +1,38 @@
-"""The owner of a trial's state while its search runs. Nothing else assigns to these fields."""
+"""The one writer of a trial's state, whether it is a command, Tune's own, or an imported one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
 
 from guild_raytune.core import results
 from guild_raytune.core.events import (
     MEMORY_FAULTS,
     Allocation,
     Checkpointed,
+    CutBy,
     Ended,
     Event,
     Fault,
     Finishing,
     Flags,
+    Objective,
+    Progress,
+    Reset,
+    Resumed,
     Scalar,
     Scalars,
+    SourceChosen,
+    Started,
     State,
     StopReason,
+    Uploaded,
 )
 from guild_raytune.core.results import Result
 from guild_raytune.search import failures, outcome
 from guild_raytune.search.outcome import Circumstances, Outcome
-from guild_raytune.search.trial_state import TrialData
+from guild_raytune.search.trial_state import Saved, TrialData
+
+Checkpoint = tuple[float, Iterable[Scalar]]  # its time, and the scalars up to it
 
 
 class Trial:
@@ -31,9 +43,17 @@ class Trial:
         self.stop_reason: StopReason | None = None
         self.is_finishing = False
         self.concurrency_cap: int | None = None  # the most trials at a time, for lack of memory
+        self._fallback: TrialData | None = None  # in case the checkpoint to start from is gone
         self._is_pruned = False
         self._was_alone = True
         self._losses = 0
+
+    def _set(self, **fields: Any) -> None:
+        self.data = replace(self.data, **fields)
+
+    def amend_attempt(self, **fields: Any) -> None:
+        *earlier, last = self.data.attempts
+        self._set(attempts=(*earlier, last | fields))
 
     @property
     def id(self) -> str:
@@ -57,33 +77,75 @@ class Trial:
         return not (self.is_finishing or is_at_limit or self.state.final)
 
     def begin_attempt(self, allocation: Allocation, running: "list[Trial]") -> None:
+        """It goes back to its checkpoint. Without one, it keeps its curve until `Resumed`."""
         self.allocation, self.has_run, self.is_finishing = allocation, True, False
         self._was_alone = not running
         for other in running:
             other._was_alone = False
+        if saved := self.data.saved:
+            self._fallback = self._fallback or replace(self.data, saved=None)
+            self._go_back_to(saved)
+
+    def _go_back_to(self, saved: Saved) -> None:
+        self._set(progress=saved.progress, metrics=saved.metrics, saved=saved)
 
     def apply(self, event: Event, now: float) -> list[Result]:
         """Returns the results that the event holds."""
-        known, self.data = self.data.metrics, self.data.after(event, now)
+        data = self.data
         match event:
+            case Started(node, allocation, forked):
+                attempt = {"started": now, "ended": None, "node": node, "forked": forked}
+                attempt |= {"step": data.steps} | asdict(allocation)
+                if event.uploads:
+                    attempt["uploading"] = True
+                self._set(state=State.RUNNING, message="", attempts=(*data.attempts, attempt))
+                self._fallback = None
+            case Resumed(progress, metrics):
+                self.amend_attempt(step=progress.steps)
+                self._set(progress=progress, metrics=metrics)
             case Scalars(scalars):
-                found = list(results.collect(dict(known), scalars, self.data.seconds))
-                self.is_finishing &= not found  # a script may fit again
-                return found
-            case Checkpointed():
+                return self._add(scalars, now)
+            case SourceChosen(source):
+                self._set(source=source.name)
+            case Checkpointed(time=time):
+                self._set(saved=Saved(data.progress, data.metrics, time))
                 self._losses = 0
+            case Uploaded() if data.attempts:
+                self.amend_attempt(uploading=False)
             case Finishing() | Ended(exit_code=0, stop_reason=None, fault=None):
                 self.is_finishing = True
         return []
 
-    def replay(self, scalars: Iterable[Scalar]) -> list[Result]:
-        """Takes all the scalars that it had before a restart, and returns their results."""
-        self.data = self.data.with_metrics({})
-        return self.apply(Scalars(list(scalars)), self.data.stepped or 0)
+    def _add(self, scalars: Sequence[Scalar], now: float) -> list[Result]:
+        data, saved, metrics = self.data, self.data.saved, dict(self.data.metrics)
+        found = list(results.collect(metrics, scalars, data.seconds))
+        if saved and (late := [scalar for scalar in scalars if scalar.time <= saved.time]):
+            saved = self._saved_with(saved, late)
+        if found:
+            self.is_finishing = False  # a script may fit again
+        progress, stepped = data.progress.after(scalars, data.objective), data.stepped
+        self._set(
+            progress=progress, metrics=metrics, saved=saved, stepped=now if found else stepped
+        )
+        return found
+
+    def _saved_with(self, saved: Saved, scalars: Sequence[Scalar]) -> Saved:
+        metrics = saved.metrics | {scalar.name: scalar.value for scalar in scalars}
+        return Saved(saved.progress.after(scalars, self.data.objective), metrics, saved.time)
+
+    def replay(self, scalars: Iterable[Scalar], checkpoint: Checkpoint | None) -> list[Result]:
+        """Takes all the scalars that its run holds."""
+        self._set(progress=Progress(), metrics={}, saved=None)
+        found = self._add(list(scalars), self.data.stepped or 0)
+        if checkpoint:
+            time, saved = checkpoint
+            self._set(saved=self._saved_with(Saved(Progress(), {}, time), list(saved)))
+        return found
 
     def request_stop(self, reason: StopReason) -> StopReason:
         """Returns the reason that holds. That is the first, unless a later one is hurried."""
-        self._is_pruned |= reason == StopReason.PRUNE
+        if reason == StopReason.PRUNE:
+            self._is_pruned = True
         if not self.stop_reason or reason.is_hurried:
             self.stop_reason = reason
         return self.stop_reason
@@ -100,20 +162,57 @@ class Trial:
             is_known_error=failures.is_known(self.data, ended.cause),
         )
         decided = outcome.decide(ended, known)
-        self._losses += ended.fault == Fault.LOST
-        if decided.is_failure and not ended.reset and self.state == State.RUNNING:
-            self.data = self.data.with_attempt(cause=ended.cause)
-        self.data = self.data.ended(decided, now)
         self.allocation = self.stop_reason = None
-        if decided.is_retried and ended.fault in MEMORY_FAULTS:
+        if ended.fault == Fault.CHECKPOINT_GONE and self._fallback:
+            self.data, self._fallback = self._fallback, None
+        elif ended.fault == Fault.LOST:
+            self._losses += 1
+        elif ended.fault in MEMORY_FAULTS and decided.is_retried:
             self.concurrency_cap = max(1, others)
+        if self.data.attempts and self.data.attempts[-1]["ended"] is None:
+            self.amend_attempt(ended=now)
+            if decided.is_failure and not ended.reset:
+                self.amend_attempt(cause=ended.cause)
+        if decided.is_failure:
+            self._set(failures=self.data.failures + 1)
+        if decided.reset == Reset.ALL:
+            self._set(saved=None)
+        self._set(state=decided.state, message=decided.message, cause=decided.cause)
+        self._set(cut_by=decided.cut_by, reset=decided.reset)
         return decided
 
-    def suspend(self, seconds: float) -> None:
-        self.data = self.data.suspended(seconds)
+    def restart(self, retries_failed: bool) -> None:
+        """Takes it up again if a restart of its search goes on with it."""
+        data = self.data
+        if data.cut_by == CutBy.OUTSIDE or (retries_failed and data.state == State.FAILED):
+            self._set(state=State.INTERRUPTED, failures=0)
+        if self.state == State.INTERRUPTED:
+            self._set(message="", cause="", cut_by=None)
 
-    def clone(self, source: "Trial", flags: Flags) -> None:
-        self.data = self.data.cloned_from(source.data, flags)
+    def suspend(self, seconds: float) -> None:
+        if self.state == State.RUNNING:
+            self.amend_attempt(suspended=self.data.attempts[-1].get("suspended", 0) + seconds)
+
+    def set_objective(self, objective: Objective) -> None:
+        self._set(objective=objective)
+
+    def move_to(self, position: int) -> None:
+        self._set(position=position)
+
+    def change_flags(self, flags: Flags, **origin: Any) -> None:
+        old = self.data.flags
+        changed = {name: value for name, value in flags.items() if old.get(name) != value}
+        change = {"step": self.data.steps, "flags": changed}
+        change |= {"before": {name: old.get(name) for name in changed}} | origin
+        self._set(flags=flags, changes=(*self.data.changes, change))
+
+    def clone(self, source: TrialData, flags: Flags) -> None:
+        """Puts it at another trial's last checkpoint, with new flags, as PBT asks."""
+        assert source.saved
+        self._fallback = self._fallback or self.data
+        self._go_back_to(source.saved)
+        self._set(reset=None)
+        self.change_flags(flags, copied=source.id, inherited=source.trained_flags)
 
     def restore_trained_flags(self) -> bool:
         """If a PBT clone completed and never trained, restore the flags that produced its result.
@@ -121,7 +220,7 @@ class Trial:
         Returns whether the flags changed.
         """
         data = self.data
-        is_untrained = data.is_at_checkpoint and data.trained_flags != data.flags
+        is_untrained = data.saved_steps == data.steps and data.trained_flags != data.flags
         if is_restored := data.state == State.COMPLETED and is_untrained:
-            self.data = data.with_flags(data.trained_flags)
+            self.change_flags(data.trained_flags)
         return is_restored

@@ -1,50 +1,52 @@
-"""Reads what earlier runs found: a restarted search's own trials, and those of `prev-trials`."""
+"""Reads what other runs have found, for `prev-trials`."""
 
 import math
+import statistics
 from collections import defaultdict
-from collections.abc import Iterator
 
 from guild_raytune.compat.guild import scalars
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import results
-from guild_raytune.core.events import Flags, State
+from guild_raytune.core.events import State
 from guild_raytune.core.results import Result
 from guild_raytune.search.plan import Plan
-from guild_raytune.search.resume import EarlierTrial
+from guild_raytune.search.resume import EarlierPoint
 from guild_raytune.store.history import History
 from guild_raytune.store.search import SearchRecord
 
 
-def own_trials(search: SearchRecord) -> Iterator[EarlierTrial]:
-    for record in search.trials:
-        if not record.state.final:
-            record.check_checkpoints()
-        yield EarlierTrial(record.data, record.history)
-
-
-def previous_results(plan: Plan, search: SearchRecord) -> list[tuple[Flags, Result]]:
-    """The points of other completed runs that lie in this space, each with its mean result."""
-    own, objective = {trial.run.id for trial in search.trials}, plan.objective
-
+def previous_points(plan: Plan, search: SearchRecord) -> list[EarlierPoint]:
+    """The points of other completed or pruned runs that lie in this space."""
+    own, found = {trial.run.id for trial in search.trials}, defaultdict(list)
     by_source = plan.options.prev_trials == "sourcecode"
-    wanted, points, values = _identity(search.run.proto, by_source), {}, defaultdict(list)
+    wanted = _identity(search.run.proto, by_source)
     for run in Run.all():
         if run.id in own or run.status != State.COMPLETED.value:
             continue
-        if _identity(run, by_source) != wanted:
-            continue
-        if point := plan.space.point_of(run.get("flags", {})):
-            curve = _curve(run, objective.name)
-            if curve and math.isfinite(curve[-1]):
-                best = min(filter(math.isfinite, curve), key=objective.loss)
-                points[key := plan.space.key(point)] = point, len(curve)
-                further = {name: _curve(run, name) for name in plan.goals.further_names}
-                metrics = {name: found[-1] for name, found in further.items() if found}
-                metrics[objective.name] = best if plan.options.rank_by == "best" else curve[-1]
-                values[key].append(metrics)
-    return [
-        (point, Result(steps, results.mean(values[key]))) for key, (point, steps) in points.items()
-    ]
+        if _identity(run, by_source) == wanted and (point := _point(plan, run)):
+            found[plan.space.key(point.flags)].append(point)
+    return list(map(_mean, found.values()))
+
+
+def _point(plan: Plan, run: Run) -> EarlierPoint | None:
+    flags, objective = plan.space.point_of(run.get("flags", {})), plan.objective
+    curve = _curve(run, objective.name) if flags else []
+    if not (flags and curve and math.isfinite(curve[-1])):
+        return None
+    further = {name: _curve(run, name) for name in plan.goals.further_names}
+    metrics = {name: values[-1] for name, values in further.items() if values}
+    best = min(filter(math.isfinite, curve), key=objective.loss)
+    metrics[objective.name] = best if plan.options.rank_by == "best" else curve[-1]
+    state = State.PRUNED if run.get("pruned") else State.COMPLETED
+    return EarlierPoint(flags, curve, Result(len(curve), metrics), state)
+
+
+def _mean(runs: list[EarlierPoint]) -> EarlierPoint:
+    """Of one point's runs. The pruned ones count only if none has completed."""
+    runs = [each for each in runs if each.state == State.COMPLETED] or runs
+    curve = list(map(statistics.fmean, zip(*(each.curve for each in runs), strict=False)))
+    final = Result(len(curve), results.mean([each.final.metrics for each in runs]))
+    return EarlierPoint(runs[0].flags, curve, final, runs[0].state)
 
 
 def _identity(run: Run, by_source: bool) -> tuple[object, ...]:

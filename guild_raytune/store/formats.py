@@ -1,21 +1,20 @@
 """The plugin's own files in a run are JSON, and carry the version of their format."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import CutBy, Objective, Progress, State
-from guild_raytune.core.files import write_whole
+from guild_raytune.core.events import CutBy, Objective, Progress, Scalar, State
+from guild_raytune.core.files import FORMAT, check_format, write_whole
 from guild_raytune.search.trial_state import TrialData
-
-VERSION = 1
 
 _PLAIN_FIELDS = ("position", "flags", "member", "origin", "message", "source", "failures")
 
 
 def save(path: Path, data: dict[str, Any]) -> None:
-    write_whole(path, json.dumps({"format": VERSION} | data, default=str))
+    write_whole(path, json.dumps({"format": FORMAT} | data, default=str))
 
 
 def load(path: Path) -> dict[str, Any]:
@@ -24,10 +23,7 @@ def load(path: Path) -> dict[str, Any]:
         version = data.pop("format")
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UsageError(f"{path} is damaged. Restore it, or delete that run.") from None
-    if version > VERSION:
-        raise UsageError(
-            f"{path} has format {version}, and guild-raytune reads up to {VERSION}. Upgrade it."
-        )
+    check_format(path, version)
     return data
 
 
@@ -45,20 +41,23 @@ def save_trial(
     save(path, named | plain | vars(trial.progress) | {"checkpoints": checkpoints})
 
 
-def load_trial(path: Path, run_id: str) -> tuple[str, TrialData, list[dict[str, Any]]]:
+def load_trial(
+    path: Path, history: Iterable[Scalar], run_id: str
+) -> tuple[str, TrialData, list[dict[str, Any]]]:
     """The id of its search, its state, and its checkpoints."""
     stored = load(path)
     checkpoints = stored["checkpoints"]
+    if "metrics" not in stored:  # the first release did not store them
+        stored["metrics"] = {scalar.name: scalar.value for scalar in history}
     trial = TrialData(
         id=run_id,
         objective=Objective.parse(stored["objective"]),
         state=State(stored["state"]),
-        metrics=stored.get("metrics", {}),
+        metrics=stored["metrics"],
         stepped=stored.get("stepped"),
         cause=stored.get("cause", ""),
         cut_by=CutBy(stored["cut_by"]) if stored.get("cut_by") else None,
         progress=Progress(stored["steps"], stored["last"], stored["best"]),
-        saved=Progress(checkpoints[-1]["step"]) if checkpoints else None,
         attempts=tuple(stored["attempts"]),
         changes=tuple(stored["changes"]),
         **{name: stored[name] for name in _PLAIN_FIELDS},

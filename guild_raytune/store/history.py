@@ -50,11 +50,6 @@ class History:
     def objective(self) -> Iterator[Scalar]:
         return (scalar for scalar in self if scalar.step)
 
-    @property
-    def metrics(self) -> dict[str, float]:
-        """The last value of each name."""
-        return {name: scalar.value for name, scalar in self._latest.items()}
-
     def append(self, scalars: Iterable[Scalar]) -> None:
         placed = [self._place(scalar) for scalar in scalars]
         with self._journal.open("a") as journal:
@@ -81,8 +76,8 @@ class History:
         sizes = _size(self._journal), _size(self._published)
         return Mark(*sizes, self.count, self._steps, dict(self._latest))
 
-    def truncate(self, mark: Mark, time: float) -> list[Scalar]:
-        """Drops what came after the mark, except for the scalars up to `time`, which it returns.
+    def truncate(self, mark: Mark, time: float) -> None:
+        """Drops what came after the mark, except for the scalars up to `time`.
 
         Those were written before the mark and read after it, as happens with TensorBoard files.
         """
@@ -93,15 +88,17 @@ class History:
                 os.truncate(self._published, mark.published_size)
             self.count, self._steps, self._latest = mark.count, mark.steps, dict(mark.latest)
             self.append(late)
-        return late
 
-    def rewrite(self, count: float, time: float, source: "History | None" = None) -> None:
-        """Keeps the first `count` scalars, and of the rest those up to `time`.
+    def until(self, count: float, time: float) -> Iterator[Scalar]:
+        """The first `count` scalars, and of the rest those up to `time`.
 
         Times are compared only within an attempt, since two nodes' clocks may differ.
-        With `source`, this trial takes on another's history in place of its own.
         """
-        kept = (s for i, s in enumerate(source or self) if i < count or s.time <= time)
+        return (scalar for index, scalar in enumerate(self) if index < count or scalar.time <= time)
+
+    def rewrite(self, count: float, time: float, source: "History | None" = None) -> None:
+        """Keeps what `until` gives, of its own scalars or of another trial's."""
+        kept = (source or self).until(count, time)
         aside = self._journal.with_suffix(".aside")
         with aside.open("w") as file:
             file.writelines(_line(s._replace(folder="") if source else s) for s in kept)

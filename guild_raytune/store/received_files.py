@@ -8,12 +8,21 @@ from guild_raytune.core.events import FileChunk, FileRemoved
 from guild_raytune.core.files import own_folder
 
 
-def is_inside(run_dir: Path, name: str) -> bool:
-    """A link may lead a path out of the run."""
-    return (run_dir / name).parent.resolve().is_relative_to(run_dir.resolve())
+def apply(run_dir: Path, event: FileChunk | FileRemoved) -> bool:
+    """Returns False, and does nothing, if a link leads the path out of the run."""
+    path = run_dir / event.path
+    if not path.parent.resolve().is_relative_to(run_dir.resolve()):
+        return False
+    if isinstance(event, FileChunk):
+        _write(run_dir, event)
+        return True
+    path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # at the first folder that holds something
+        os.removedirs(path.parent)
+    return True
 
 
-def write(run_dir: Path, part: FileChunk) -> None:
+def _write(run_dir: Path, part: FileChunk) -> None:
     """The earlier version of a file stays until the new one has arrived whole."""
     partial, path = own_folder(run_dir) / "arriving", run_dir / part.path
     with partial.open("ab" if part.offset else "wb") as file:
@@ -23,10 +32,3 @@ def write(run_dir: Path, part: FileChunk) -> None:
         os.utime(partial, (part.modified, part.modified))  # a script may resume from its newest
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.replace(path)
-
-
-def remove(run_dir: Path, removed: FileRemoved) -> None:
-    path = run_dir / removed.path
-    path.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # at the first folder that holds something
-        os.removedirs(path.parent)

@@ -21,12 +21,11 @@ from guild_raytune.core.events import (
     Ended,
     Event,
     Fault,
-    Reset,
     Resumed,
     SourceChosen,
 )
 from guild_raytune.runner.command import TrialCommand
-from guild_raytune.runner.job import Earlier, Prepared
+from guild_raytune.runner.job import Earlier, Job
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Abort, CommandQueue, StopTrial
 from guild_raytune.search.plan import Plan
@@ -64,8 +63,6 @@ class Recorder:
                 self._tasks.submit([trial.id], lambda: self.create(trial, now))
             case told.EventReceived(trial, event):
                 self._write(trial, event)
-            case told.TrialContinued(trial, allocation):
-                self._later(trial, lambda record: _note_continued(record, allocation))
             case told.FlagsChanged(trial, cloned):
                 keys = [each.id for each in (trial, cloned) if each]
                 self._submit(keys, lambda: self._change_flags(trial, cloned))
@@ -127,36 +124,40 @@ class Recorder:
         )
         return record
 
-    def prepare(self, trial: TrialData, allocation: Allocation) -> "Future[Prepared | None]":
+    def prepare(self, trial: TrialData, allocation: Allocation) -> "Future[Job | Ended | None]":
         """Readies the run for its next attempt. None means that this failed."""
         return self._tasks.submit([trial.id], lambda: self._prepare(trial, allocation))
 
-    def _prepare(self, trial: TrialData, allocation: Allocation) -> Prepared:
+    def _prepare(self, trial: TrialData, allocation: Allocation) -> Job | Ended:
         record = self._records[trial.id]
         if not record.run.exists:
-            return Prepared([Ended(0, fault=Fault.DELETED)])
-        record.keep_checkpoints = self._plan.options.keep_checkpoints or 1
-        events: list[Event] = []
-        if trial.attempts:
-            is_undone = trial.id in self._undone_clones
-            events.append(replace(record.rewind(trial.reset), is_clone_undone=is_undone))
+            return Ended(0, fault=Fault.DELETED)
+        checkpoint = record.checkpoint if trial.saved else None
+        is_gone = trial.saved and not (checkpoint and (record.run.dir / checkpoint).exists())
+        if is_gone or trial.id in self._undone_clones:
             self._undone_clones.discard(trial.id)
+            return Ended(1, fault=Fault.CHECKPOINT_GONE)
+        record.keep_checkpoints = self._plan.options.keep_checkpoints or 1
         if self._command.operation.has_dependencies:
             with self._downloading:
                 self._command.operation.resolve_dependencies(record.run, self.freeze)
-        checkpoint = record.checkpoint if record.data.saved else None
-        job = self._command.job(record.data, record.run, checkpoint, allocation, self._chosen)
-        if trial.attempts:
-            job = replace(job, earlier=self._earlier(record, trial.reset))
-        return Prepared(events, job)
+        job = self._command.job(trial, record.run, checkpoint, allocation, self._chosen)
+        return (
+            replace(job, earlier=self._go_on(record, trial, allocation)) if trial.attempts else job
+        )
 
-    def _earlier(self, record: TrialRecord, reset: Reset | None) -> Earlier:
-        data, steps = record.data, []
-        if not data.saved:
+    def _go_on(self, record: TrialRecord, trial: TrialData, allocation: Allocation) -> Earlier:
+        record.rewind(trial)
+        attempts, steps = len(trial.attempts), []
+        if trial.saved:
+            record.note(f"attempt {attempts + 1} goes on {trial.describe_start()}")
+        else:
+            record.note(f"attempt {attempts + 1} starts with no checkpoint")
             steps = list(record.history.objective())
-            record.note(f"attempt {len(data.attempts) + 1} starts with no checkpoint")
+        if trial.is_resized(allocation):
+            record.note(f"resized to {allocation.describe()}")
         given = self._command.given_files(record.run)
-        return Earlier(len(data.attempts), data.objective, steps, data.metrics, given, reset)
+        return Earlier(attempts, trial.objective, steps, trial.metrics, given, trial.reset)
 
     def _write(self, trial: TrialData, event: Event) -> None:
         if isinstance(event, Ended):
@@ -206,9 +207,3 @@ class Recorder:
             record.run.mark_ended(-signal.SIGTERM.value)
         if not record.run.exists or now - self._stopped.get(trial_id, now) > _STOP_DELAY_SECONDS:
             self._commands.put(StopTrial(trial_id))
-
-
-def _note_continued(record: TrialRecord, allocation: Allocation) -> None:
-    record.note(f"attempt {len(record.data.attempts) + 1} goes on {record.data.describe_start()}")
-    if record.data.is_resized(allocation):
-        record.note(f"resized to {allocation.describe()}")

@@ -6,7 +6,7 @@ import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from guild_raytune.compat.guild.runs import Run
@@ -18,6 +18,7 @@ from guild_raytune.core.goals import Goals
 from guild_raytune.search import ranking
 from guild_raytune.search.plan import MAX_TRIALS, Plan
 from guild_raytune.search.ranking import Score
+from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import formats, mean_curve
 from guild_raytune.store.trial import TrialRecord
@@ -50,15 +51,16 @@ class SearchRecord:
         self._index = run.ours / "trials"
         self._scalars = ScalarIndex()
         self._lock = threading.Lock()  # trials are added and ranked on several threads
-        averaged = Plan(**data.plan).averaged if data.plan else []
+        self.redefine(data, Plan.load(data.plan) if data.plan else None)
         for trial in map(Run.with_id, reversed(self._ids())):
             if trial.exists:  # or else it was deleted
-                self._insert(self._apart(TrialRecord.open(trial), averaged))
-        self.redefine(data)
+                self._insert(self._apart(TrialRecord.open(trial)))
+        self._choose_winners(self.scores())
 
-    def _apart(self, record: TrialRecord, averaged: list[str]) -> TrialRecord:
+    def _apart(self, record: TrialRecord) -> TrialRecord:
         """A trial that was deleted, replaced and then restored finds its place taken. It then
         stands in a configuration of its own, as if a person had added it."""
+        averaged = self.plan.averaged if self.plan else []
 
         def clashes(other: TrialRecord) -> bool:
             ours, theirs = record.data, other.data
@@ -66,7 +68,8 @@ class SearchRecord:
             return ours.member == theirs.member or not set(differ) <= set(averaged)
 
         while any(map(clashes, self.configurations.get(record.data.position, ()))):
-            record.data = replace(record.data, position=record.data.position - _RESTORED)
+            (trial := Trial(record.data)).move_to(record.data.position - _RESTORED)
+            record.data = trial.data
         return record
 
     def _insert(self, record: TrialRecord) -> None:
@@ -74,10 +77,9 @@ class SearchRecord:
         members = self.configurations[record.data.position]
         bisect.insort(members, record, key=lambda each: each.data.member)
 
-    def redefine(self, data: SearchData) -> None:
-        self.data, self.plan = data, Plan(**data.plan) if data.plan else None
-        self.goals = self.plan.goals if self.plan else Goals(Objective.parse(data.objective or ""))
-        self._choose_winners(self.scores())
+    def redefine(self, data: SearchData, plan: Plan | None) -> None:
+        self.data, self.plan = data, plan
+        self.goals = plan.goals if plan else Goals(Objective.parse(data.objective or ""))
 
     def _choose_winners(self, scores: list[Score[TrialRecord]]) -> None:
         feasible = (each for each in sorted(scores, reverse=True) if each.is_feasible)
@@ -107,6 +109,7 @@ class SearchRecord:
 
     def save(self) -> None:
         self.run.ours.mkdir(exist_ok=True)
+        self.data.plan = self.plan.as_data() if self.plan else None
         formats.save(self.run.ours / SEARCH_FILE, vars(self.data))
 
     def _ids(self) -> list[str]:
@@ -184,9 +187,13 @@ class SearchRecord:
         if limit:  # the trials that it cut short now count
             self.rank_anew()
 
-    def note_taken(self, number: int, plan: Plan) -> None:
+    def note_taken(self, number: int) -> None:
+        """For a request from its inbox, which may have changed its plan."""
+        assert self.plan
         with self._lock:
-            self.data.commands_taken, self.data.plan, self.plan = number, plan.as_data(), plan
+            self.run.set("flags", self.plan.given_options)  # Guild passes these to a restart
+            self.run.set("max_trials", self.plan.max_trials)
+            self.data.commands_taken = number
             self.save()
 
     def add_to_space(self, names: Iterable[str]) -> None:
@@ -227,9 +234,10 @@ class SearchRecord:
 
     def reopen(self, retries_failed: bool) -> None:
         """For a restart. Marks the trials that it goes on with."""
-        for trial in self.trials:
-            if (data := trial.data.restarted(retries_failed)) != trial.data:
-                trial.end(data, when=data.attempts[-1]["ended"] if data.attempts else None)
+        for record in self.trials:
+            (trial := Trial(record.data)).restart(retries_failed)
+            if (data := trial.data) != record.data:
+                record.end(data, when=data.attempts[-1]["ended"] if data.attempts else None)
 
     def remove(self, trial: TrialRecord) -> None:
         with self._lock:
@@ -255,6 +263,14 @@ def find_run(prefix: str | None, prefer: Callable[[Run], bool] = bool) -> Run:
             else "this Guild home has no search yet. 'guild run raytune:train' runs one."
         )
     return next(filter(prefer, reversed(found)), found[-1])
+
+
+def load_plan(handed: dict[str, Any]) -> Plan:
+    """`guild run` hands a plan to its search in the operation. Once the search has stored it, the
+    operation only names that search."""
+    if "stored_in" in handed:
+        handed = formats.load(find_run(handed["stored_in"]).ours / SEARCH_FILE)["plan"]
+    return Plan.load(handed)
 
 
 def confirmed_id(search: Run) -> str | None:

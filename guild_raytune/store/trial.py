@@ -22,17 +22,15 @@ from guild_raytune.core.events import (
     Flags,
     Objective,
     Output,
-    Progress,
-    Reset,
     Resumed,
-    Rewound,
     Scalars,
     Started,
     State,
     StopReason,
 )
 from guild_raytune.core.files import set_aside_folder
-from guild_raytune.search import outcome
+from guild_raytune.search.resume import EarlierTrial
+from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import formats, received_files, script_events
 from guild_raytune.store.history import History, Mark
@@ -53,15 +51,13 @@ class TrialRecord:
         self._saving = threading.Lock()  # another trial's end can drop its checkpoints
         self._event_files: dict[Path, tuple[int, int]] = {}  # as the last attempt left them
         self._inherited = 0  # scalars from earlier attempts
-        self._mark: tuple[str | None, Mark, Progress] | None = None  # at its last checkpoint
+        self._mark: tuple[str, Mark] | None = None  # at its last checkpoint
 
     @classmethod
     def open(cls, run: Run) -> "TrialRecord":
-        search_id, data, kept = formats.load_trial(run.ours / FILE, run.id)
+        search_id, data, kept = formats.load_trial(run.ours / FILE, History(run), run.id)
         record = cls(run, search_id, data)
         record._checkpoints = kept
-        if data.steps and not data.metrics:  # the first release did not store them
-            record.data = data.with_metrics({s.name: s.value for s in record.history})
         return record
 
     def save(self) -> None:
@@ -124,18 +120,12 @@ class TrialRecord:
                 self.run.append_output(lines, stream, when)
             case Checkpointed():
                 self._checkpoints.append(asdict(event) | {"inherited": self._inherited})
-                self._mark = event.path, self.history.mark(), data.progress
+                self._mark = event.path, self.history.mark()
                 self.save()
             case Resumed(progress):
                 self._resume(progress.steps)
-            case FileChunk(name) | FileRemoved(name) if not received_files.is_inside(
-                self.run.dir, name
-            ):
-                self.note(f"{name} is not brought back, since a link leads it out of the run")
-            case FileChunk():
-                received_files.write(self.run.dir, event)
-            case FileRemoved():
-                received_files.remove(self.run.dir, event)
+            case FileChunk() | FileRemoved() if not received_files.apply(self.run.dir, event):
+                self.note(f"{event.path} is not brought back, since a link leads it out of the run")
 
     def _start(self, event: Started, is_live: bool) -> None:
         if len(self.data.attempts) == 1:
@@ -188,11 +178,14 @@ class TrialRecord:
         self._checkpoints = [c for c in self._checkpoints if (self.run.dir / c["path"]).exists()]
         checkpoints.keep_only(self.run.dir, [each["path"] for each in self._checkpoints])
 
-    def check_checkpoints(self) -> None:
-        """For a trial that a restart takes up."""
-        self._tidy_checkpoints()
+    def as_earlier(self) -> EarlierTrial:
+        """For a restart of its search."""
+        if not self.state.final:
+            self._tidy_checkpoints()
         if not self._checkpoints:
-            self.data = self.data.after(Rewound(self.data.progress, False, self.data.metrics), 0)
+            return EarlierTrial(self.data, self.history, None)
+        count, when = self._checkpoints[-1]["inherited"], self._checkpoints[-1]["time"]
+        return EarlierTrial(self.data, self.history, (when, self.history.until(count, when)))
 
     def note(self, text: str) -> None:
         """Adds a line of ours to the trial's output."""
@@ -200,36 +193,30 @@ class TrialRecord:
             line = f"[raytune] {text}\n".encode(errors="replace")
             self.run.append_output(line, STDERR, time.time())
 
-    def rewind(self, reset: Reset | None = None) -> Rewound:
-        """Takes the run back to its last checkpoint, if the next attempt is to start from one.
+    def rewind(self, data: TrialData) -> None:
+        """For an attempt that is not the first. If `data` is at a checkpoint, the run goes there.
 
         Only what came after that checkpoint is read, unless another process wrote the history.
         """
+        self.data, mark = data, self._mark
         self._tidy_checkpoints()
         script_events.unhide(self.run.dir)
         self._event_files = script_events.sizes(self.run.dir)
-        if not self._checkpoints or reset == Reset.ALL:
+        if not data.saved:
             self.history.rewrite(math.inf, math.inf)  # a kill may have torn its last line
-            self._mark, rewound = None, Rewound(self.stored_progress(), False, self.history.metrics)
+            self._mark = None
+            return
+        last = self._checkpoints[-1]
+        if mark and mark[0] == last["path"]:
+            self.history.truncate(mark[1], last["time"])
         else:
-            rewound = Rewound(self._cut_to(self._checkpoints[-1]), True, self.history.metrics)
-        self.data = self.data.after(rewound, time.time())
-        return rewound
-
-    def _cut_to(self, checkpoint: dict[str, Any]) -> Progress:
-        if self._mark and self._mark[0] == checkpoint["path"]:
-            late = self.history.truncate(self._mark[1], checkpoint["time"])
-            progress = self._mark[2].after(late, self.objective)
-        else:
-            self.history.rewrite(checkpoint["inherited"], checkpoint["time"])
-            progress = self.stored_progress()
-        script_events.cut(self.run.dir, checkpoint["time"])
-        self._mark = checkpoint["path"], self.history.mark(), progress
-        return progress
+            self.history.rewrite(last["inherited"], last["time"])
+        script_events.cut(self.run.dir, last["time"])
+        self._mark = last["path"], self.history.mark()
 
     def _resume(self, steps: int) -> None:
         """For an attempt that goes on after so many steps, and from no checkpoint of ours."""
-        is_repeating = not steps or steps < self.stored_progress().steps
+        is_repeating = not steps or any(scalar.step > steps for scalar in self.history)
         stepped = self.history.keep_steps(steps)
         self._inherited = self.history.count
         if is_repeating:
@@ -245,9 +232,6 @@ class TrialRecord:
         self._checkpoints = []
         self.save()
 
-    def stored_progress(self) -> Progress:
-        return Progress().after(self.history, self.objective)
-
     def clone(self, source: "TrialRecord") -> None:
         """Takes on another trial's last checkpoint, and the history that led to it."""
         theirs = source._checkpoints[-1]
@@ -259,7 +243,7 @@ class TrialRecord:
         self.history.rewrite(theirs["inherited"], theirs["time"], source.history)
         script_events.cut(self.run.dir, self._began)
         self._checkpoints = [theirs | {"path": path, "inherited": self.history.count}]
-        self._mark = path, self.history.mark(), self.stored_progress()
+        self._mark = path, self.history.mark()
 
     def write_flags_change(self, data: TrialData) -> None:
         """`data` has it as its last change."""
@@ -287,11 +271,8 @@ class TrialRecord:
     def _write_ending(self, exit_code: int, when: float | None) -> None:
         try:
             if self.state != State.WAITING:
-                published, was_continued = (
-                    self.run.path(eventfile.OURS),
-                    len(self.data.attempts) > 1,
-                )
-                script_events.deduplicate(self.run.dir, published, self._began, was_continued)
+                published, is_continued = self.run.path(eventfile.OURS), self.data.attempts[1:]
+                script_events.deduplicate(self.run.dir, published, self._began, bool(is_continued))
                 self._tidy_checkpoints()
                 self.run.set("trial_steps", self.data.steps)
                 self.run.set("pruned", self.state == State.PRUNED)
@@ -315,9 +296,10 @@ class TrialRecord:
         """For a trial whose search ended before the trial did."""
         if self.state in (State.RUNNING, State.WAITING):
             when = max(path.stat().st_mtime for path in self.run.path().iterdir())
-            interrupted = outcome.decide(Ended(0, StopReason.INTERRUPT))
-            data = self.data.with_progress(self.stored_progress())
-            self.end(data.ended(interrupted, when), when=when)
+            trial = Trial(self.data)
+            trial.replay(self.history, None)  # trial.json may lack its last steps
+            trial.end_attempt(Ended(0, StopReason.INTERRUPT), when)
+            self.end(trial.data, when=when)
         elif self.state != State.STAGED and self.run.get("exit_status") is None:
             self._show_status()
 

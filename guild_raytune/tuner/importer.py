@@ -44,9 +44,9 @@ def record(recorder: TuneRecorder, origin: str, trial: StoredTrial, ended: Ended
     """A trial that was recorded before is brought up to date."""
     made, first = recorder.trial(origin, trial.config), next(iter(trial.results), {})
     if not made.data.attempts:
-        recorder.start(made, Started(str(first.get("hostname", "")), Allocation()), start_of(trial))
+        recorder.apply(made, Started(str(first.get("hostname", "")), Allocation()), start_of(trial))
         made.run.unset("allocation")  # which Tune stores only pickled
-    recorder.update_attempt(made, ended=None)
+    recorder.amend_attempt(made, ended=None)
     when = add_results(recorder, made, trial)
     for name in ("output", "output.index"):
         made.run.path(name).unlink(missing_ok=True)

@@ -64,7 +64,7 @@ class LiveExperiment:
             importer.add_results(self._recorder, record, earlier)
         asked = trial.placement_group_factory.required_resources
         held = Allocation(asked.get("CPU", 0), asked.get("GPU", 0))
-        self._recorder.start(record, Started(socket.gethostname(), held))
+        self._recorder.apply(record, Started(socket.gethostname(), held))
         record.run.set("tune_trial_id", trial.trial_id)
         for text, stream in self._early_output.pop(trial.trial_id, []):
             self._recorder.output(record, text, stream)
@@ -73,7 +73,7 @@ class LiveExperiment:
         record = self._records[trial.trial_id]
         attempt = record.data.attempts[-1]
         if (node := result.get("hostname", attempt["node"])) != attempt["node"]:
-            self._recorder.update_attempt(record, node=node)
+            self._recorder.amend_attempt(record, node=node)
             record.run.set("node", node)
         self._seek_objective([result])
         self._recorder.result(record, result, time.time())

@@ -1,7 +1,4 @@
-"""Turns what Tune says of its trials into events, live or from an experiment's files.
-
-For these trials it owns the state, as the controller does for a search of commands.
-"""
+"""Turns what Tune says of its trials into events, live or from an experiment's files."""
 
 import hashlib
 import math
@@ -23,12 +20,11 @@ from guild_raytune.core.events import (
     Output,
     Scalar,
     Scalars,
-    Started,
     State,
 )
 from guild_raytune.core.values import as_flags
 from guild_raytune.runner.terminal_filter import TerminalFilter
-from guild_raytune.search import outcome
+from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store.search import SearchData, SearchRecord
 from guild_raytune.store.trial import TrialRecord
@@ -66,7 +62,7 @@ class TuneRecorder:
         self.search = search
         self.by_origin = {trial.data.origin: trial for trial in search.trials}
         self._iterations: dict[TrialRecord, int] = {}
-        self._records: set[TrialRecord] = set()
+        self._trials: dict[TrialRecord, Trial] = {}
         self.set_objective(objective)
 
     def set_objective(self, objective: Objective | None) -> None:
@@ -74,8 +70,8 @@ class TuneRecorder:
         self._objective = objective or Objective("")
         self.search.data.objective = str(self._objective)
         self.search.save()
-        for record in self._records:
-            record.data = record.data.with_objective(self._objective)
+        for trial in self._trials.values():
+            trial.set_objective(self._objective)
 
     def trial(self, origin: str, config: Mapping[str, Any]) -> TrialRecord:
         """Its record, which is made if there is none. New flags are recorded as a change."""
@@ -88,27 +84,26 @@ class TuneRecorder:
                 list(flags),
                 lambda run: describe_tune_trial(run, flags, search.run),
             )
-        elif repr(flags) != repr(record.data.flags):
-            record.write_flags_change(record.data.with_flags(flags))
+        trial = self._trials.setdefault(record, Trial(record.data))
+        trial.set_objective(self._objective)
+        if repr(flags) != repr(trial.data.flags):
+            trial.change_flags(flags)
+            record.write_flags_change(trial.data)
             set_tune_flags(record.run, flags)
-        self._records.add(record)
-        record.data = record.data.with_objective(self._objective)
         return record
 
-    def _apply(self, record: TrialRecord, event: Event) -> None:
-        record.write(record.data.after(event, time.time()), event)
+    def apply(self, record: TrialRecord, event: Event, when: float | None = None) -> None:
+        """With `when`, it happened at that time, and the trial no longer runs."""
+        self._trials[record].apply(event, when or time.time())
+        record.write(self._trials[record].data, event, is_live=when is None)
 
-    def start(self, record: TrialRecord, event: Started, when: float | None = None) -> None:
-        """With `when`, it ran at that time, and no longer does."""
-        record.write(record.data.after(event, when or time.time()), event, is_live=when is None)
-
-    def update_attempt(self, record: TrialRecord, **fields: Any) -> None:
-        record.data = record.data.with_attempt(**fields)
+    def amend_attempt(self, record: TrialRecord, **fields: Any) -> None:
+        self._trials[record].amend_attempt(**fields)
 
     def repeat_from(self, record: TrialRecord, at: int) -> None:
         """Drops the scalars from that step on, which the trial is about to report again."""
         record.history.rewrite(sum((scalar.at or 0) < at for scalar in record.history), -math.inf)
-        record.data = record.data.with_progress(record.stored_progress())
+        self._trials[record].replay(record.history, None)
 
     def result(self, record: TrialRecord, result: Mapping[str, Any], when: float) -> None:
         """A step that comes again replaces the earlier one, and those after it."""
@@ -118,37 +113,39 @@ class TuneRecorder:
         if may_repeat:
             self.repeat_from(record, at)
         self._iterations[record] = at
-        objective, step = self._objective.name, record.data.steps + 1
+        objective, step = self._objective.name, self._trials[record].data.steps + 1
         scalars = [
             Scalar(name, value, when, at, step=step if name == objective else 0)
             for name, value in results.metrics(result, objective).items()
         ]
-        self._apply(record, Scalars(scalars))
+        self.apply(record, Scalars(scalars))
 
     def checkpoint(self, record: TrialRecord, folder: Path, may_link: bool) -> None:
         """The run keeps one. Tune's storage holds as many as the script asked for."""
         if folder.is_dir():
             path = checkpoints.store(record.run.dir, record.data.steps, folder, may_link)
-            self._apply(record, Checkpointed(path, record.data.steps, time.time()))
+            self.apply(record, Checkpointed(path, record.data.steps, time.time()))
             record.drop_old_checkpoints()
 
     def output(self, record: TrialRecord, text: str, stream: int) -> None:
         terminal = TerminalFilter()
         lines = terminal.write(text.encode(errors="replace")) + terminal.close()
-        self._apply(record, Output(lines.encode(), stream, time.time()))
+        self.apply(record, Output(lines.encode(), stream, time.time()))
 
     def end(
         self, record: TrialRecord, ended: Ended, is_retried: bool = False, when: float | None = None
     ) -> None:
-        decided = outcome.decide(ended, outcome.Circumstances(retries=int(is_retried)))
-        record.end(record.data.ended(decided, when or time.time()), ended.exit_code, when)
+        trial = self._trials[record]
+        retries = trial.data.failures + 1 if is_retried else 0  # Tune has decided
+        trial.end_attempt(ended, when or time.time(), retries)
+        record.end(trial.data, ended.exit_code, when)
         if record.state != State.WAITING:
             self.search.rank(record)
 
     def finish(self) -> None:
         """Now that all trials are known, so is what was searched."""
         self.search.infer_space()
-        for record in self._records:
+        for record in self._trials:
             if record.run.get("label", "").endswith("..."):
                 set_tune_flags(record.run, record.data.flags, self.search.data.space)
         self.search.rank_anew()

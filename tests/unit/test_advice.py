@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("home")
 def planned(flags, members=1, **options):
     search = new_search(members=members)
     plan = Plan(flags, given_options=options)
-    search.redefine(replace(search.data, plan=plan.as_data(), space=plan.describe_space()))
+    search.redefine(replace(search.data, space=plan.describe_space()), plan)
     search.save()
     return search
 

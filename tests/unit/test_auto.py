@@ -6,11 +6,12 @@ import statistics
 import pytest
 from simulation import Script, Search
 
-from guild_raytune.algorithms import factory
-from guild_raytune.core.events import Ended
+from guild_raytune.core.events import Ended, State
 from guild_raytune.core.results import Result
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Interrupt
+from guild_raytune.search.plan import Plan
+from guild_raytune.search.resume import EarlierPoint
 
 UNIT = "uniform[0.0:1.0]"
 
@@ -117,13 +118,13 @@ def test_it_resumes_within_the_same_budget():
 
 
 def test_it_learns_from_another_search():
-    def taught(plan, earlier):
-        searcher = factory.searcher(plan, earlier)
-        for flags in (plan.space.sample("earlier", n) for n in range(30)):
-            searcher.on_end(None, flags, Result(12, bowl(flags, 12)))
-        return searcher
-
-    search = auto(count=4).run(searcher=taught)
+    space = Plan({"x": UNIT, "y": UNIT}).space
+    points = [
+        EarlierPoint(flags, [bowl(flags, n)["loss"] for n in range(1, 13)], final, State.COMPLETED)
+        for flags in (space.sample("earlier", n) for n in range(30))
+        for final in [Result(12, bowl(flags, 12))]
+    ]
+    search = auto(count=4).run(points=points)
     assert statistics.median(map(distance, search.trials[1:])) < 0.15
 
 

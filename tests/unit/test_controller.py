@@ -5,7 +5,7 @@ import math
 import pytest
 from simulation import Script, Search
 
-from guild_raytune.algorithms.scheduler import Decision, Scheduler
+from guild_raytune.algorithms.scheduler import Scheduler, Stop
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Checkpointed, Ended, Fault, Scalars
 from guild_raytune.search import notifications as told
@@ -53,10 +53,10 @@ class TestPruning:
 
     def test_a_scheduler_gets_every_metric_of_a_step(self):
         class ByAnotherMetric(Scheduler):
-            def on_result(self, position, result, at_checkpoint=False):
-                return Decision.STOP if result.metrics["x_seen"] > 1 else Decision.CONTINUE
+            def on_result(self, entry, result, left):
+                return [Stop(entry.position)] if result.metrics["x_seen"] > 1 else []
 
-        assert Search({"x": [1, 2]}).run(scheduler=ByAnotherMetric()).steps() == {1: 3, 2: 1}
+        assert Search({"x": [1, 2]}).run(scheduler=ByAnotherMetric).steps() == {1: 3, 2: 1}
 
     def test_a_value_that_is_not_finite_never_wins(self):
         assert Search({"x": [math.nan, -math.inf, 7]}).run().best.flags["x"] == 7
@@ -79,11 +79,11 @@ class TestRetries:
         steps = []
 
         class Counting(Scheduler):
-            def on_result(self, position, result, at_checkpoint=False):
+            def on_result(self, entry, result, left):
                 steps.append(result.step)
-                return Decision.CONTINUE
+                return []
 
-        Search({"x": 0}, Script(4, fault=fails_once(3)), retries=1).run(scheduler=Counting())
+        Search({"x": 0}, Script(4, fault=fails_once(3)), retries=1).run(scheduler=Counting)
         assert steps == [1, 2, 3, 4]
 
     def test_out_of_memory_waits_for_another_trial_to_end(self):
@@ -172,11 +172,11 @@ class TestAveraging:
         means = []
 
         class Watching(Scheduler):
-            def on_result(self, position, result, at_checkpoint=False):
+            def on_result(self, entry, result, left):
                 means.append(result.metrics["loss"])
-                return Decision.CONTINUE
+                return []
 
-        Search({"x": 0, "steps": [1, 2]}, average_over="steps").run(scheduler=Watching())
+        Search({"x": 0, "steps": [1, 2]}, average_over="steps").run(scheduler=Watching)
         assert means == [1, 0.75]
 
     def test_a_deleted_member_is_made_up_for(self):
@@ -226,6 +226,7 @@ class TestLimitsAndCommands:
             stop = send_at(search, 1, lambda trial: StopTrial(trial.id))
             searcher = search.run(*([] if ended else [stop])).searcher
             if name == "auto":
+                searcher._curves.refresh()
                 is_bad = bool(searcher._curves.failed)
             else:
                 is_bad = searcher._study.trials[0].state.name == "PRUNED"

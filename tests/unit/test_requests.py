@@ -6,7 +6,7 @@ from simulation import Search
 from guild_raytune.core.errors import UsageError
 from guild_raytune.search import additions, confirmation, plan_rules
 from guild_raytune.search import notifications as told
-from guild_raytune.search.commands import Add, ChangePlan
+from guild_raytune.search.commands import Add
 from guild_raytune.search.plan import Plan
 
 UNIT = "uniform[0.0:1.0]"
@@ -22,10 +22,10 @@ PLAN = Plan(
 )
 
 
-def after_trials(search, count, make):
+def after_trials(search, count, act):
     def listener(notification):
         if isinstance(notification, told.TrialCreated) and len(search.trials) == count:
-            search.commands.put(make())
+            act()
 
     return listener
 
@@ -33,7 +33,7 @@ def after_trials(search, count, make):
 @pytest.mark.parametrize("searcher", ["random", "auto", "optuna", "hyperopt"])
 def test_an_added_configuration_runs_next_and_only_once(searcher):
     search = Search({"x": UNIT}, count=4, num_cpus=1, searcher=searcher, scheduler="fifo")
-    search.run(after_trials(search, 2, lambda: Add(-1, {"x": 0.125})))
+    search.run(after_trials(search, 2, lambda: search.commands.put(Add(-1, {"x": 0.125}))))
     search.commands.put(Add(-1, {"x": 0.125}))
     assert [run.flags["x"] == 0.125 for run in search.run().trials] == [0, 0, 1, 0, 0]
 
@@ -41,9 +41,7 @@ def test_an_added_configuration_runs_next_and_only_once(searcher):
 @pytest.mark.parametrize(("count", "expected"), [(1, 2), (6, 6)])
 def test_the_number_of_trials_can_be_changed(count, expected):
     search = Search({"x": UNIT}, count=3, num_cpus=1)
-    search.run(
-        after_trials(search, 2, lambda: ChangePlan(search.plan.changed({"max-trials": count})))
-    )
+    search.run(after_trials(search, 2, lambda: search.plan.change({"max-trials": count})))
     assert [run.state for run in search.trials] == ["completed"] * expected
 
 
@@ -51,12 +49,12 @@ def test_with_no_concurrency_it_finishes_what_runs_and_waits():
     search = Search({"x": UNIT}, count=5, num_cpus=4, max_concurrent=1)
 
     def allow(most):
-        return ChangePlan(search.plan.changed({"max-concurrent": most}))
+        search.plan.change({"max-concurrent": most})
 
     def later(notification):
         if isinstance(notification, told.Tick) and search.clock.now == 50:
             assert [run.state for run in search.trials] == ["completed"]
-            search.commands.put(allow(4))
+            allow(4)
 
     search.run(after_trials(search, 1, lambda: allow(0)), later)
     assert (len(search.trials), search.executor.most_at_once) == (5, 4)

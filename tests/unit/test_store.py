@@ -17,12 +17,13 @@ from guild_raytune.core.events import (
     Allocation,
     Checkpointed,
     Progress,
-    Rewound,
+    Resumed,
     Scalar,
     Scalars,
     Started,
     State,
 )
+from guild_raytune.search.trial import Trial
 from guild_raytune.store.retention import Retention
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
@@ -87,6 +88,18 @@ def test_a_later_format_is_refused(home):
         SearchRecord.open(search.run)
 
 
+def rewind(record, is_restarted=False):
+    """As for a new attempt. Returns where the trial then is."""
+    trial = Trial(record.data)
+    if is_restarted:
+        earlier = record.as_earlier()
+        trial.replay(earlier.scalars, earlier.checkpoint)
+    trial.begin_attempt(Allocation(), [])
+    record.rewind(trial.data)
+    assert trial.data.progress == Progress().after(record.history, record.objective)
+    return trial.data.progress, trial.data.metrics
+
+
 def write_own(trial, folder, *points):
     path = trial.run.dir / folder / "events.out.tfevents.1.host"
     eventfile.append(path, [Scalar("own", value, time, int(value)) for value, time in points])
@@ -108,7 +121,7 @@ def test_rewinding_drops_what_came_after_the_checkpoint_from_every_source(
     end(trial, State.WAITING)
 
     trial = TrialRecord.open(trial.run) if is_restarted else trial
-    assert trial.rewind() == Rewound(Progress(1, 1, 1), True, {"loss": 1})
+    assert rewind(trial, is_restarted) == (Progress(1, 1, 1), {"loss": 1})
     assert (trial.run.dir / trial.checkpoint).read_text() == "whole"
     assert not (trial.run.dir / checkpoints.FOLDER / ".partial").exists()
     apply(trial, Started("node", Allocation()), 1030)
@@ -136,7 +149,7 @@ def test_cutting_a_history_back_gives_what_rewriting_it_gives(home, actions):
             saved_at = now
         else:
             twin = TrialRecord.open(Run(shutil.copytree(trial.run.dir, home / uuid4().hex)))
-            assert trial.rewind() == twin.rewind()
+            assert rewind(trial) == rewind(twin, is_restarted=True)
             assert list(trial.history) == list(twin.history)
             for name in ("loss", "other"):
                 assert scalars.values(trial.run, name) == scalars.values(twin.run, name)
@@ -150,7 +163,7 @@ def test_a_paused_trial_goes_on_without_its_history_being_written_again(home, tm
     files = [trial.run.ours / "scalars.jsonl", trial.run.path(eventfile.OURS)]
     for path in files:
         os.utime(path, (1, 1))
-    assert trial.rewind().progress == Progress(2, 2, 2)
+    assert rewind(trial)[0] == Progress(2, 2, 2)
     assert [path.stat().st_mtime for path in files] == [1, 1]
 
 
@@ -158,7 +171,8 @@ def test_the_files_of_a_linked_run_are_never_rewritten(home, tmp_path):
     trial, other = add_trial(new_search(), {}, [], None), tmp_path / "events.out.tfevents.2.host"
     eventfile.append(other, [Scalar("own", 1, 5000, 1)])
     (trial.run.dir / other.name).symlink_to(other)
-    trial.rewind()
+    rewind(trial)
+    apply(trial, Resumed())
     assert len(list(eventfile.Reader(trial.run.dir / other.name).read())) == 1
 
 

@@ -73,30 +73,33 @@ class Acquisition:
 
     def cost(self, features: Array, optimism: float) -> Array:
         """Lower is better. `optimism` is in deviations."""
-        hopes = [self._hope(model, features, optimism) for model in self._models[: self._count]]
-        cost = hopes[0] if self._count == 1 else self._front_cost(hopes)
+        optimistic = [
+            self._optimistic_loss(model, features, optimism)
+            for model in self._models[: self._count]
+        ]
+        cost = optimistic[0] if self._count == 1 else self._front_cost(optimistic)
         if np.isfinite(self._limit):
             margins, _ = self._models[-1].predict(features)
             cost = cost + _INFEASIBLE * np.maximum(margins - self._limit, 0)
         return cost
 
-    def _hope(self, model: Model, features: Array, optimism: float) -> Array:
+    def _optimistic_loss(self, model: Model, features: Array, optimism: float) -> Array:
         mean, deviation = model.predict(features)
         crowding = model.similarity(features, self._pending) ** 8 if len(self._pending) else 0
         return mean - optimism * deviation + _CROWDING * crowding
 
-    def _front_cost(self, hopes: list[Array]) -> Array:
+    def _front_cost(self, optimistic: list[Array]) -> Array:
         """The hypervolume that each would add, or else how far it stays behind the front."""
-        losses = [_unranked(hope, *self._scales[entry]) for entry, hope in enumerate(hopes)]
+        losses = [_unranked(each, *self._scales[entry]) for entry, each in enumerate(optimistic)]
         reach = self._reach(np.stack(losses, axis=1))
         gains = np.maximum(reach, 0) ** self._count - self._front**self._count
         added = np.maximum(gains, 0).mean(axis=1)
         return np.where(added > 0, -added / (added.max() or 1), -(reach - self._front).max(axis=1))
 
 
-def _unranked(hopes: Array, scores: Array, values: Array) -> Array:
+def _unranked(optimistic: Array, scores: Array, values: Array) -> Array:
     """Turns normal scores back into values. Beyond the best, the line from the quartile goes on."""
     scores, values = scores[np.isfinite(values)], values[np.isfinite(values)]
     quartile = len(values) // 4
     slope = (values[quartile] - values[0]) / max(scores[quartile] - scores[0], 1e-9)
-    return np.interp(hopes, scores, values) + slope * np.minimum(hopes - scores[0], 0)
+    return np.interp(optimistic, scores, values) + slope * np.minimum(optimistic - scores[0], 0)

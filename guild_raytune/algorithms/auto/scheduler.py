@@ -5,83 +5,81 @@ import statistics
 import numpy as np
 
 from guild_raytune.algorithms.auto.forecast import forecasts
-from guild_raytune.algorithms.curves import Curves
-from guild_raytune.algorithms.scheduler import Budget, Decision, Scheduler
-from guild_raytune.core.events import Flags
+from guild_raytune.algorithms.curves import COLUMNS, Curves
+from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.scheduler import Action, Budget, Hold, Scheduler, Stop
 from guild_raytune.core.results import Result
-from guild_raytune.search.plan import Plan
 
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
 
 
 class AutoScheduler(Scheduler):
-    def __init__(self, plan: Plan) -> None:
-        self._options = plan.options
-        self._curves = Curves(plan.goals, plan.options.rank_by)
-        self._running: set[int] = set()  # rows of the curves
-        self._left = Budget()
+    def __init__(self, history: History) -> None:
+        """Runs of other searches are no rivals, since their other flags may differ."""
+        super().__init__(history)
+        self._curves = Curves(history, self._plan.options.rank_by, lambda entry: entry.is_own)
 
-    def on_add(self, position: int, flags: Flags) -> None:
-        self._running.add(self._curves.row(position))
-
-    def on_end(self, position: int, result: Result | None = None, failed: bool = False) -> None:
-        self._running.discard(self._curves.row(position))
-        if result or failed:
-            self._curves.end(position, result)
-
-    def on_budget(self, left: Budget) -> None:
-        self._left = left
+    @property
+    def _running(self) -> list[int]:
+        return [self._curves.rows[entry] for entry in self._history.running.values()]
 
     @property
     def _length(self) -> float:
         """Of a full trial. Until one has ended, it is taken to be somewhat beyond the longest."""
-        curves, cap = self._curves, self._options.max_steps
+        curves = self._curves
         if curves.lengths:
-            return statistics.median(curves.lengths)
-        return cap or 1.25 * max(curves.steps, default=0)
+            return statistics.median(curves.lengths.values())
+        return self._plan.options.max_steps or 1.25 * max(curves.steps, default=0)
 
     def _need(self, row: int) -> float:
         return max(1, self._length - self._curves.steps[row])
 
-    def too_little_left(self) -> str | None:
-        if self._left.seconds < (self._left.trial_seconds or 0):
+    def _short_budget(self, left: Budget) -> str | None:
+        """The option that would not let a new configuration run to its end."""
+        if left.seconds < (left.trial_seconds or 0):
             return "time-budget"
         needs = [self._need(row) for row in self._running]
-        is_short = self._left.steps < self._length + min(needs, default=0) + len(needs)
+        is_short = left.steps < self._length + min(needs, default=0) + len(needs)
         return "step-budget" if is_short and any(self._curves.steps) else None
 
-    def on_result(self, position: int, result: Result, at_checkpoint: bool = False) -> Decision:
-        row, rung = self._curves.row(position), self._curves.add(position, result)
-        if result.step < self._options.grace_period or result.step == self._length:
-            return Decision.CONTINUE
-        if self.too_little_left():
-            stops = not self._can_finish(row)
+    def on_room(self, left: Budget, may_draw: bool) -> list[Action]:
+        self._curves.refresh()
+        if may_draw and (option := self._short_budget(left)):
+            return [Hold(option)]
+        return super().on_room(left, may_draw)
+
+    def on_result(self, entry: Entry, result: Result, left: Budget) -> list[Action]:
+        self._curves.refresh()
+        row, rung = self._curves.rows[entry], COLUMNS.get(result.step)
+        if result.step < self._plan.options.grace_period or result.step == self._length:
+            return []
+        if self._short_budget(left):
+            stops = not self._can_finish(row, left.steps)
         else:
             stops = rung is not None and self._is_behind(row, rung)
-        if stops:
-            self._running.discard(row)
-        return Decision.STOP if stops else Decision.CONTINUE
+        return [Stop(entry.position)] if stops else []
 
-    def _can_finish(self, row: int) -> bool:
+    def _can_finish(self, row: int, steps: float) -> bool:
         """Whether the steps last for it, once the more promising trials have had theirs."""
-        curves = self._curves
-        if self._left.steps > sum(map(self._need, self._running)) + len(self._running):
+        curves, running = self._curves, self._running
+        if steps > sum(map(self._need, running)) + len(running):
             return True
         first, *others = forecasts(curves)
         finals = np.nan_to_num(first.finals, nan=np.inf)
         if len(others) == curves.objectives:
             finals[others[-1].finals > others[-1].bound] = np.inf
-        order = sorted(self._running, key=lambda each: (finals[each], -curves.steps[each]))
+        order = sorted(running, key=lambda each: (finals[each], -curves.steps[each]))
         if order == [row] and not curves.lengths:
             return True  # its length is a guess, and there is no other winner
-        left = self._left.steps
+        left = steps
         for other in order:
             # Those that are to be stopped each report one more step first.
-            reserve = len(order) - 1 if left < self._left.steps else 0
+            reserve = len(order) - 1 if left < steps else 0
             fits = self._need(other) + reserve <= left
             if other == row:
                 return fits
-            left -= self._need(other) * fits
+            if fits:
+                left -= self._need(other)
         return True
 
     def _is_behind(self, row: int, rung: int) -> bool:
@@ -91,16 +89,20 @@ class AutoScheduler(Scheduler):
             return False  # a first report may be of the untrained model
         expected = forecasts(curves)
         finals = np.stack([each.finals for each in expected], axis=1)
-        hopes = finals[row] - np.array([each.errors[rung] for each in expected])
+        optimistic = finals[row] - np.array([each.errors[rung] for each in expected])
         # A pruned trial is no rival. It may have led a warm-up, and would then stop all others.
         is_rival, count = ~np.isnan(curves.final[:, 0]), curves.objectives
-        is_rival[list(self._running)] = ~np.isnan(curves.values[list(self._running), rung, 0])
+        is_rival[self._running] = ~np.isnan(curves.values[self._running, rung, 0])
         if len(expected) > count:
             margins, bound = finals[:, -1], expected[-1].bound
-            if hopes[-1] > bound and (is_rival & (margins < hopes[-1])).any() and curves.lengths:
+            if (
+                optimistic[-1] > bound
+                and (is_rival & (margins < optimistic[-1])).any()
+                and curves.lengths
+            ):
                 return True
             is_rival &= margins <= bound
-        is_ahead = (finals[:, :count] <= hopes[:count]).all(axis=1) & is_rival
-        is_ahead &= (finals[:, :count] < hopes[:count]).any(axis=1)
+        is_ahead = (finals[:, :count] <= optimistic[:count]).all(axis=1) & is_rival
+        is_ahead &= (finals[:, :count] < optimistic[:count]).any(axis=1)
         needed = _RIVALS if count == 1 and len(curves.lengths) >= _RIVALS else 1
-        return bool(np.isposinf(hopes[0]) or is_ahead.sum() >= needed)
+        return bool(np.isposinf(optimistic[0]) or is_ahead.sum() >= needed)

@@ -1,7 +1,6 @@
 """Chooses the point that a model of all curves so far expects the most of."""
 
 import itertools
-from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -9,11 +8,10 @@ from guild_raytune.algorithms.auto.acquisition import Acquisition
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.forecast import forecasts
 from guild_raytune.algorithms.curves import Array, Curves
+from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.core.events import Flags
-from guild_raytune.core.results import Result
-from guild_raytune.search.plan import Plan
 
 _RANDOM_SHARE = 0.05
 _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budget is used
@@ -23,59 +21,29 @@ _FIRST_DRAWS = 4  # results, which are too few to fit a model to
 
 
 class AutoSearcher(Searcher):
-    def __init__(self, plan: Plan, earlier: Mapping[int, Flags]) -> None:
-        super().__init__(plan, earlier)
-        self._space, self._encoding = plan.space, Encoding(plan.space)
-        self._curves = Curves(plan.goals, plan.options.rank_by)
+    def __init__(self, history: History) -> None:
+        super().__init__(history)
+        self._encoding = Encoding(self._space)
+        self._curves = Curves(history, self._plan.options.rank_by, self._take_in)
         self._points: list[list[float]] = []  # by the rows of the curves
-        self._running: set[int] = set()
-        self._share_left = 1.0
         self._acquisition: Acquisition | None = None
-        for position, flags in earlier.items():
-            self.on_add(position, flags)
 
-    def on_budget(self, left: Budget) -> None:
-        self._share_left = min(left.share, 1 - self._count / self._plan.configurations)
-
-    def on_add(self, position: int, flags: Flags) -> None:
-        super().on_add(position, flags)
-        if self._place(position, flags):
-            self._running.add(self._curves.row(position))
-
-    def _place(self, key: Hashable, flags: Flags) -> bool:
+    def _take_in(self, entry: Entry) -> bool:
         """The model learns nothing from a point that lies outside the space."""
-        if (point := self._space.point_of(flags)) is not None:
-            self._curves.row(key)
+        if (point := self._space.point_of(entry.flags)) is not None:
             self._points.append(self._encoding.point(point))
         return point is not None
 
-    def on_result(self, position: int, result: Result) -> None:
-        if position in self._curves.rows:
-            self._curves.add(position, result)
-
-    def on_end(self, position: int | None, flags: Flags, result: Result | None) -> None:
-        key = object() if position is None else position
-        if position is None:
-            self._tried.add(self._space.key(flags))
-            self._place(key, flags)
-        if key in self._curves.rows:
-            self._curves.end(key, result)
-            self._running.discard(self._curves.row(key))
-
-    def on_cancel(self, position: int, flags: Flags) -> None:
-        if position in self._curves.rows:
-            self._running.discard(self._curves.row(position))
-
-    def _choose(self) -> Suggestion | None:
-        position, seed = self._next_position, self._plan.seed
-        rng = np.random.default_rng([seed % 2**32, position])
+    def suggest(self, left: Budget) -> Suggestion | None:
+        history, position = self._history, self._history.free_position
+        rng = np.random.default_rng([self._plan.seed % 2**32, position])
+        share_left = min(left.share, 1 - history.chosen / self._plan.configurations)
         candidates = [self._defaults()] if position == 0 else []
-        ranked = self._candidates(rng) if rng.random() > _RANDOM_SHARE else ()
+        ranked = self._candidates(rng, share_left) if rng.random() > _RANDOM_SHARE else ()
         for flags in itertools.chain(filter(None, candidates), map(self._encoding.flags, ranked)):
-            if self._space.key(flags) not in self._tried:
+            if self._space.key(flags) not in history.tried:
                 return Suggestion(position, flags)
-        untried = self._space.untried(seed, position, self._tried)
-        return None if untried is None else Suggestion(position, untried)
+        return self._untried()
 
     def _defaults(self) -> Flags | None:
         """The script's own values where they lie in the space, and elsewhere its middle."""
@@ -84,11 +52,12 @@ class AutoSearcher(Searcher):
         drawn = space.sample(self._plan.seed, 0) | self._encoding.flags(middle)
         return space.flags_at(drawn | own | space.firsts)
 
-    def _candidates(self, rng: np.random.Generator) -> Array:
+    def _candidates(self, rng: np.random.Generator, share_left: float) -> Array:
         """Points, the most promising first."""
         curves, size = self._curves, self._encoding.size
-        expected = forecasts(curves)
-        pending = [row for row in self._running if curves.steps[row] < 2]
+        curves.refresh()
+        expected, running = forecasts(curves), self._history.running.values()
+        pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         if np.count_nonzero(~np.isnan(expected[0].finals)) <= _FIRST_DRAWS:
             return np.empty((0, size))
         points = np.array(self._points)
@@ -97,7 +66,7 @@ class AutoSearcher(Searcher):
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         if not (leaders := self._acquisition.fit(features, expected, pending, rng)):
             return np.empty((0, size))
-        optimism = rng.choice(_OPTIMISMS) * max(0, self._share_left) ** 0.5
+        optimism = rng.choice(_OPTIMISMS) * max(0, share_left) ** 0.5
         centres, found = points[leaders], rng.random((_CANDIDATES, size))
         for spread in _SPREADS:
             near = centres[rng.integers(len(centres), size=_CANDIDATES)]

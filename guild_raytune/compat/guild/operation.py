@@ -244,15 +244,13 @@ def set_tune_flags(run: Run, flags: Flags, searched: Collection[str] = ()) -> No
     run.set("label", line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 3]}...")
 
 
-def stored_plan(search: Run) -> dict[str, Any]:
+def handed_plan(search: Run) -> dict[str, Any]:
     return search.get("op")["flags-extra"][PLAN]
 
 
-def store_plan(search: Run, plan: dict[str, Any], options: Flags, max_trials: int | None) -> None:
-    """In each place from which `--restart` takes a part of it."""
-    search.set("op", search.get("op") | {"flags-extra": {PLAN: plan}})
-    search.set("flags", options)
-    search.set("max_trials", max_trials)
+def release_plan(search: Run) -> None:
+    """For a search that has stored its plan itself, where `--restart` and `--proto` find it."""
+    search.set("op", search.get("op") | {"flags-extra": {PLAN: {"stored_in": search.id}}})
 
 
 def print_trials(trials: list[Flags]) -> None:

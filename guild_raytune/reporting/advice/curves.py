@@ -19,10 +19,7 @@ _CONFIRM = "guild run raytune:confirm search={} {}='range[1:5]'"
 
 def advice(search: SearchRecord, plan: Plan, scores: Sequence[Score[TrialRecord]]) -> Iterator[str]:
     whole = [each for each in scores if not each.is_partial]
-    if (
-        plan.options.scheduler in ("fifo", "asha", "median", "hyperband")
-        and len(whole) >= _LEAST_CURVES
-    ):
+    if plan.scheduler.trusts_early_ranks and len(whole) >= _LEAST_CURVES:
         yield from _early_steps(plan, whole[:: 1 + len(whole) // _MOST_CURVES])
     if len(whole) < 2:
         return

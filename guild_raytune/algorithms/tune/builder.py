@@ -9,12 +9,11 @@ from typing import Any
 from ray.tune import schedulers
 from ray.tune.schedulers import resource_changing_scheduler as resizing
 
-from guild_raytune.algorithms.dominance import Dominance
-from guild_raytune.algorithms.scheduler import Scheduler
+from guild_raytune.algorithms.history import History
 from guild_raytune.algorithms.searcher import Searcher
-from guild_raytune.algorithms.tune_searchers import TuneSearcher
+from guild_raytune.algorithms.tune.scheduler import AT_CHECKPOINT, LOSS, TuneScheduler
 from guild_raytune.compat.ray import STEP
-from guild_raytune.compat.ray.tune_scheduler import AT_CHECKPOINT, LOSS, TuneScheduler, settings_of
+from guild_raytune.compat.ray.schedulers import settings_of
 from guild_raytune.core import factories
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation, Flags
@@ -28,25 +27,12 @@ _REFUSED = {
 }
 
 
-def build(plan: Plan, totals: Allocation) -> TuneScheduler:
+def build(history: History, totals: Allocation, searcher: Searcher) -> TuneScheduler:
     logging.getLogger("ray.tune").setLevel(logging.ERROR)
-    scheduler = _base(plan)
+    scheduler = _base(plan := history.plan)
     if plan.options.resize != "no":
         scheduler = resizing.ResourceChangingScheduler(scheduler, _distribution(plan))
-    workers, loss = plan.options.resize_workers, Dominance(plan.goals)
-    return TuneScheduler(scheduler, plan.objective, loss, plan.request, totals, workers)
-
-
-def connect(scheduler: Scheduler, searcher: Searcher) -> None:
-    """BOHB's two halves speak to each other."""
-    assert isinstance(searcher, TuneSearcher)
-    if isinstance(scheduler, TuneScheduler) and scheduler.is_for_bohb:
-        scheduler.connect(searcher, searcher.notes)
-    elif searcher.kind == "TuneBOHB":
-        raise UsageError(
-            "the searcher TuneBOHB learns only from the scheduler HyperBandForBOHB. Name a "
-            "function that returns one with scheduler=module:factory."
-        )
+    return TuneScheduler(history, scheduler, totals, searcher)
 
 
 def _horizon(plan: Plan) -> int:
@@ -87,7 +73,6 @@ def _base(plan: Plan) -> Any:
                 burn_in_period=options.grace_period,
                 hyperparam_mutations=_mutations(plan),
                 custom_explore_fn=functools.partial(_into_space, plan),
-                log_config=False,
             )
     return _from_factory(plan)
 
@@ -98,7 +83,7 @@ def _from_factory(plan: Plan) -> Any:
     for kind, remedy in _REFUSED.items():
         if isinstance(scheduler, kind):
             raise UsageError(f"{name} cannot be used here. {remedy}")
-    metric, mode, mutated = settings_of(scheduler)
+    metric, mode, _, mutated = settings_of(scheduler)
     if metric not in (None, objective.name) and not mode:
         raise UsageError(f"{name} has the metric {metric} and no mode. Give it both.")
     if unknown := sorted(set(mutated) - set(plan.flags)):

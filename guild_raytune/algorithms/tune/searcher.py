@@ -10,9 +10,10 @@ from ray import tune
 from ray.tune import search
 
 from guild_raytune.algorithms import domains
+from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
-from guild_raytune.compat.ray import searchers
-from guild_raytune.compat.ray.tune_scheduler import as_tune_result
+from guild_raytune.compat.ray import STEP, searchers
 from guild_raytune.core import factories, values
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
@@ -24,15 +25,19 @@ _REPEAT_INDEX = "__trial_index__"  # which a Repeater adds
 _CANNOT_LEARN = "has no add_evaluated_point, so it learns only from the trials that it suggests now"
 
 
+def as_tune_result(result: Result) -> dict[str, Any]:
+    return {"time_total_s": result.seconds, **result.metrics, STEP: result.step}
+
+
 class TuneSearcher(Searcher):
-    def __init__(self, plan: Plan, earlier: Mapping[int, Flags]) -> None:
-        super().__init__(plan, earlier)
+    def __init__(self, history: History) -> None:
+        super().__init__(history)
         logging.getLogger("ray.tune").setLevel(logging.ERROR)
-        self._space, self._is_built_in = plan.space, plan.options.searcher == "hyperopt"
-        self._searcher = _build(plan, seed=(plan.seed + len(earlier)) % 2**32)
-        self.kind = type(inner := searchers.innermost(self._searcher)).__name__
-        self._name = f"the searcher {self.kind}"
-        if self.kind == "ZOOptSearch":  # it stops for good unless it is asked ahead of a free slot
+        plan = history.plan
+        self._searcher = _build(plan, seed=(plan.seed + len(history.own)) % 2**32)
+        kind = type(inner := searchers.innermost(self._searcher)).__name__
+        self._name, self.is_for_bohb = f"the searcher {kind}", kind == "TuneBOHB"
+        if kind == "ZOOptSearch":  # it stops for good unless it is asked ahead of a free slot
             raise UsageError(f"{self._name} cannot be used here. Run it in a Tuner of your own.")
         # A searcher splits names at dots and slashes, so it knows such flags by their position.
         names = enumerate(self._space.dimensions)
@@ -56,10 +61,10 @@ class TuneSearcher(Searcher):
     def is_done(self) -> bool:
         return self._is_finished or super().is_done
 
-    def _choose(self) -> Suggestion | None:
-        position, space, seed = self._next_position, self._space, self._plan.seed
-        if position == 0 and space.firsts:
-            return Suggestion(0, space.flags_at(space.sample(seed, 0)))
+    def suggest(self, left: Budget) -> Suggestion | None:
+        position, self.is_waiting = self._history.free_position, False
+        if first := self._first():
+            return first
         with factories.blaming(self._name):
             while isinstance(config := self._searcher.suggest(name := next(self._ids)), dict):
                 flags = self._flags(config, position)
@@ -79,19 +84,18 @@ class TuneSearcher(Searcher):
                 f"{self._name} has nothing to search. Give it a space, or give a flag a list or a "
                 "function, such as lr='loguniform[1e-4:1e-1]'."
             )
-        for name, key in () if self._has_own_space else self._keys.items():
-            if key in given:
+        for name, key in self._keys.items():
+            if key in given and not self._has_own_space:
                 given[name] = _decode(self._space.dimensions[name], given.pop(key))
         return self._space.flags_at(self._space.sample(self._plan.seed, position) | given)
 
     def _accept(self, name: str, suggestion: Suggestion) -> Suggestion:
         """A searcher from a factory may repeat a point on purpose."""
-        position, flags = suggestion
-        is_repeat = self._is_built_in and self._space.key(flags) in self._tried
-        if is_repeat and (other := self._space.untried(self._plan.seed, position, self._tried)):
+        is_repeat = self._space.key(suggestion.flags) in self._history.tried
+        if is_repeat and not self._plan.searcher.is_custom and (other := self._untried()):
             self._complete(name, None)
-            return Suggestion(position, other)
-        self._open[position] = name
+            return other
+        self._open[suggestion.position] = name
         return suggestion
 
     def _complete(self, name: str, result: Result | None) -> None:
@@ -101,26 +105,24 @@ class TuneSearcher(Searcher):
     def _has_metrics(self, result: Result) -> bool:
         return all(name in result.metrics for name in self.metrics)
 
-    def on_result(self, position: int, result: Result) -> None:
-        if position in self._open and self._has_metrics(result):
-            metrics = as_tune_result(result) | self.notes.pop(position, {})
+    def on_result(self, entry: Entry, result: Result) -> None:
+        if entry.position in self._open and self._has_metrics(result):
+            metrics = as_tune_result(result) | self.notes.pop(entry.position, {})
             with factories.blaming(self._name):
-                self._searcher.on_trial_result(self._open[position], metrics)
+                self._searcher.on_trial_result(self._open[entry.position], metrics)
 
-    def on_end(self, position: int | None, flags: Flags, result: Result | None) -> None:
+    def on_end(self, entry: Entry) -> None:
+        """One with no result counts as an error, from which Tune's searchers learn nothing."""
+        flags, result = entry.flags, entry.final
         with factories.blaming(self._name):
-            if position in self._open:
-                self._complete(self._open.pop(position), result)
+            if entry.is_own and entry.position in self._open:
+                self._complete(self._open.pop(entry.position), result)
                 return
-            self._tried.add(self._space.key(flags))
-            if position is not None and not self._is_built_in:
+            if entry.is_own and self._plan.searcher.is_custom:
                 self._earlier[_key(flags)].append(result)
             if result and self._has_metrics(result) and (config := self._config(flags)):
                 learns = searchers.teach(self._searcher, config, result.metrics, self.metrics[0])
                 self.notice = None if learns else f"Warning: {self._name} {_CANNOT_LEARN}"
-
-    def on_cancel(self, position: int, flags: Flags) -> None:
-        self.on_end(position, flags, None)  # Tune's searchers learn nothing from an error
 
     def _config(self, flags: Flags) -> dict[str, Any] | None:
         """The point as the searcher knows it."""
@@ -146,7 +148,7 @@ class TuneSearcher(Searcher):
 
 
 def _build(plan: Plan, seed: int) -> Any:
-    if plan.options.searcher == "hyperopt":
+    if not plan.searcher.is_custom:
         from guild_raytune.compat.ray.hyperopt import ReplayingHyperOptSearch
 
         return ReplayingHyperOptSearch(n_initial_points=10, random_state_seed=seed)

@@ -15,10 +15,7 @@ class Executor(Protocol):
         """None if the request must wait for a release. `group` is the device of `gpu-by`."""
 
     def start(self, trial: TrialData) -> None:
-        """Begins an attempt in the trial's reservation.
-
-        If the trial has had one before, the first event is `Rewound`. The last is always `Ended`.
-        """
+        """Begins an attempt in the trial's reservation. Its last event is always `Ended`."""
 
     def stop(self, trial_id: str, reason: StopReason) -> None: ...
 

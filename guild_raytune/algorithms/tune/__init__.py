@@ -1,0 +1,1 @@
+"""Adapters for the searchers and schedulers of Ray Tune."""
