@@ -1,7 +1,13 @@
-"""Tells what is a secret. Secrets reach trials, and are stored and published nowhere."""
+"""Tells what is a secret, and masks it. Secrets reach trials, and are published nowhere."""
 
+import functools
+import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus, unquote
+
+from guild_raytune.core import secret_names, secret_text
+from guild_raytune.core.secret_names import METRIC, Kind
 
 MASK = "***"
 CREDENTIAL_FILES = (
@@ -9,67 +15,130 @@ CREDENTIAL_FILES = (
     *("*secret*", "*credential*", "*password*", "*token", "*token.*", "*service?account*"),
 )
 
-_NAME = re.compile(
-    r"password|passwd|passphrase|secret|credential|apikey|accesskey|privatekey"
-    r"|(^|_)(key|keys|pass|auth|authorization|pat|dsn|cookie|webhook)(_|$)",
-    re.IGNORECASE,
-)
-# In machine learning most tokens are words: MAX_TOKENS, TOKENIZER, PAD_TOKEN, TOKEN_LIMIT=512.
-_TOKEN = re.compile(r"(?:api|auth|access)_?token|token(?!s|i[sz])", re.IGNORECASE)
-_SPECIAL_TOKEN = re.compile(r"(?:^|_)(?:pad|[be]os|unk|mask|sep|cls|stop)_token", re.IGNORECASE)
-_FLAG_NAME = re.compile(r"(password|secret|token|(api|access|private).?key)$", re.IGNORECASE)
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
-_PARAMETER = re.compile(
-    r"((?:^|[?&;\s])[\w-]*(?:password|pwd|token|secret|key|sig|signature)=)[^&;\s]+", re.IGNORECASE
-)
-# Masking a shorter value, or a path, would garble output that merely resembles it.
-_DISTINCTIVE = re.compile(r"(?!/)(?![a-z]+$)(?![\d.]{1,11}$).{8,}", re.DOTALL)
+_SHORTEST = 4  # but for a password, a shorter value is masked only beside its name
+_WORD_START = r"(?:(?<!\w{0})|(?<=\dm{0})|(?<=\\[nt]{0}))"  # or after a colour, or a quoted newline
+_AFTER_METRIC = re.compile(rf"{METRIC.pattern}[\s:=#\['\"]{{1,4}}$", re.IGNORECASE)
+_BEFORE_NUMBER = re.compile(r"[ :='\"]{1,4}-?\d")
 
 
 def is_secret(name: str, value: object, declared: Collection[str] = ()) -> bool:
     """`declared` holds the names in the operation's `env-secrets`."""
-    text = str(value)
-    is_count = re.fullmatch(r"[\d.]{1,7}", text)
-    is_token = _TOKEN.search(name) and not (_SPECIAL_TOKEN.search(name) or is_count)
-    is_named = name in declared or is_token or _NAME.search(name)
-    return bool(is_named or _URL_LOGIN.search(text) or _PARAMETER.search(text))
+    return name in declared or any(secrets_in(name, value))
 
 
 def public(env: Mapping[str, str], declared: Collection[str] = ()) -> dict[str, str]:
     return {name: value for name, value in env.items() if not is_secret(name, value, declared)}
 
 
+def secrets_in(name: str, value: object) -> Iterator[tuple[str, str]]:
+    """The secrets in a flag or a variable, with their names: all of it, or a part such as the
+    password of a URL."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from secrets_in(f"{name}.{key}", item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secrets_in(name, item)
+    else:
+        text = str(value)
+        if secret_names.names_a_secret(name, text):
+            yield name, text
+        yield from ((found.name, text[found.start : found.end]) for found in secret_text.find(text))
+
+
 def secret_values(env: Mapping[str, str], declared: Collection[str] = ()) -> list[str]:
     """The values to mask in what a trial prints, longest first."""
-    values = {
-        value
-        for name, value in env.items()
-        if not name.startswith("FLAG_")
-        and is_secret(name, value, declared)
-        and (_DISTINCTIVE.fullmatch(value) or (name in declared and len(value) >= 4))
-    }
-    return sorted(values, key=len, reverse=True)
+    return list(spellings(secret_variables(env, declared)))
+
+
+def secret_variables(
+    env: Mapping[str, str], declared: Collection[str] = ()
+) -> Iterator[tuple[str, str]]:
+    for name, value in env.items():
+        if name in declared and secret_names.fits(Kind.PASSWORD, value):
+            yield name, value
+        yield from secrets_in(name, value)
+
+
+def spellings(secrets: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Each way in which a program may write the secrets, longest first, with the secret's name."""
+    found: dict[str, str] = {}
+    for name, value in secrets:
+        value = value.strip()
+        if len(value) < _SHORTEST and "password" not in name and not is_password(name):
+            continue
+        encoded = value.encode(errors="surrogateescape")
+        forms = [value, repr(value)[1:-1], json.dumps(value)[1:-1], value.replace("'", "''")]
+        forms += [quote(encoded, safe=""), quote_plus(encoded), unquote(value)]
+        # Output is masked as it comes, so the lines of a key may be seen apart.
+        forms += [line.strip() for line in value.splitlines() if len(line.strip()) >= 16]
+        for form in filter(None, forms):
+            found.setdefault(form, name)
+    return dict(sorted(found.items(), key=lambda item: -len(item[0])))
+
+
+def is_password(name: str) -> bool:
+    return secret_names.kind(name) == Kind.PASSWORD
 
 
 def mask(text: str, values: Collection[str]) -> str:
+    """A value that could be part of a word or a number is masked only where it stands alone."""
     for value in values:
-        text = text.replace(value, MASK)
+        if value not in text:
+            continue
+        if secret_names.is_distinctive(value):
+            text = text.replace(value, MASK)
+        else:
+            text = _alone(value).sub(_unless_a_metric, text)
     return text
 
 
-def mask_logins(text: str) -> str:
-    """In URLs."""
-    return _URL_LOGIN.sub(MASK, text)
+@functools.lru_cache(256)
+def _alone(value: str) -> re.Pattern[str]:
+    """It starts with the value itself, since `re` then searches many times faster."""
+    literal = re.escape(value)
+    pattern = rf"{literal}{_WORD_START.format(literal)}(?!\w)"
+    if secret_names.is_number(value):  # nor in 0.1234, 1e-1234, 1234/5000, 12:34 or 12%
+        pattern += rf"(?<!\.{literal})(?<!\d[,/:-]{literal})(?<!\de[-+]{literal})(?![.,/:-]\d|%)"
+    return re.compile(pattern)
 
 
-def mask_credentials(text: str) -> str:
-    """Masks what looks like a login or a key, in text whose secrets are not known."""
-    return _PARAMETER.sub(
-        lambda m: m[1] + MASK if len(m[0]) - len(m[1]) >= 8 else m[0], mask_logins(text)
-    )
+def _unless_a_metric(match: re.Match[str]) -> str:
+    """`epoch 1234` stays, even if a password is 1234."""
+    text, start = match.string, match.start()
+    if secret_names.is_number(match[0]) and _AFTER_METRIC.search(text, max(0, start - 16), start):
+        return match[0]
+    if METRIC.fullmatch(match[0]) and _BEFORE_NUMBER.match(text, match.end()):
+        return match[0]
+    return MASK
 
 
-def secret_flag_values(flags: Mapping[str, object]) -> list[str]:
-    """Stricter than for variables, since `tokenizer` and `pad_token` are common flags."""
-    named = (value for name, value in flags.items() if _FLAG_NAME.search(name))
-    return [value for value in named if isinstance(value, str) and len(value) >= 8]
+def mask_found(text: str, found: Iterable[secret_text.Found]) -> str:
+    parts, done = [], 0
+    for start, end, _ in found:
+        parts += [text[done:start], MASK]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+def mask_named(text: str) -> str:
+    """For text whose secrets are not known: masks those that it names."""
+    return mask_found(text, secret_text.find(text))
+
+
+def masked_flag(name: str, value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: masked_flag(f"{name}.{key}", item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [masked_flag(name, item) for item in value]
+    if secret_names.names_a_secret(name, str(value)):
+        return MASK
+    return mask_named(value) if isinstance(value, str) else value
+
+
+def reveals(name: str, value: float, values: Collection[str]) -> bool:
+    """Whether a number that was read from printed output is a secret, or is named by one."""
+    number = f"{value:.15g}"
+    if mask(line := f"{name} {number}", values) != line:
+        return True
+    return secret_names.kind(name) >= Kind.KEY and value % 1 == 0 and is_secret(name, number)

@@ -15,7 +15,7 @@ def main() -> int:
     folder = Path(
         os.environ["CMD_DIR"], os.environ["PROJECT_DIR"], os.path.expanduser(flags["dest"])
     )
-    page = report.write(search, folder, flags["top"])
+    page = report.write(search, folder, flags["top"], print)
     print(f"Wrote the report on search {search.run.short_id}: {page} and README.md")
     return 0
 

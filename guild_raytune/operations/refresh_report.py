@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
@@ -40,7 +41,7 @@ class ReportRefresher:
             self._process.wait()
 
 
-def write(search: SearchRecord) -> Path | None:
+def write(search: SearchRecord, say: Callable[[str], object] | None = None) -> Path | None:
     """Returns the page, if one was asked for. A confirmation goes into its first search's."""
     if search.plan and search.plan.confirms:
         search = SearchRecord.open(Run.with_id(search.plan.confirms)) or search
@@ -48,7 +49,7 @@ def write(search: SearchRecord) -> Path | None:
         return None
     from guild_raytune.reporting import report
 
-    return report.write(search, Path(folder), search.plan.options.publish_top)
+    return report.write(search, Path(folder), search.plan.options.publish_top, say)
 
 
 def main() -> int:

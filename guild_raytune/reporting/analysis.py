@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from guild_raytune.core import privacy
 from guild_raytune.core.events import Objective, State
 from guild_raytune.reporting import formatting
+from guild_raytune.reporting.contents.masking import Masker
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
@@ -33,19 +33,17 @@ class Axis:
 
 
 class Analysis:
-    def __init__(self, search: SearchRecord, secrets: list[str]) -> None:
-        self.search = search
+    def __init__(self, search: SearchRecord, masker: Masker) -> None:
+        self.search, self.masker = search, masker
         self.objective = Objective.parse(search.data.objective or "")
         self.trials = search.trials
         self.scores = [s for s in search.scores() if s.trials[0].objective == self.objective]
-        flagged = (privacy.secret_flag_values(trial.data.flags) for trial in self.trials)
-        self.secrets = sorted({*secrets, *(v for values in flagged for v in values)}, key=len)[::-1]
 
     def masked(self, text: str) -> str:
-        return privacy.mask_credentials(privacy.mask(text, self.secrets))
+        return self.masker.text(text)
 
-    def flag(self, value: Any) -> str:
-        return formatting.flag_value(self.masked(value) if isinstance(value, str) else value)
+    def flag(self, name: str, value: Any) -> str:
+        return formatting.flag_value(self.masker.flag(name, value))
 
     @property
     def best(self) -> Score[TrialRecord] | None:
@@ -69,13 +67,14 @@ class Analysis:
     def _axis(self, name: str) -> Axis:
         flags = [found.trials[0].data.flags for found in self.scores]
         values = [each[name] for each in flags if name in each]
-        if all(type(value) in (int, float) and math.isfinite(value) for value in values):
+        shown = (self.masker.flag(name, value) for value in values)
+        if all(_is_finite_number(value) for value in shown):
             log = self.search.data.space[name]["log"] and min(values, default=1) > 0
             return Axis(name, [each.get(name, math.nan) for each in flags], None, log)
         texts = sorted({str(value): value for value in values}.items())
         positions = {text: position for position, (text, _) in enumerate(texts)}
         places = [positions[str(each[name])] if name in each else math.nan for each in flags]
-        return Axis(name, places, [self.flag(value) for _, value in texts], False)
+        return Axis(name, places, [self.flag(name, value) for _, value in texts], False)
 
     @cached_property
     def importance(self) -> dict[str, float]:
@@ -122,6 +121,10 @@ class Analysis:
             return None
         steps = statistics.median(full)
         return sum(held_seconds(t, kind) * max(0, steps / t.data.steps - 1) for t in pruned)
+
+
+def _is_finite_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
 
 
 def held_seconds(trial: TrialRecord, kind: str) -> float:

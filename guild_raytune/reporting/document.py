@@ -3,8 +3,8 @@
 import base64
 import html
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 import jinja2
@@ -58,6 +58,23 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
+
+
+def with_text(block: Block, change: Callable[[str], str]) -> Block:
+    """The block with each of its texts changed."""
+
+    def changed(parts: Sequence[str | Link]) -> list[str | Link]:
+        return [change(part) if isinstance(part, str) else part for part in parts]
+
+    match block:
+        case Paragraph(parts):
+            return Paragraph(changed(parts))
+        case Table(columns, rows):
+            return Table(list(map(change, columns)), list(map(changed, rows)))
+        case Figure():
+            return replace(block, caption=change(block.caption))
+        case _:
+            return replace(block, text=change(block.text))
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from guild_raytune.core import privacy
 from guild_raytune.core.events import Flags, Objective, State
 from guild_raytune.core.goals import Goals
 from guild_raytune.search.trial_state import TrialData
@@ -31,7 +32,8 @@ def flag_value(value: Any) -> str:
 
 
 def flags(values: Flags, names: Iterable[str]) -> str:
-    return " ".join(f"{name}={flag_value(values[name])}" for name in names if name in values)
+    shown = {name: privacy.masked_flag(name, values[name]) for name in names if name in values}
+    return " ".join(f"{name}={flag_value(value)}" for name, value in shown.items())
 
 
 def metrics(values: Mapping[str, float], names: Iterable[str]) -> str:

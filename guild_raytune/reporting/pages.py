@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from guild_raytune.core.events import State
+from guild_raytune.core.privacy import MASK
 from guild_raytune.core.text import amount, duration
 from guild_raytune.reporting import advice, formatting, plots, spread, summary
 from guild_raytune.reporting.analysis import Analysis
@@ -17,7 +18,7 @@ from guild_raytune.store.trial import TrialRecord
 
 TRIALS = "trials"
 
-_LEADERBOARD_ROWS, _CAUSES, _OUTPUT_LINES = 25, 10, 40
+_LEADERBOARD_ROWS, _CAUSES, _OUTPUT_LINES, _OUTPUT_LENGTH = 25, 10, 40, 16_384
 
 
 def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Iterator[Block]:
@@ -43,12 +44,25 @@ def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Itera
     yield from _front(analysis, name)
     if search.data.space:
         yield Heading("What was searched")
-        rows = [(flag, analysis.masked(d["text"])) for flag, d in search.data.space.items()]
+        rows = [(flag, _space(analysis, flag)) for flag in search.data.space]
         yield Table(["flag", "values"], rows)
     yield from _leaderboard(analysis, name)
     yield from _figures(analysis)
     yield from _failures(analysis)
     yield from _resources(analysis)
+
+
+def withheld(sentences: Sequence[str]) -> Iterator[Block]:
+    if sentences:
+        yield Heading("Masked or left out")
+        yield from (Paragraph([sentence]) for sentence in sentences)
+
+
+def _space(analysis: Analysis, flag: str) -> str:
+    values = (trial.data.flags.get(flag) for trial in analysis.trials)
+    if any(analysis.masker.flag(flag, value) == MASK for value in values):
+        return MASK  # some of its values may not have been tried, and so are not known
+    return analysis.masked(analysis.search.data.space[flag]["text"])
 
 
 def _overview(analysis: Analysis) -> str:
@@ -93,7 +107,8 @@ def _winner(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> It
 def _flags(analysis: Analysis, trial: TrialRecord) -> Iterator[Block]:
     flags = sorted(trial.data.flags.items(), key=lambda f: (f[0] not in analysis.flags, f[0]))
     if flags:
-        yield Table(["flag", "value"], [(n, analysis.masked(str(v))[:200]) for n, v in flags])
+        rows = [(name, str(analysis.masker.flag(name, value))[:200]) for name, value in flags]
+        yield Table(["flag", "value"], rows)
 
 
 def _ranking(
@@ -105,7 +120,7 @@ def _ranking(
     for rank, found in enumerate(scores[:_LEADERBOARD_ROWS], 1):
         first = found.trials[0]
         values = [f"{found.metrics[n]:.4g}" if n in found.metrics else "" for n in metrics]
-        flags = [analysis.flag(first.data.flags.get(flag, "")) for flag in analysis.flags]
+        flags = [analysis.flag(flag, first.data.flags.get(flag, "")) for flag in analysis.flags]
         took = duration(sum(trial.seconds for trial in found.trials))
         status = first.state.value if found.is_feasible else "misses a requirement"
         rows.append([str(rank), name(first), *values, *flags, str(first.data.steps), status, took])
@@ -118,7 +133,7 @@ def _spread(analysis: Analysis, search: SearchRecord, title: str) -> Iterator[Bl
     names, rows = summary.shared_flags(search, found[0].score), []
     for each in found:
         first = each.score.trials[0]
-        flags = [analysis.flag(first.data.flags.get(flag, "")) for flag in names]
+        flags = [analysis.flag(flag, first.data.flags.get(flag, "")) for flag in names]
         rows.append([first.run.short_id, *each.cells, *flags])
     yield Heading(title)
     yield Paragraph(
@@ -230,8 +245,10 @@ def _resources(analysis: Analysis) -> Iterator[Block]:
     yield from _figure("timeline", "When each trial ran, and on what.", timeline)
 
 
-def trial_page(analysis: Analysis, trial: TrialRecord, folder: Path) -> Iterator[Block]:
-    """`folder` holds what Guild has published of it."""
+def trial_page(
+    analysis: Analysis, trial: TrialRecord, folder: Path, output: str
+) -> Iterator[Block]:
+    """`folder` holds its published files, and `output` is masked already."""
     yield Heading(f"Trial {trial.run.short_id}", 1)
     yield Paragraph([Link(f"Search {analysis.search.run.short_id}", "../..", True)])
     value = trial.data.value(analysis.search.data.rank_by)
@@ -241,10 +258,10 @@ def trial_page(analysis: Analysis, trial: TrialRecord, folder: Path) -> Iterator
     if label := trial.run.get("label"):
         yield Paragraph([f"Label: {analysis.masked(str(label))}"])
     yield from _flags(analysis, trial)
-    yield from _figure("curves", "Its scalars by step.", plots.scalars(trial))
-    if lines := trial.run.last_lines(_OUTPUT_LINES):
+    yield from _figure("curves", "Its scalars by step.", plots.scalars(analysis, trial))
+    if lines := [line for line in output[-_OUTPUT_LENGTH:].splitlines() if line.strip()]:
         yield Heading("The end of its output")
-        yield Code(analysis.masked("\n".join(map(formatting.printable, lines))))
+        yield Code("\n".join(map(formatting.printable, lines[-_OUTPUT_LINES:])))
     yield Heading("Files")
     files = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
-    yield Table(["published by Guild"], [[Link(name, name)] for name in files])
+    yield Table(["file"], [[Link(name, name)] for name in files])

@@ -54,12 +54,15 @@ def _curve(trial: TrialRecord) -> Any:
     return np.array(points, dtype=float).reshape(-1, 2)
 
 
-def scalars(trial: TrialRecord) -> bytes | None:
+def scalars(analysis: Analysis, trial: TrialRecord) -> bytes | None:
     """A panel for each of one trial's scalars, the objective first."""
     series: dict[str, list[tuple[int, float]]] = {trial.objective.name: []}
     for scalar in trial.history:
         if (scalar.name in series or len(series) < _MOST_FLAGS) and abs(scalar.value) < 1e300:
             series.setdefault(scalar.name, []).append((scalar.at or 0, scalar.value))
+    for name, points in list(series.items())[1:]:
+        if analysis.masker.reveals(name, (value for _, value in points)):
+            del series[name]
     figure, panels = plot_style.panels(len(series), height=3)
     for (name, points), axes in zip(series.items(), panels, strict=True):
         axes.plot(*zip(*points, strict=True), "-o", color=PLAIN, markersize=4, markevery=[-1])

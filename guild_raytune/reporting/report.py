@@ -1,80 +1,75 @@
 """Writes the report on a search: README.md, index.html, the plots, and the top trials."""
 
-import csv
-import fnmatch
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from guild_raytune.compat.guild.operation import publish
+from guild_raytune.compat.guild import publishing
 from guild_raytune.core import privacy
-from guild_raytune.core.files import FORMULA_STARTS
+from guild_raytune.core.events import State
 from guild_raytune.reporting import destination, document
 from guild_raytune.reporting.analysis import Analysis
+from guild_raytune.reporting.contents import withheld
+from guild_raytune.reporting.contents.masking import Masker
+from guild_raytune.reporting.contents.trial_files import TrialFiles, learn_unpublished
 from guild_raytune.store.search import SearchRecord
 
 
-def write(search: SearchRecord, folder: Path, top: int) -> Path:
-    """Returns the path of the HTML page."""
+def write(
+    search: SearchRecord, folder: Path, top: int, say: Callable[[str], object] | None = None
+) -> Path:
+    """Returns the path of the HTML page. `say` is told what was masked or left out."""
     from guild_raytune.reporting import pages  # which imports matplotlib
 
     destination.check(folder)
-    declared = (search.data.plan or {}).get("secrets", [])
-    analysis = Analysis(search, privacy.secret_values(os.environ, declared))
+    masker = _masker(search)
+    analysis = Analysis(search, masker)
     published = [trial for found in analysis.scores[:top] for trial in found.trials]
+    files = [TrialFiles(trial.run, masker) for trial in published]
+    if search.trials and not files:  # the pages may still quote what a script holds
+        TrialFiles(search.trials[0].run, masker)
     with tempfile.TemporaryDirectory() as staged:
-        for trial in published:
-            own = publish(trial.run, Path(staged, pages.TRIALS))
-            _make_safe(own, analysis)
-            _write_page(own, pages.trial_page(analysis, trial, own))
-        _write_page(Path(staged), pages.search_page(analysis, published))
+        left_out: dict[str, str] = {}
+        for trial, its_files in zip(published, files, strict=True):
+            own = Path(staged, pages.TRIALS, trial.run.id)
+            output = its_files.write(own)
+            left_out |= its_files.left_out
+            _write_page(own, _masked(pages.trial_page(analysis, trial, own, output), masker))
+            (own.parent / ".guild-nocopy").touch()  # or the next run would take them for source
+        page = _masked(pages.search_page(analysis, published), masker)
+        sentences = list(withheld.sentences(masker, left_out))
+        _write_page(Path(staged), [*page, *pages.withheld(sentences)])
         destination.replace(folder, Path(staged))
+    if say:
+        for sentence in sentences:
+            say(sentence)
     return folder / "index.html"
 
 
-def _write_page(folder: Path, page: Iterable[document.Block]) -> None:
-    blocks = list(page)
+def _masker(search: SearchRecord) -> Masker:
+    """It knows the secrets that are not in the files of the published trials."""
+    masker = Masker()
+    trials = [trial for each in (search, *search.confirmations) for trial in each.trials]
+    masker.learn_flags(flag for trial in trials for flag in trial.data.flags.items())
+    masker.learn(privacy.secret_variables(os.environ, (search.data.plan or {}).get("secrets", [])))
+    masker.learn_text("\n".join(space["text"] for space in search.data.space.values()))
+    failed = (trial for trial in trials if trial.state == State.FAILED)
+    masker.learn_text("\n".join({line for trial in failed for line in trial.run.last_lines(20)}))
+    if trials and (project := publishing.project_dir(trials[0].run)):
+        learn_unpublished(project, masker)
+    return masker
+
+
+def _masked(page: Iterable[document.Block], masker: Masker) -> list[document.Block]:
+    """Pages mask what they quote. This catches a secret in any other text, such as a name."""
+    return [document.with_text(block, masker.distinctive) for block in page]
+
+
+def _write_page(folder: Path, blocks: list[document.Block]) -> None:
     for name, render in (("README.md", document.as_markdown), ("index.html", document.as_html)):
         (folder / name).write_text(render(blocks), encoding="utf-8", errors="replace")
     for block in blocks:
         if isinstance(block, document.Figure):
             (folder / block.path).parent.mkdir(exist_ok=True)
             (folder / block.path).write_bytes(block.png)
-
-
-def _make_safe(folder: Path, analysis: Analysis) -> None:
-    """Guild's page escapes nothing, and its source copy may hold credentials."""
-    (folder / "README.md").unlink()
-    for path in [path for path in folder.rglob("*") if path.is_file()]:
-        is_source = path.parent != folder
-        names = (part.lower() for part in path.relative_to(folder).parts)
-        if is_source and path.suffix != ".py" and any(map(_is_credentials, names)):
-            path.unlink()
-            continue
-        text = path.read_bytes().decode(errors="surrogateescape")
-        # In code, `key=...` is an argument.
-        masked = privacy.mask_logins(privacy.mask(text, analysis.secrets))
-        path.write_bytes(
-            (masked if is_source else analysis.masked(text)).encode(errors="surrogateescape")
-        )
-        if path.suffix == ".csv" and not is_source:
-            _escape_formulas(path)
-
-
-def _is_credentials(name: str) -> bool:
-    return any(fnmatch.fnmatch(name, pattern) for pattern in privacy.CREDENTIAL_FILES)
-
-
-def _escape_formulas(path: Path) -> None:
-    def escaped(cell: str) -> str:
-        try:
-            float(cell)
-        except ValueError:
-            return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
-        return cell
-
-    with path.open(newline="", errors="surrogateescape") as file:
-        rows = [list(map(escaped, row)) for row in csv.reader(file)]
-    with path.open("w", newline="", errors="surrogateescape") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)

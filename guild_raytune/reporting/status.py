@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from guild_raytune.core import privacy
 from guild_raytune.core.events import State
 from guild_raytune.core.text import amount, duration
 from guild_raytune.reporting import formatting, introduction, summary
@@ -62,10 +63,10 @@ def collect(search: SearchRecord, now: float) -> Data:
             for each in [each for each in search.scores() if each.is_feasible][:_LEADERS]
         ],
         "failures": [
-            {"cause": failures.describe(alike[0]), "ids": [trial.id for trial in alike]}
+            {"cause": _cause(alike[0]), "ids": [trial.id for trial in alike]}
             for alike in failures.grouped(trials)
         ],
-        "waiting_commands": [{each.kind: each.values} for each in waiting],
+        "waiting_commands": [{each.kind: _masked(each.values)} for each in waiting],
     }
 
 
@@ -115,8 +116,16 @@ def _running(trial: TrialData, names: Sequence[str], now: float) -> Data:
 
 
 def _flags(trial: TrialData, names: Sequence[str]) -> Data:
-    given = {name: trial.flags[name] for name in names if name in trial.flags}
+    given = _masked({name: trial.flags[name] for name in names if name in trial.flags})
     return json.loads(json.dumps(given, default=str), parse_constant=str)
+
+
+def _masked(flags: Data) -> Data:
+    return {name: privacy.masked_flag(name, value) for name, value in flags.items()}
+
+
+def _cause(trial: TrialData) -> str:
+    return privacy.mask_named(failures.describe(trial))
 
 
 def lines(data: Data) -> Iterator[str]:

@@ -1,5 +1,6 @@
 import csv
 import html
+import json
 import math
 import re
 
@@ -31,7 +32,7 @@ def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
     assert len(re.findall(r"!\[.*\]\(plots/", page)) == 6
     for target in re.findall(r"\]\(((?:plots|trials)/[^)]+)\)", page):
         assert (tmp_path / "out" / target).exists()
-    assert next(iter(report.Analysis(search, []).importance)) == "lr"
+    assert next(iter(report.Analysis(search, report.Masker()).importance)) == "lr"
 
 
 @pytest.mark.parametrize("values", [[1], [], [math.nan], [0, -1e308]])
@@ -92,3 +93,70 @@ def test_any_text_stays_text_in_markdown(text):
     rendered = GITHUB.render(document.as_markdown(blocks))
     shown = re.findall(r"<(?:p|td|code [^>]*)>(.*?)\n?</(?:p|td|code)>", rendered, re.DOTALL)
     assert [html.unescape(part) for part in shown] == [text] * 3
+
+
+def with_source(trial, files):
+    for name, text in files.items():
+        (trial.run.dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (trial.run.dir / name).write_text(text)
+    trial.run.path("manifest").write_text("".join(f"s {name} - {name}\n" for name in files))
+
+
+def test_credentials_are_left_out_and_their_values_masked(home, tmp_path):
+    search, said = new_search(), []
+    trial = add_trial(search, {"cmd": "x --token k3y-in-cmd", "monitor_key": "val_loss"}, [1])
+    cell = {"cell_type": "code", "source": ["login(token='k3y-in-cell')"], "outputs": ["k3y"]}
+    files = {
+        "credentials.py": "DB = 'k3y-in-py'\nMONITOR = 'val_loss'",
+        "keys/hf_token.txt": "k3y-in-txt\n",
+        ".env": "DB_PASSWORD=k3y\nMODEL=resnet50",
+        "secretary.py": "x = 'k3y-in-py'",
+        "a.ipynb": json.dumps({"cells": [cell]}),
+    }
+    with_source(trial, files)
+    printed = b"k3y-in-py k3y-in-txt k3y k3y-in-cmd k3y-in-cell resnet50 val_loss 0.5\n"
+    apply(trial, Output(printed, STDOUT, 0))
+    apply(trial, Scalars([Scalar("k3y-in-py", 1, 0), Scalar("db_password", 482913, 0)]))
+    report.write(search, out := tmp_path / "out", 1, said.append)
+    own = out / "trials" / trial.run.id
+    assert (own / "output.txt").read_text() == "*** *** *** *** *** resnet50 val_loss 0.5\n"
+    assert sorted(path.name for path in (own / "sourcecode").iterdir()) == [
+        "a.ipynb",
+        "secretary.py",
+    ]
+    texts = [path for path in out.rglob("*.*") if path.suffix not in (".png", ".html")]
+    assert not [path for path in texts if re.search("k3y|482913", path.read_text())]
+    assert "Masked in sourcecode/secretary.py: DB" in said
+    assert "sourcecode/credentials.py" in said[-2]
+    assert "Masked in flags.yml: token" in (out / "README.md").read_text()
+
+
+def test_a_searched_password_is_on_no_axis(home):
+    search = new_search()
+    for pin in (1111, 2222):
+        add_trial(search, {"password": pin}, [pin])
+    search.infer_space()
+    assert report.Analysis(search, report.Masker()).axes[0].labels == ["***", "***"]
+
+
+def test_a_report_holds_no_data(home, tmp_path):
+    search, said = new_search(), []
+    trial = add_trial(search, {}, [1])
+    source = {"train.py": "x = 1", "conf/data/mnist.yaml": "n: 1", "params.json": '{"lr": [1, 2]}'}
+    data = {"a.csv": "1,2", "a.txt": "a", "rows.json": '[{"a": 1}]', "data/1.json": '{"a": 1}'}
+    with_source(trial, source | data | {"table.py": "x = 1\n" * 10**5, "linked.py": ""})
+    (trial.run.dir / "linked.py").unlink()
+    (trial.run.dir / "linked.py").symlink_to(trial.run.dir / "a.csv")
+    (trial.run.dir / "loop").symlink_to(trial.run.dir)
+    for index in range(1100):
+        (trial.run.dir / f"sample{index}").touch()
+    apply(trial, Output(b"first\n" + b"a line of output\n" * 10**5 + b"last\n", STDOUT, 0))
+    report.write(search, tmp_path / "out", 1, said.append)
+    own = tmp_path / "out/trials" / trial.run.id
+    files = [path for path in (own / "sourcecode").rglob("*") if path.is_file()]
+    assert {str(path.relative_to(own / "sourcecode")) for path in files} == set(source)
+    assert (own / "runfiles.csv").read_text().count("\n") == 1001
+    lines = (own / "output.txt").read_text().splitlines()
+    assert (lines[0], lines[-1], len(set(lines))) == ("first", "last", 4)
+    assert len(lines) < 40_000
+    assert any(line.startswith("Left out (data): sourcecode/a.csv, ") for line in said)

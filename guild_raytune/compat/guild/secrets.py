@@ -7,7 +7,7 @@ from pathlib import Path
 from guild import guildfile
 
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core import privacy
+from guild_raytune.core import privacy, secret_names
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import write_whole
 from guild_raytune.core.trial_context import TrialContext
@@ -43,7 +43,9 @@ def mask_guildfile(run: Run, source_dir: Path) -> None:
         for name, value in secrets.items():
             entry = rf"""({re.escape(name)}["']?:\s*)(["']?){re.escape(value)}\2"""
             text = re.sub(entry, rf"\1'{privacy.MASK}'", text)
-        write_whole(copied, privacy.mask(text, privacy.secret_values(secrets)))
+        # A short one may also be the name of an operation or the value of a flag.
+        values = list(filter(secret_names.is_distinctive, privacy.secret_values(secrets)))
+        write_whole(copied, privacy.mask(text, values))
 
 
 def restore_in_lone_run() -> None:

@@ -1,0 +1,1 @@
+"""What a report takes from runs, and what it masks or leaves out."""

@@ -1,0 +1,177 @@
+"""Finds the secrets in a file that only its structure shows, such as the default of an option."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import PurePath
+
+import tomlkit
+import yaml
+
+from guild_raytune.core import privacy, secret_names, secret_text
+from guild_raytune.core.secret_names import Kind
+from guild_raytune.reporting.contents import file_kinds
+
+Named = Iterator[tuple[str, str]]
+
+_LOOKUPS = re.compile(r"get|getenv|setdefault|putenv|setenv|pop|set|DEFINE_string")
+_DECLARATIONS = ("add_argument", "add_option", "option")
+_DEFAULTS = ("Field", "field", "Option", "Argument", "SecretStr", "str")
+_LINE = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?!=)(["']?)(.+?)\2(?:[ \t]+#.*)?[ \t\r]*$""",
+    re.MULTILINE,
+)
+
+
+def find(path: PurePath, text: str) -> Named:
+    """Names and values. Of a notebook, `text` is one cell."""
+    is_credentials = file_kinds.is_credentials(path)
+    for name, value in _settings(path, text):
+        if secret_text.is_reference(value):
+            continue
+        if secret_names.names_a_secret(name, value):
+            yield name, value
+        elif is_credentials and _may_be_a_secret(name, value):
+            yield name or path.name, value
+
+
+def _may_be_a_secret(name: str, value: str) -> bool:
+    """In a file of credentials a value needs no telling name. But `val_loss` is still none."""
+    if (
+        secret_names.is_description(name)
+        or "://" in value
+        or not secret_names.fits(Kind.KEY, value)
+    ):
+        return False
+    is_term = re.search("[_/.]", value) or secret_names.METRIC.search(value)
+    return len(value) >= 6 and not (is_term and secret_names.reads_as_a_name(value))
+
+
+def _settings(path: PurePath, text: str) -> list[tuple[str, str]]:
+    """A file that does not parse is left to the search of its text."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix in file_kinds.PYTHON:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of the script's own escape sequences
+                tree = ast.parse(re.sub(r"(?m)^([ \t]*)[%!]\w.*", r"\1pass", text))
+            return [each for node in ast.walk(tree) for each in _in_python(node)]
+        if suffix == ".json":
+            return list(_flat("", json.loads(text), set()))
+        if suffix in (".yml", ".yaml"):
+            return list(_flat("", list(yaml.load_all(text, yaml.BaseLoader)), set()))
+        if suffix == ".toml":
+            return list(_flat("", tomlkit.parse(text).unwrap(), set()))
+    except (
+        SyntaxError,
+        ValueError,
+        RecursionError,
+        yaml.YAMLError,
+        tomlkit.exceptions.TOMLKitError,
+    ):
+        return []
+    if file_kinds.is_environment(path) or suffix in (".ini", ".cfg", ".conf", ".properties"):
+        return [(name, value) for name, _, value in _LINE.findall(text)]
+    return list(_in_lines(text)) if file_kinds.is_credentials(path) else []
+
+
+def _in_lines(text: str) -> Named:
+    """As in token.txt, .netrc and .pgpass, where the secret ends the line."""
+    for line in text.splitlines():
+        if setting := _LINE.match(line):
+            yield setting[1], setting[3]
+        elif login := re.search(r"\bpassword\s+(\S+)", line):
+            yield "password", login[1]
+        elif not re.match(r"\s*(?:#|\[|-----|machine |login |$)", line):
+            yield "", re.split(r"[\s:]", line.strip())[-1]
+
+
+def _flat(name: str, content: object, seen: set[int]) -> Named:
+    """`seen` keeps YAML's aliases from being followed without end."""
+    if not isinstance(content, dict | list):
+        yield name, str(content)
+        return
+    if id(content) in seen:
+        return
+    seen.add(id(content))
+    if isinstance(content, list):
+        for item in content:
+            yield from _flat(name, item, seen)
+        return
+    for key, item in content.items():
+        if key in ("value", "default"):  # as in Kubernetes, and in the flags of guild.yml
+            yield from _flat(str(content.get("name", name)), item, seen)
+        elif key not in ("description", "help"):
+            yield from _flat(f"{name}.{key}".lstrip("."), item, seen)
+
+
+def _in_python(node: ast.AST) -> Named:
+    match node:
+        case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
+            for target, item in zip(names, values, strict=False):
+                yield from _literals(_name(target), item)
+        case ast.Assign(targets=targets, value=value):
+            for target in targets:
+                yield from _literals(_name(target), value)
+        case ast.AnnAssign(target=variable, value=ast.expr() as value):
+            yield from _literals(_name(variable), value)
+        case ast.keyword(arg=str(name), value=value):
+            yield from _literals(name, value)
+        case ast.Dict():
+            yield from _literals("", node)
+        case ast.arguments():
+            parameters = reversed([*node.posonlyargs, *node.args, *node.kwonlyargs])
+            defaults = reversed([*node.defaults, *node.kw_defaults])
+            for parameter, default in zip(parameters, defaults, strict=False):
+                yield from _literals(parameter.arg, default)
+        case ast.Call(func=function, args=[first, *others]):
+            called = _name(function)
+            if called in _DECLARATIONS:
+                name = max(map(_name, node.args), key=len).lstrip("-")
+                yield from _literals(name, _default(node))
+            elif _LOOKUPS.fullmatch(called) and isinstance(first, ast.Constant):
+                yield from _literals(_name(first), others[0] if others else _default(node))
+            elif called.endswith("Auth") or called == "login":
+                name = "password" if others else "auth_token"
+                yield from _literals(name, node.args[-1])
+
+
+def _default(call: ast.Call) -> ast.expr | None:
+    return next((each.value for each in call.keywords if each.arg == "default"), None)
+
+
+def _name(node: ast.AST | None) -> str:
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
+            return name
+        case ast.Subscript(slice=key):
+            return _name(key)
+    return ""
+
+
+def _literals(name: str, node: ast.AST | None) -> Named:
+    """The constants that an expression may give."""
+    match node:
+        case ast.Constant(value=str(text)):
+            yield name, text
+        case ast.Constant(value=bytes(data)):
+            yield name, data.decode(errors="replace")
+        case ast.Constant(value=int(number)) if privacy.is_password(name):
+            yield name, str(number)
+        case ast.Tuple(elts=[_, password]) if name == "auth":
+            yield from _literals("password", password)
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.BoolOp(values=items):
+            for item in items:
+                yield from _literals(name, item)
+        case ast.IfExp(body=first, orelse=second):
+            yield from _literals(name, first)
+            yield from _literals(name, second)
+        case ast.Dict(keys=keys, values=items):
+            for key, item in zip(keys, items, strict=True):
+                yield from _literals(f"{name}.{_name(key)}".strip("."), item)
+        case ast.Call(func=function, args=given) if _name(function) in _DEFAULTS:
+            yield from _literals(name, given[0] if given else _default(node))
+        case ast.Call(func=function, args=[_, default]) if _LOOKUPS.fullmatch(_name(function)):
+            yield from _literals(name, default)

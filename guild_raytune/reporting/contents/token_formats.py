@@ -1,0 +1,48 @@
+"""Finds tokens by their format, with the patterns of detect-secrets."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+# Its other detectors go by names, which is our own rule's job, or take any hash for a secret.
+_DETECTORS = (
+    "AWSKeyDetector AzureStorageKeyDetector DiscordBotTokenDetector GitHubTokenDetector "
+    "GitLabTokenDetector JwtTokenDetector MailchimpDetector OpenAIDetector PypiTokenDetector "
+    "SendGridDetector SlackDetector SquareOAuthDetector StripeDetector TelegramBotTokenDetector "
+    "TwilioKeyDetector"
+).split()
+# It lacks these, which are common in machine learning.
+_FURTHER = {
+    "Hugging Face Token": r"hf_[A-Za-z0-9]{30,}",
+    "Weights & Biases Key": r"wandb_v1_\w{30,}",
+    "API Key": r"sk-(?:(?:ant|proj|svcacct|or)-[\w-]{30,}|[A-Za-z0-9]{32,})",
+    "Google API Key": r"AIza[\w-]{35}",
+    "GitHub Token": r"github_pat_\w{30,}",
+}
+_TAIL = re.compile(r"[\w-]*")  # some patterns end before the token does
+
+
+def find(text: str) -> Iterator[tuple[str, str]]:
+    """The kind and the value of each."""
+    for kind, pattern in _patterns():
+        for match in pattern.finditer(text):
+            if re.search(r"(?<!\\)[A-Za-z0-9]\Z", text[max(0, match.start() - 2) : match.start()]):
+                continue  # part of something longer, such as an encoded image
+            tail = _TAIL.match(text, match.end())
+            assert tail
+            yield kind, match[0] + tail[0]
+
+
+@functools.cache
+def _patterns() -> list[tuple[str, re.Pattern[str]]]:
+    """Only the patterns are used. A detector's `verify` would send the token to its service."""
+    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+
+    detectors = get_mapping_from_secret_type_to_class().items()
+    patterns = [
+        (kind, pattern)
+        for kind, detector in detectors
+        if detector.__name__ in _DETECTORS
+        for pattern in detector.denylist
+    ]
+    return patterns + [(kind, re.compile(pattern)) for kind, pattern in _FURTHER.items()]
