@@ -68,8 +68,9 @@ def spellings(secrets: Iterable[tuple[str, str]]) -> dict[str, str]:
         if len(value) < _SHORTEST and "password" not in name and not is_password(name):
             continue
         encoded = value.encode(errors="surrogateescape")
-        forms = [value, repr(value)[1:-1], json.dumps(value)[1:-1], value.replace("'", "''")]
-        forms += [quote(encoded, safe=""), quote_plus(encoded), unquote(value)]
+        forms = [value, repr(value)[1:-1], json.dumps(value)[1:-1], unquote(value)]
+        forms += [value.replace("'", "''"), value.replace("'", "'\"'\"'")]  # in YAML, in a shell
+        forms += [quote(encoded, safe=""), quote_plus(encoded)]
         # Output is masked as it comes, so the lines of a key may be seen apart.
         forms += [line.strip() for line in value.splitlines() if len(line.strip()) >= 16]
         for form in filter(None, forms):

@@ -9,10 +9,11 @@ class Kind(enum.IntEnum):
     """The surer the name, the less it matters what its value looks like."""
 
     NONE = 0
-    MAYBE = 1  # `key`: only a value that reads as no name
-    TOKEN = 2  # `my_token`: any value that is too long for a piece of a word
-    KEY = 3  # `api_key`: any value but a path or a small number
-    PASSWORD = 4
+    TERM = 1  # `primary_key`: only a long and random value
+    MAYBE = 2  # `key`: only a value that reads as no name
+    TOKEN = 3  # `my_token`: any value that is too long for a piece of a word
+    KEY = 4  # `api_key`: any value but a path or a small number
+    PASSWORD = 5
 
 
 def _set(words: str) -> frozenset[str]:
@@ -46,13 +47,13 @@ _SCHEMES = _set("basic bearer digest oauth oauth2 token auto default")
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _JOINED = re.compile(r"(.+?)(key|token|pass|pwd|secret)(s?)")
 _PASSWORD = re.compile(r".*(?:password|passwd|passphrase|passcode)s?")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?")
 _PATH = re.compile(
     r"(?![A-Za-z\d+/]{40,}=*$)(?:~|\.{0,2})/[\w./-]*"
     r"|[\w./-]+\.(?:json|ya?ml|txt|csv|pem|key|pt|parquet)"
 )
 _PART = r"(?:(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14}){0,3}|[A-Z]{1,10})(?:\d{1,3}[a-z]?)?|\d{1,3})"
-_NAME = re.compile(rf"_*{_PART}(?:[_/.:,@]+{_PART})*_*")
+_NAME = re.compile(rf"_*{_PART}(?:[_/.:,@]+{_PART})*[_./]*")
 METRIC = re.compile(
     r"(?<![a-z])(?:epoch|step|it|iter|iteration|batch|episode|fold|round|trial|seed|loss|acc"
     r"|accuracy|score|reward|error|lr|auc|f1|rmse|mse|mae)(?:e?s)?(?![a-z\d])",
@@ -65,11 +66,15 @@ def words(name: str) -> list[str]:
     found: list[str] = []
     for word in map(str.lower, _WORD.findall(name)):
         joined = _JOINED.fullmatch(word)
-        if joined and (joined[1] in _SERVICES or joined[2] in ("token", "secret")):
+        if joined and (joined[1] in _SERVICES or joined[2] == "secret" or _is_token(word)):
             found += [joined[1], joined[2] + joined[3]]
         else:
             found.append(word)
     return found
+
+
+def _is_token(word: str) -> bool:
+    return word.endswith("token") and word not in ("tiktoken", "subtoken")
 
 
 def is_description(name: str) -> bool:
@@ -94,7 +99,7 @@ def _kind_of_word(before: str, word: str, is_last: bool) -> Kind:
     if word in ("secret", "secrets"):
         return Kind.KEY
     if word in ("key", "keys", "token", "tokens", "pass", "pwd", "pw") and before in _TERMS:
-        return Kind.NONE
+        return Kind.TERM
     if word in ("pass", "pwd", "pw") and is_last:
         return Kind.PASSWORD if before in _SERVICES else Kind.KEY
     if word in ("key", "keys", "token", "tokens") and before in _SERVICES:
@@ -121,11 +126,13 @@ def fits(named: Kind, value: str) -> bool:
     if _PATH.fullmatch(value) or value.lower() in _SCHEMES:
         return False
     if is_number(value):
-        return value.isdigit() and len(value) >= (4 if named == Kind.KEY else 12)
+        return named == Kind.KEY and value.isdigit() and len(value) >= 4
     if named == Kind.KEY:
         return True
     if named == Kind.TOKEN:
         return (len(value) >= 8 or is_distinctive(value)) and value[0] not in "<["
+    if named == Kind.TERM and not re.search(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20}", value[:200]):
+        return False
     is_one_word = re.fullmatch(r"[\w+/=.:~!@#$%^&*-]{8,}", value)
     return bool(is_one_word) and "://" not in value and not reads_as_a_name(value)
 
@@ -136,7 +143,10 @@ def is_number(value: str) -> bool:
 
 def reads_as_a_name(value: str) -> bool:
     """Such as `val_loss`, `eval/top5`, `inputIds` or `f1-score`."""
-    if METRIC.search(value):
+    if "secret" in value.lower():
+        return False
+    is_two_words = re.fullmatch(r"(?!.*(?:key|pass|token))[a-z]+-[a-z]+", value)
+    if is_two_words or METRIC.search(value):
         value = value.replace("-", "_")
     return len(value) <= 80 and bool(_NAME.fullmatch(value))
 

@@ -38,11 +38,10 @@ _QUOTED = re.compile(
     re.VERBOSE,
 )
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Digest) +", re.IGNORECASE)
-_BARE = re.compile(r"""[^\s"'`]+""")
+_BARE = re.compile(r"""(?:(?![,;&][\w.-]{1,80}=)[^\s"'`])+""")  # up to the next setting
 _BLOCK = re.compile(r"[|>][-+]?[ \t]*\r?\n(?P<value>([ \t]+)\S.*(?:\n\2.*)*)")
 # After these the line goes on with something else: a comment, another setting or a metric.
 _REST = re.compile(r"[ \t]+[#;|(]|,?[ \t]+[\w./-]+(?:[ \t]*[:=]|[ \t]+-?\d*\.\d)|,?[ \t\r]*$")
-_NEXT_SETTING = re.compile(r"[,;&][\w.-]+=")
 _REFERENCE = re.compile(
     r"\$[A-Z\d_]+|\$[a-z_]*(?:pass|pw|token|key|secret)[a-z_]*|\$[{(].*|\{[\w.\[\]'\"!:() ]*\}?"
     r"|\{\{.*|%(?:\(\w+\))?[sr]|<[^<>]*>?|\*+|[\[(]|\\n|[A-Za-z_.]+[(\[](?:[\w.]*[)\]])?"
@@ -50,6 +49,7 @@ _REFERENCE = re.compile(
 _SENTENCE = re.compile(r"(?:not|no|is|was|the|a|missing|required|invalid|set|unset)\b(?: |$)", re.I)
 _LOGIN = re.compile(r"://(?P<user>[^/\s:@'\"]{0,256})(?::(?P<password>[^/\s'\"]{1,256}))?@")
 _BEARER = re.compile(r"Bearer +([\w.~+/=-]{8,})")
+_FALLBACK = re.compile(r"""\$\{(?:oc\.)?env:(\w+), *["']?([^}"'\n]+)""")  # OmegaConf's
 _USER_OPTION = re.compile(r"""curl [^\n]{0,500}?(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""")
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?:(?!-----)[\w+/=:,\s\\-])+)"
@@ -59,7 +59,9 @@ _PRIVATE_KEY = re.compile(
 def find(text: str, style: Style = Style.SETTINGS) -> list[Found]:
     """In order, and without overlaps."""
     kept: list[Found] = []
-    for found in sorted([*_named(text, style), *_unnamed(text)], key=lambda f: (f.start, -f.end)):
+    for found in sorted(
+        [*_named(text, style), *_in_special_forms(text)], key=lambda f: (f.start, -f.end)
+    ):
         if not kept or found.start >= kept[-1].end:
             kept.append(found)
         elif found.end > kept[-1].end:
@@ -73,7 +75,7 @@ def is_reference(value: str) -> bool:
     return bool(is_variable or _REFERENCE.fullmatch(value))
 
 
-def _unnamed(text: str) -> Iterator[Found]:
+def _in_special_forms(text: str) -> Iterator[Found]:
     for login in _LOGIN.finditer(text):
         if login["password"] and not is_reference(login["password"]):
             yield Found(*login.span("password"), "the password in a URL")
@@ -82,6 +84,9 @@ def _unnamed(text: str) -> Iterator[Found]:
     for bearer in _BEARER.finditer(text):
         if secret_names.is_distinctive(bearer[1]) and not bearer[1].rstrip(".").isalpha():
             yield Found(*bearer.span(1), "a bearer token")
+    for fallback in _FALLBACK.finditer(text):
+        if secret_names.names_a_secret(fallback[1], fallback[2]) and not is_reference(fallback[2]):
+            yield Found(*fallback.span(2), fallback[1])
     for option in _USER_OPTION.finditer(text):
         if not is_reference(option[1]):
             yield Found(*option.span(1), "the password for curl")
@@ -90,16 +95,20 @@ def _unnamed(text: str) -> Iterator[Found]:
 
 
 def _named(text: str, style: Style) -> Iterator[Found]:
+    done = 0
     for line in _lines_with_a_hint(text):
         for named in _NAMED.finditer(text, *line):
             name = named["name"].lstrip("-")
             kind = secret_names.kind(name)
-            if kind == Kind.NONE or not (span := _value(text, named, line, style)):
+            if kind == Kind.NONE or named.start() < done:
+                continue
+            if not (span := _value(text, named, line, style)):
                 continue
             start, end = span
             if scheme := _SCHEME.match(text, start, end):
                 start = scheme.end()
             if secret_names.fits(kind, value := text[start:end]) and not is_reference(value):
+                done = end
                 yield Found(start, end, name)
 
 
@@ -140,6 +149,8 @@ def _value(
     if is_option and not is_assigned:
         is_sentence = _SENTENCE.match(value) or (style == Style.PROSE and value.isupper())
         return None if value.startswith("-") or is_sentence else span
+    if not is_assigned and style == Style.SETTINGS and _is_a_pair(text[slice(*line)], value):
+        return span
     if not is_assigned or (style == Style.PROSE and sign != "="):
         return span if _is_unlike_prose(value) else None
     return None if sign != "=" and _SENTENCE.match(value) else span
@@ -158,13 +169,21 @@ def _bare_value(
     if style == Style.SETTINGS and is_whole_line:
         rest = _REST.search(text, bare.end() - 1, min(line[1], start + 4096))
         return start, rest.start() if rest else bare.end()
-    value = _NEXT_SETTING.split(bare[0])[0]
+    value = bare[0]
     if before.endswith(("?", "&")):
         value = value.partition("&")[0]
     if is_reference(value):
         return None
     is_enclosed = any(bracket in before for bracket in "([{")
     return start, start + len(value.rstrip(",;\\)]}" if is_enclosed else ",;\\"))
+
+
+def _is_a_pair(line: str, value: str) -> bool:
+    """Whether the line is just a password's name and its value, as in `ENV DB_PASSWORD x`."""
+    words = line[:1000].removeprefix("ENV ").split()
+    if words[1:] != [value] or _SENTENCE.match(value):
+        return False
+    return secret_names.kind(words[0]) == Kind.PASSWORD
 
 
 def _is_unlike_prose(value: str) -> bool:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from guild_raytune.core import privacy
+from guild_raytune.core import privacy, secret_names
 from guild_raytune.core.events import Flags, Objective, State
 from guild_raytune.core.goals import Goals
 from guild_raytune.search.trial_state import TrialData
@@ -34,6 +34,14 @@ def flag_value(value: Any) -> str:
 def flags(values: Flags, names: Iterable[str]) -> str:
     shown = {name: privacy.masked_flag(name, values[name]) for name in names if name in values}
     return " ".join(f"{name}={flag_value(value)}" for name, value in shown.items())
+
+
+def flag_range(name: str, text: str) -> str:
+    """`text` tells the values of a searched flag, as in `one of a, b`."""
+    listed = re.match(r"(?:one of|tried from|tried) ([^\s,]+(?:, [^\s,]+)*)", text)
+    if listed and any(secret_names.names_a_secret(name, c) for c in listed[1].split(", ")):
+        return privacy.MASK
+    return printable(privacy.mask_named(text))
 
 
 def metrics(values: Mapping[str, float], names: Iterable[str]) -> str:

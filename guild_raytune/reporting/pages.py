@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from guild_raytune.core.events import State
-from guild_raytune.core.privacy import MASK
 from guild_raytune.core.text import amount, duration
 from guild_raytune.reporting import advice, formatting, plots, spread, summary
 from guild_raytune.reporting.analysis import Analysis
@@ -59,10 +58,7 @@ def withheld(sentences: Sequence[str]) -> Iterator[Block]:
 
 
 def _space(analysis: Analysis, flag: str) -> str:
-    values = (trial.data.flags.get(flag) for trial in analysis.trials)
-    if any(analysis.masker.flag(flag, value) == MASK for value in values):
-        return MASK  # some of its values may not have been tried, and so are not known
-    return analysis.masked(analysis.search.data.space[flag]["text"])
+    return analysis.masked(formatting.flag_range(flag, analysis.search.data.space[flag]["text"]))
 
 
 def _overview(analysis: Analysis) -> str:

@@ -65,6 +65,16 @@ def test_a_password_is_masked_however_it_is_quoted(password):
         assert privacy.mask(printed, values).strip("'\"") == "***"
 
 
+def test_a_random_value_is_a_secret_under_any_key():
+    assert privacy.is_secret("PRIMARY_KEY", "C2y6yDjf5R0ob0N8A7Cgv30VRDJIWEHLM")
+
+
+def test_a_printed_secret_is_no_scalar():
+    values = privacy.secret_values({"DB_PASSWORD": "hunter2", "PIN_PASSWORD": "4711"})
+    read = [("hunter2", 1), ("pin", 4711), ("step", 4711), ("tokens", 123456789012), ("pass", 1)]
+    assert [privacy.reveals(*each, values) for each in read] == [True, True, False, False, False]
+
+
 def published(name, text):
     masker = Masker()
     masker.learn_file(PurePath(name), text)

@@ -12,7 +12,7 @@ from records import add_trial, apply, new_search, varied_search
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import STDOUT, Output, Scalar, Scalars, State
-from guild_raytune.reporting import document, report
+from guild_raytune.reporting import document, formatting, report
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -134,9 +134,10 @@ def test_credentials_are_left_out_and_their_values_masked(home, tmp_path):
 def test_a_searched_password_is_on_no_axis(home):
     search = new_search()
     for pin in (1111, 2222):
-        add_trial(search, {"password": pin}, [pin])
+        add_trial(search, {"password": pin}, [1])
     search.infer_space()
     assert report.Analysis(search, report.Masker()).axes[0].labels == ["***", "***"]
+    assert formatting.flag_range("password", search.data.space["password"]["text"]) == "***"
 
 
 def test_a_report_holds_no_data(home, tmp_path):

@@ -68,6 +68,7 @@ def _settings(path: PurePath, text: str) -> list[tuple[str, str]]:
         SyntaxError,
         ValueError,
         RecursionError,
+        MemoryError,  # from Python's parser
         yaml.YAMLError,
         tomlkit.exceptions.TOMLKitError,
     ):

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
+from typing import Any
 
 # Its other detectors go by names, which is our own rule's job, or take any hash for a secret.
 _DETECTORS = (
@@ -19,16 +20,19 @@ _FURTHER = {
     "Google API Key": r"AIza[\w-]{35}",
     "GitHub Token": r"github_pat_\w{30,}",
 }
+_WORD, _LONGEST = re.compile(r"(?:\\[nt])?([\w.+/=:-]{14,})"), 4096
 _TAIL = re.compile(r"[\w-]*")  # some patterns end before the token does
 
 
 def find(text: str) -> Iterator[tuple[str, str]]:
     """The kind and the value of each."""
+    # Some patterns take very long on a long word, such as an encoded image.
+    words = "\n".join({word[:_LONGEST] for word in _WORD.findall(text)})
     for kind, pattern in _patterns():
-        for match in pattern.finditer(text):
-            if re.search(r"(?<!\\)[A-Za-z0-9]\Z", text[max(0, match.start() - 2) : match.start()]):
-                continue  # part of something longer, such as an encoded image
-            tail = _TAIL.match(text, match.end())
+        for match in pattern.finditer(words):
+            if words[match.start() - 1 : match.start()].isalnum():
+                continue
+            tail = _TAIL.match(words, match.end())
             assert tail
             yield kind, match[0] + tail[0]
 
@@ -38,10 +42,10 @@ def _patterns() -> list[tuple[str, re.Pattern[str]]]:
     """Only the patterns are used. A detector's `verify` would send the token to its service."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
-    detectors = get_mapping_from_secret_type_to_class().items()
+    detectors: dict[str, Any] = get_mapping_from_secret_type_to_class()
     patterns = [
         (kind, pattern)
-        for kind, detector in detectors
+        for kind, detector in detectors.items()
         if detector.__name__ in _DETECTORS
         for pattern in detector.denylist
     ]

@@ -85,7 +85,7 @@ class TrialFiles:
             masked = {key: masker.flag(key, value, name) for key, value in (values or {}).items()}
             _write(folder / name, yaml.safe_dump(masked, allow_unicode=True, sort_keys=False))
         if _RECORDED_MASK.search(self._output):
-            masker.masked["output.txt"].add("what was masked as the trial ran")
+            masker.masked["output.txt"].add("the secret variables and flags that the trial printed")
         _write(folder / "output.txt", output := masker.text(self._output, "output.txt"))
         self._write_source(folder / "sourcecode")
         self._write_scalars(folder / "scalars.csv")
