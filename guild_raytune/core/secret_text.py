@@ -44,15 +44,16 @@ _BLOCK = re.compile(r"[|>][-+]?[ \t]*\r?\n(?P<value>([ \t]+)\S.*(?:\n\2.*)*)")
 _REST = re.compile(r"[ \t]+[#;|(]|,?[ \t]+[\w./-]+(?:[ \t]*[:=]|[ \t]+-?\d*\.\d)|,?[ \t\r]*$")
 _REFERENCE = re.compile(
     r"\$[A-Z\d_]+|\$[a-z_]*(?:pass|pw|token|key|secret)[a-z_]*|\$[{(].*|\{[\w.\[\]'\"!:() ]*\}?"
-    r"|\{\{.*|%(?:\(\w+\))?[sr]|<[^<>]*>?|\*+|[\[(]|\\n|[A-Za-z_.]+[(\[](?:[\w.]*[)\]])?"
+    r"|\{\{.*|%(?:\(\w+\))?[sr]|<[^<>]*>?|\*+|[\[(]|\\n"
 )
+_EXPRESSION = re.compile(r"[A-Za-z_.]+[(\[](?:[\w.]*[)\]])?|str|int|bytes")  # as in a traceback
 _SENTENCE = re.compile(r"(?:not|no|is|was|the|a|missing|required|invalid|set|unset)\b(?: |$)", re.I)
 _LOGIN = re.compile(r"://(?P<user>[^/\s:@'\"]{0,256})(?::(?P<password>[^/\s'\"]{1,256}))?@")
 _BEARER = re.compile(r"Bearer +([\w.~+/=-]{8,})")
 _FALLBACK = re.compile(r"""\$\{(?:oc\.)?env:(\w+), *["']?([^}"'\n]+)""")  # OmegaConf's
 _USER_OPTION = re.compile(r"""curl [^\n]{0,500}?(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""")
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?:(?!-----)[\w+/=:,\s\\-])+)"
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?=[A-Za-z])(?:(?!-----)[\w+/=:,\s\\-])+)"
 )
 
 
@@ -149,7 +150,7 @@ def _value(
     if is_option and not is_assigned:
         is_sentence = _SENTENCE.match(value) or (style == Style.PROSE and value.isupper())
         return None if value.startswith("-") or is_sentence else span
-    if not is_assigned and style == Style.SETTINGS and _is_a_pair(text[slice(*line)], value):
+    if (is_assigned or style == Style.SETTINGS) and _is_a_pair(text[slice(*line)], value):
         return span
     if not is_assigned or (style == Style.PROSE and sign != "="):
         return span if _is_unlike_prose(value) else None
@@ -172,7 +173,7 @@ def _bare_value(
     value = bare[0]
     if before.endswith(("?", "&")):
         value = value.partition("&")[0]
-    if is_reference(value):
+    if is_reference(value) or _EXPRESSION.fullmatch(value):
         return None
     is_enclosed = any(bracket in before for bracket in "([{")
     return start, start + len(value.rstrip(",;\\)]}" if is_enclosed else ",;\\"))
@@ -180,7 +181,7 @@ def _bare_value(
 
 def _is_a_pair(line: str, value: str) -> bool:
     """Whether the line is just a password's name and its value, as in `ENV DB_PASSWORD x`."""
-    words = line[:1000].removeprefix("ENV ").split()
+    words = line[:1000].lstrip("# ").removeprefix("ENV ").split()
     if words[1:] != [value] or _SENTENCE.match(value):
         return False
     return secret_names.kind(words[0]) == Kind.PASSWORD

@@ -92,6 +92,8 @@ def published(name, text):
         ("a.yaml", "env:\n- name: DB_PASSWORD\n  value: '§'\n"),
         ("a.yaml", "password: ${oc.env:DB_PASSWORD,§}\n"),
         ("guild.yml", "op:\n  flags:\n    db_pass:\n      description: For it\n      default: §\n"),
+        ("guild.yml", "other:\n  env: {LICENCE: §}\n  env-secrets: [LICENCE]\n"),
+        ("a.py", "# password: §\n"),
         ("a.json", '{"dbPassword":"§","n":1}'),
         ("a.toml", "[db]\npassword = '§'\n"),
         ("a.ini", "[db]\r\npasswd = §\r\nport = 1\r\n"),
@@ -122,6 +124,16 @@ def published(name, text):
 )
 def test_only_the_secret_is_masked(name, text, secret):
     assert published(name, text.replace("§", secret)) == text.replace("§", "***")
+
+
+@pytest.mark.parametrize("secret", ["p(ass)", "correct horse battery", "it's#1;x=2", "a"])
+def test_a_password_with_odd_characters(secret):
+    for name, text in [
+        ("a.ini", "password=§\n"),
+        ("a.yml", "password: §"),
+        ("a.py", 'password = "§"'),
+    ]:
+        assert published(name, text.replace("§", secret)) == text.replace("§", "***")
 
 
 def test_tokens_are_known_by_their_format():

@@ -101,6 +101,9 @@ def _flat(name: str, content: object, seen: set[int]) -> Named:
         for item in content:
             yield from _flat(name, item, seen)
         return
+    declared, env = content.get("env-secrets"), content.get("env")
+    if isinstance(declared, list) and isinstance(env, dict):  # any operation of a guild.yml
+        yield from ((f"{key} (a secret)", str(env[key])) for key in env if key in declared)
     for key, item in content.items():
         if key in ("value", "default"):  # as in Kubernetes, and in the flags of guild.yml
             yield from _flat(str(content.get("name", name)), item, seen)

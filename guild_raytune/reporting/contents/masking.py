@@ -53,17 +53,18 @@ class Masker:
             self.learn_text(text, file_kinds.style(path))
 
     def text(self, text: str, place: str = PAGES, style: Style = Style.SETTINGS) -> str:
-        return self._values(self._named(text, place, style), place, self._names)
+        named = self._named(self.distinctive(text, place), place, style)
+        return self._values(named, place, self._names)
 
     def file(self, path: PurePath, text: str, place: str) -> str:
         style = file_kinds.style(path)
         # A short number in a file is far more often a setting than the password's double.
         values = [value for value in self._names if len(value) >= 4 or not value.isdigit()]
-        text = self._named(text, place, style)
+        text = self._named(self.distinctive(text, place), place, style)
         if style != Style.CODE:
             return self._values(text, place, values)
         # Outside of strings and comments, a word that is also a password is just a name.
-        parts = _TEXT_IN_CODE.split(self.distinctive(text, place))
+        parts = _TEXT_IN_CODE.split(text)
         for index in range(1, len(parts), 2):
             inner = _unquoted(parts[index])
             if inner in self._names:
@@ -74,7 +75,7 @@ class Masker:
         return "".join(parts)
 
     def distinctive(self, text: str, place: str = PAGES) -> str:
-        """For text of our own, where a word or a number is no secret even if it equals one."""
+        """Masks only what is a secret wherever it stands: no plain word, and no number."""
         return self._values(text, place, filter(secret_names.is_distinctive, self._names))
 
     def flag(self, name: str, value: object, place: str = PAGES) -> object:
