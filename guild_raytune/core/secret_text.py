@@ -53,7 +53,8 @@ _BEARER = re.compile(r"Bearer +([\w.~+/=-]{8,})")
 _FALLBACK = re.compile(r"""\$\{(?:oc\.)?env:(\w+), *["']?([^}"'\n]+)""")  # OmegaConf's
 _USER_OPTION = re.compile(r"""curl [^\n]{0,500}?(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""")
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*((?=[A-Za-z])(?:(?!-----)[\w+/=:,\s\\-])+)"
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*"
+    r"((?=[A-Za-z])(?:(?!-----)[\w+/=:,\s\\-])+)"
 )
 
 
