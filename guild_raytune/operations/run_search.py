@@ -143,7 +143,7 @@ class SearchRun:
         console.summary("Stopped after" if self._signals else "Done in")
         if self._signals:
             return -self._signals[0]
-        if page := refresh_report.write(search):
+        if page := refresh_report.write(search, lambda text: console.say(f"  {text}")):
             console.say(f"  report:   {page}")
         if not (search.best if self._plan.needs_objective else search.has_completed_trial):
             is_infeasible = bool(search.scores())

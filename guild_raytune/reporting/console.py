@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 
+from guild_raytune.core import privacy
 from guild_raytune.core.text import duration
 from guild_raytune.reporting import formatting, summary
 from guild_raytune.store.search import SearchRecord
@@ -22,7 +23,7 @@ class Console:
 
     def say(self, text: str) -> None:
         self.clear()
-        data = f"{text}\n".encode(errors="replace")
+        data = f"{privacy.mask_named(text)}\n".encode(errors="replace")
         with contextlib.suppress(OSError):  # `guild run` may be gone
             print(data.decode(), end="", flush=True)
         self._printed = time.monotonic()

@@ -38,7 +38,7 @@ def lines(
     line += f"; {formatting.goals(plan.goals)}" if plan.needs_objective else ""
     yield line + (f" with {' and '.join(methods)}" if methods else "")
     for name, dimension in search.data.space.items():
-        yield f"  {name}: {formatting.printable(dimension['text'])}"
+        yield f"  {name}: {formatting.flag_range(name, dimension['text'])}"
     yield from filter(None, [command.passing.describe(), _copy_warning(command)])
     for name, output in command.outputs.items():
         value = formatting.printable(output.value_for("ID"))

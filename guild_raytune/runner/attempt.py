@@ -79,6 +79,7 @@ class Attempt:
         self._judged = (objective, *job.further)
         self._uploader = FileUploader(job.run_dir) if job.uploads else None
         self._secrets = privacy.secret_values(job.env, job.secrets)
+        self._has_masked = False
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
         self._written_at = time.monotonic()
         self._measurements = Measurements(job)
@@ -261,13 +262,21 @@ class Attempt:
     def _print(self, stream: int, lines: str) -> None:
         if lines:
             now, masked = time.time(), privacy.mask(lines, self._secrets)
+            self._has_masked |= masked != lines
             self._ending.add_output(lines)
             self._put([Output(masked.encode(), stream, now)])
             self._add_printed(list(self._printed.read(lines, now)))
 
     def _add_printed(self, scalars: list[Scalar]) -> None:
+        if self._has_masked:  # they are read from the unmasked lines
+            scalars = [each for each in scalars if not self._reveals(each)]
         if scalars:
             self._put(self._router.add(OUTPUT, scalars))
+
+    def _reveals(self, scalar: Scalar) -> bool:
+        if scalar.name in self._judged:
+            return False
+        return privacy.reveals(scalar.name, scalar.value, self._secrets)
 
     @property
     def _error(self) -> str:

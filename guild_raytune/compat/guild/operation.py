@@ -259,15 +259,6 @@ def print_trials(trials: list[Flags]) -> None:
     batch_util._print_trials(trials)
 
 
-def publish(run: Run, folder: Path) -> Path:
-    """Guild's own publishing, into a folder named after the run."""
-    from guild import publish as guild_publish  # which imports Jinja
-
-    with _quiet():
-        guild_publish.publish_run(run.as_guild, str(folder), template="default", md5s=False)
-    return folder / run.id
-
-
 def source_files(run: Run) -> list[str]:
     return list(run_util.sourcecode_files(run.as_guild))
 
