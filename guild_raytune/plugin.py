@@ -52,11 +52,13 @@ def _install_hooks() -> None:
         from guild_raytune.operations.prepare_run import RunPreparer
 
         hooks.install(RunPreparer())
-        dependencies.install(_trials_of)
+        dependencies.install(_standing_of)
 
 
-def _trials_of(run: Any) -> tuple[list[Any], Any]:
+def _standing_of(run: Any) -> Any:
+    from guild_raytune.compat.guild.dependencies import Standing
     from guild_raytune.store.search import SearchRecord
 
     search = SearchRecord.find(run.id)
-    return [trial.run for trial in search.trials], search.best and search.best.trials[0].run
+    winner = search.best.trials[0].run if search.best else None
+    return Standing([trial.run for trial in search.trials], winner, bool(search.scores()))

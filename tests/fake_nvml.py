@@ -50,10 +50,6 @@ def nvmlDeviceGetComputeRunningProcesses(_device):
     ]
 
 
-def nvmlDeviceGetMemoryInfo(_device):
-    return SimpleNamespace(used=900 << 20)
-
-
 def nvmlDeviceGetUtilizationRates(_device):
     return SimpleNamespace(gpu=80)
 

@@ -6,7 +6,6 @@ import io
 import itertools
 import json
 import math
-import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 from guild_raytune.core.files import FORMULA_STARTS
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.operations import spreadsheet
 from guild_raytune.search.dimensions import parse_dimension
 from guild_raytune.search.plan import MAX_TRIALS
 
@@ -139,34 +139,31 @@ def _table(
     rows = []
     for cells in filled:
         named = dict(zip(names, cells, strict=False))
-        if named.pop("", "") or any(cells[len(names) :]):
+        if not names[0] and spreadsheet.is_total(cells[0]):
+            continue
+        named.pop("", None)
+        if any(cell for name, cell in itertools.zip_longest(names, cells) if not name):
             raise ValueError(
                 f"line {reader.line_num} has a value under no heading. Quote values that hold "
                 f"a '{delimiter}', and write decimals with a point"
             )
-        if any(names[len(cells) :]):
+        is_label = len(cells) == 1 and spreadsheet.is_total(cells[0])
+        if any(names[len(cells) :]) and not is_label:
             raise ValueError(
                 f"line {reader.line_num} has {len(cells)} of {len(names)} values. Add the rest; "
                 "an empty one means the flag's default"
             )
-        # To YAML, a spreadsheet's #N/A is a comment.
-        values = ((name, _with_point(cell, delimiter)) for name, cell in named.items() if cell)
-        rows.append({name: cell if cell[0] == "#" else decode(cell) for name, cell in values})
-    return rows
+        rows.append(spreadsheet.Row(reader.line_num, {n: c for n, c in named.items() if c}))
+    texts = [name for name, default in known.items() if _is_text(default)]
+    numbers = [name for name, default in known.items() if type(default) in (int, float)]
+    rows = spreadsheet.without_totals(rows)
+    rows = spreadsheet.with_decimal_points(rows, delimiter, numbers, texts)
+    # To YAML, a spreadsheet's #N/A is a comment.
+    return [{n: c if c[0] == "#" else decode(c) for n, c in row.cells.items()} for row in rows]
 
 
-def _with_point(cell: str, delimiter: str) -> str:
-    """Spreadsheets that separate with semicolons write decimals with a comma."""
-    if delimiter == "," or cell.count(",") != 1:
-        return cell
-    if delimiter == "\t" and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
-        meanings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
-        raise ValueError(f"{cell} could mean {meanings}. Write one of those")
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return cell
-    return cell.replace(",", ".")
+def _is_text(default: Any) -> bool:
+    return isinstance(default, str) and not _is_numeric(default)
 
 
 def _flag(name: str, known: Collection[str], closed: bool) -> str:

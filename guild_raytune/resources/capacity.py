@@ -56,6 +56,12 @@ class Capacity:
                 f"the search has {len(self.devices)}. Lower gpus-per-trial, or make more GPUs "
                 "available with --gpus or num-gpus."
             )
+        step = options.resize_by or {"GPU": request.gpus}
+        may_grow = options.resize != "no" and step.get("GPU")
+        gets_several = fit.bundle(request)["GPU"] > 1 or may_grow
+        distinct = list(dict.fromkeys(self.devices))
+        if gets_several and len(distinct) > 1:
+            gpus.refuse_slices_among(distinct)
         if options.pin_cpus and math.ceil(request.total_cpus) > len(self.limits.mask):
             raise UsageError(
                 f"pin-cpus needs {amount(math.ceil(request.total_cpus), 'core')} for a trial, but "

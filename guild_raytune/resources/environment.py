@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation
+from guild_raytune.resources import threads
 from guild_raytune.resources.gpus import VISIBLE
 
 # With one of these set, `import torch` narrows the process, and all it starts, to one core.
@@ -16,10 +17,7 @@ BINDING = (
     "KMP_HW_SUBSET",
     "KMP_PLACE_THREADS",
 )
-_FOLLOW_OPENMP = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-# TensorFlow, JAX and numba do not look at OMP_NUM_THREADS.
-_OWN_POOLS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC", "NUMBA_NUM_THREADS")
-THREADS = ("OMP_NUM_THREADS", *_FOLLOW_OPENMP, *_OWN_POOLS)
+THREADS = threads.VARIABLES
 # By these Lightning would take a trial for one rank of the surrounding job.
 SLURM_TASK = (
     "SLURM_NTASKS",
@@ -58,11 +56,8 @@ def unbound(env: Mapping[str, str]) -> dict[str, str]:
     return kept | {"KMP_AFFINITY": "none"}
 
 
-def thread_counts(env: Mapping[str, str], threads: int) -> dict[str, str]:
-    """The thread counts to add. A user's OMP_NUM_THREADS holds for every library."""
-    given = env.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    count = given if given.isdecimal() and int(given) else str(threads)
-    return {name: count for name in (_OWN_POOLS if given else THREADS) if not env.get(name)}
+def thread_counts(env: Mapping[str, str], count: int, workers: int = 1) -> dict[str, str]:
+    return threads.counts(env, count, workers)
 
 
 def for_trial(
@@ -73,7 +68,8 @@ def for_trial(
         env.pop(name, None)
     if allocation.gpus:  # by default CUDA puts the fastest first, and nvidia-smi does not
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-    return env | thread_counts(env, allocation.threads) | {VISIBLE: ",".join(allocation.devices)}
+    env |= thread_counts(env, allocation.threads, allocation.workers)
+    return env | {VISIBLE: ",".join(allocation.devices)}
 
 
 def passed(env: Mapping[str, str], names: Collection[str]) -> dict[str, str]:

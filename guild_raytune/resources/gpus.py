@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +68,21 @@ def _slices(nvml: Any, device: Any) -> Iterator[str]:
     for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(device)):
         with contextlib.suppress(nvml.NVMLError):  # that place is empty
             yield nvml.nvmlDeviceGetUUID(nvml.nvmlDeviceGetMigDeviceHandleByIndex(device, index))
+
+
+def refuse_slices_among(devices: Collection[str]) -> None:
+    """For devices of which a trial is to get several. Its processes all see the same list."""
+    divided = [gpu for gpu in installed() or () if gpu.slices is not None]
+    slices = [d for d in devices if d.startswith("MIG-") or any(g.is_named(d) for g in divided)]
+    if not slices:
+        return
+    remedy = "Give each trial one worker and at most one GPU"
+    if len(whole := [device for device in devices if device not in slices]) > 1:
+        remedy += f", or use only the whole GPUs with --gpus {','.join(whole)}"
+    raise UsageError(
+        f"a trial would get several GPUs, but {slices[0]} is a MIG slice, and CUDA lets a process "
+        f"use only one of those. {remedy}."
+    )
 
 
 def parse_visible(text: str) -> tuple[str, ...]:

@@ -24,9 +24,9 @@ def _nvml() -> Any:
 
 
 class GpuMeter:
-    """A GPU that a trial holds whole is read whole. Of a shared one, only its processes count.
+    """Memory is that of the trial's own processes. So is the load, unless it holds a GPU whole.
 
-    NVML names processes by the host's ids, so in a container a shared GPU gives no figures.
+    NVML may name processes by the host's ids, and then a container gets no figure for memory.
     """
 
     def __init__(self, allocation: Allocation) -> None:
@@ -43,14 +43,13 @@ class GpuMeter:
                 with contextlib.suppress(nvml.NVMLError):  # a MIG slice has no utilization
                     readings[kind] += read(nvml, _handle(nvml, name), pids, since)
         self._memory, self._last = max(self._memory, sum(readings["memory"])), now
-        if readings["busy"] and self._memory:
+        if readings["busy"] and (self._memory or self._is_whole):
             self._busy += sum(readings["busy"]) / len(self._devices) * (now - since)
             self._seconds += now - since
 
     def _used(self, nvml: Any, device: Any, pids: Collection[int], _since: float) -> list[float]:
         running = nvml.nvmlDeviceGetComputeRunningProcesses(device)
-        own = [each.usedGpuMemory or 0 for each in running if each.pid in pids]
-        return own or ([nvml.nvmlDeviceGetMemoryInfo(device).used] if self._is_whole else [])
+        return [each.usedGpuMemory or 0 for each in running if each.pid in pids]
 
     def _utilization(
         self, nvml: Any, device: Any, pids: Collection[int], since: float

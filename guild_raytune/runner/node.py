@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from guild_raytune import integrations
-from guild_raytune.resources import environment
+from guild_raytune.resources import environment, gpus
+from guild_raytune.runner import same_plugin
 from guild_raytune.runner.entry import Entry
 from guild_raytune.runner.forkserver_client import ForkServer, PreloadSpec, is_this_python
 from guild_raytune.runner.job import Job
@@ -27,7 +28,7 @@ class Node:
         """`env` is what a lone run would inherit here. With no `preload`, trials start cold."""
         self.name = socket.gethostname()
         self._env = {n: v for n, v in env.items() if n not in integrations.per_run_variables()}
-        self._keep_binding = keep_binding
+        self._keep_binding, self._plugin = keep_binding, same_plugin.expose(scratch)
         typical_env, spec = self._environment(typical), PreloadSpec()
         if preload is not None and is_this_python(typical.args[0], typical_env):
             spec = PreloadSpec(tuple(typical.args), preload)
@@ -36,10 +37,13 @@ class Node:
     def accept(self, job: Job) -> Job:
         """The job as it runs here."""
         self.check()
+        if len(job.allocation.devices) > 1:
+            gpus.refuse_slices_among(job.allocation.devices)
         env = self._environment(job)
         if "MASTER_PORT" in env:  # concurrent trials would meet at it
             env["MASTER_PORT"] = str(_free_port())
-        if not _TORCHRUN.isdisjoint(map(os.path.basename, job.args[:3])):
+        is_torchrun = not _TORCHRUN.isdisjoint(map(os.path.basename, job.args[:3]))
+        if is_torchrun or not Entry.parse(job.args):  # a shell script may run it too
             env.setdefault("PET_MASTER_PORT", str(_free_port()))  # its default for --master-port
         return replace(
             job,
@@ -53,7 +57,7 @@ class Node:
         env = environment.for_trial(self._env | job.env, job.allocation, self._keep_binding)
         if not (Entry.parse(job.args) and job.args[1] in ("-u", "-um")):
             env.setdefault("PYTHONUNBUFFERED", "1")  # or else no step is seen before the end
-        return env
+        return env | same_plugin.variables(job.args[0], env, self._plugin)
 
     def check(self) -> None:
         """Raises if no trial can start here any more."""

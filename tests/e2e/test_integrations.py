@@ -44,10 +44,12 @@ def test_a_tracker_feeds_the_scheduler_and_keeps_a_run_for_each_trial(project, t
     assert (whole.data["source"], whole.values("acc")[-1]) == (tracker, 0.5)
     assert whole.exact("val/loss") == [2, 1.5, 1 + 1 / 3]
     assert (pruned.get("pruned"), pruned.values("val/loss")) == (True, [3])
-    pattern = {"wandb": "wandb/offline-run-*/*.wandb", "mlflow": "mlruns/0/*/metrics"}[tracker]
-    (first,), (second,) = (list(trial.dir.glob(pattern)) for trial in project.trials)
-    assert first.relative_to(whole.dir) != second.relative_to(pruned.dir)
-    assert "shared" not in str(first.relative_to(whole.dir))
+    if tracker == "wandb":
+        found = [path for t in project.trials for path in t.dir.glob("wandb/offline-*/*.wandb")]
+    else:
+        found = [path.parent for path in project.dir.glob("mlruns/0/*/metrics")]
+    assert len({path.name for path in found}) == len(found) == 2
+    assert not [path for path in found if "shared" in path.name]
 
 
 def test_the_console_says_once_that_a_version_of_a_library_cannot_be_followed(project):

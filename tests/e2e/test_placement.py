@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from harness import wait_until
+from harness import LOOPBACK_ONLY, can_unshare, wait_until
 
 
 def devices(project):
@@ -87,3 +87,23 @@ def test_resize_best(project):
     assert "resized to 8 CPUs and 8 GPUs" in project.finish(search)
     counts = project.by("x")[1].values("count")
     assert counts == list(range(1, len(counts) + 1))
+
+
+RANK = """
+    import os, subprocess, sys
+    show = "import os; print(os.environ['OMP_NUM_THREADS'], os.environ['MKL_NUM_THREADS'])"
+    with open(f"rank-{os.environ['RANK']}", "w") as file:
+        subprocess.run([sys.executable, "-c", show], stdout=file, check=True)
+"""
+
+
+@pytest.mark.skipif(not can_unshare("--net"), reason="torchrun listens on every interface")
+def test_the_ranks_of_a_launcher_share_the_cpus_in_a_trial_and_in_its_re_run(project):
+    project.write("rank.py", RANK)
+    project.write("run.sh", "torchrun --nproc-per-node 2 rank.py")
+    options = "-Fo num-cpus=4 -Fo cpus-per-trial=4"
+    project.guild(f"run raytune:command cmd='sh run.sh' x=[1] {options}", prefix=LOOPBACK_ONLY)
+    (trial,) = project.trials
+    project.guild(f"run --proto {trial.id}", prefix=LOOPBACK_ONLY)
+    for run in (trial, project.runs[-1]):
+        assert [path.read_text() for path in run.dir.glob("rank-*")] == ["2 2\n"] * 2

@@ -61,13 +61,41 @@ def test_anything_gives_trials_or_a_message(data, suffix):
         (b"lr,LR\n1,2\n", "appears twice"),
         (b"lr,name\n0,1,a\n", "line 2 has a value under no heading"),
         (b"lr,name\n1\n", "line 2 has 1 of 2 values"),
-        (b"lr\tname\n1,000\ta\n", "1,000 could mean 1000 or 1.000"),
+        (b"lr\tname\n1,000\ta\n", "line 2, lr=1,000 could mean 1000 or 1.00"),
+        (b"lr;name\n0,25;a\n1.200;b\n", "line 3, lr=1.200 could mean 1200 or 1.20"),
+        (b"lr;name\n10;a\n1.200;b\n", "lr=1.200 could mean"),
+        (b"lr\tname\n0,25\ta\n12.345\tb\n", "12345 or 12.3450"),
+        (b'lr,name\n"0,25",a\n1.200,b\n', "lr=1.200 could mean"),
+        (b"lr;name\n0.25;a\n1,200;b\n", "lr=1,200 could mean"),
+        (b"lr;name\n1.200,5;a\n", "lr takes a number"),
+        (b"lr;name\n1;0,1\n", "Write 0.1 or '0,1'"),
+        (b"name,lr\na,1\nb,2\nTotal,7\n", "line 4 starts with Total"),
+        (b"name,lr\na,1\nb,2\nAverage,1.5\n", "line 4 starts with Average"),
         (b"PK\3\4\0\0", "it is not text"),
     ],
 )
 def test_refusals(data, message):
     with pytest.raises(UsageError, match=message):
         read(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "rates"),
+    [
+        ("lr,name\n1.200,a\n", [1.2]),
+        ("lr;name\n0.25;a\n1.200;b\n", [0.25, 1.2]),
+        ("lr;name\n0,25;a\n1,200;b\n3;c\n", [0.25, 1.2, 3]),
+        ('lr,name\n"0,25","64,128"\n', [0.25]),
+        ("name;lr\na;0,5\nb;2\nTOTAL:;2,5\n", [0.5, 2]),
+        ("name,lr\na,1\nb,2\nSubtotal,3\nc,4\nGrand total,7\n", [1, 2, 4]),
+        ("lr,name\n1,a\n2,b\nSum,\n", [1, 2]),
+        (",lr,name\n,1,a\nTotal,1,\n", [1]),
+        ("name,lr\na,1\nTotal\n", [1]),
+        ("name,lr\nmean,1\ntotal,1\nsum,2\n'Total',4\n", [1, 1, 2, 4]),
+    ],
+)
+def test_numbers_and_totals_of_a_spreadsheet(text, rates):
+    assert [row["lr"] for row in read(text.encode())] == rates
 
 
 def test_saved_text_is_no_formula_and_reads_back(tmp_path):

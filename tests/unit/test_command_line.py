@@ -8,6 +8,7 @@ import tomlkit
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from omegaconf import OmegaConf
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.runner.flags import command_line, invocation
@@ -94,11 +95,56 @@ def test_yaml_keeps_its_tags_and_an_alias_follows_its_anchor(tmp_path):
     assert "!ref" in edited(tmp_path, "yaml", "x: 1\ny: !ref <x>\n", {"x": 2})
 
 
+UNTOUCHED = "# Why\r\neps: 1E-5  # small\r\nid: !!str 12\r\non: 010\r\nref: ${eps}\r\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x: 1E-3  # rate\n", "x: 1.0e-05  # rate\n"),
+        ("x: &x !!str 1\ny: *x\n", "x: &x 1.0e-05\ny: *x\n"),
+        ("x:\ny: 1\n", "x: 1.0e-05\ny: 1\n"),
+        ("x: |\n  text\n\ny: 1\n", "x: 1.0e-05\n\ny: 1\n"),
+        ("x:\n- 1\n- a: 2\n# Next\ny: 1\n", "x:\n  1.0e-05\n# Next\ny: 1\n"),
+    ],
+)
+def test_a_yaml_copy_differs_only_in_the_value(tmp_path, before, after):
+    assert edited(tmp_path, "yaml", UNTOUCHED + before, {"x": 1e-5}) == UNTOUCHED + after
+
+
+def test_a_json_copy_differs_only_in_the_value(tmp_path):
+    text = '{"eps": 1.0E-5,\n\t"a": [{}, {"x" : "],"}], "x": 1}'
+    assert edited(tmp_path, "json", text, {"a.1.x": 1e-5}) == text.replace('"],"', "1.0e-05")
+
+
+@given(leaves | st.sampled_from(["1E-5", "1e5", "on", "0o7", "1:30", "~", "a\nb", None, [1e22]]))
+def test_pyyaml_and_omegaconf_read_the_value_that_was_set(tmp_path_factory, value):
+    text = edited(tmp_path_factory.getbasetemp(), "yaml", "a: {x: 1}\n", {"a.x": value})
+    for found in (yaml.safe_load(text), OmegaConf.to_container(OmegaConf.create(text))):
+        assert repr(found["a"]["x"]) == repr(value)
+
+
+@pytest.mark.parametrize("use", ["b: *a", "b:\n  <<: *a\n  z: 1", "b: {<<: [*a]}"])
+def test_what_is_copied_from_an_anchor_reads_as_it_did(tmp_path, use):
+    text = "a: &a\n  opt:\n    lr: 1\n    eps: 1E-5\n    id: !!str 7\n    s: a, b\n    n:\n"
+    text = edited(tmp_path, "yaml", f"{text}    1: [x]\n{use}\n", {"b.opt.lr": 2, "a.opt.s": "c"})
+    for found in (yaml.safe_load(text), OmegaConf.to_container(OmegaConf.create(text))):
+        assert found["a"]["opt"]["lr"] == 1
+        assert found["b"]["opt"] == found["a"]["opt"] | {"lr": 2}
+
+
+def test_the_kind_of_a_number_with_an_exponent(tmp_path):
+    (path := tmp_path / "c.yaml").write_text("a: 1E-5\nb: 1e5\nc: !!str 1e-5\nd: '1e-5'\n")
+    assert [ConfigFile(path).value(name) for name in "abcd"] == [1e-5, 1e5, "1e-5", "1e-5"]
+
+
 @pytest.mark.parametrize(
     ("suffix", "text", "flags", "message"),
     [
         ("yaml", "opt: {lr: 1}", {"opt.lrr": 2}, "has no key 'opt.lrr'. Did you mean 'opt.lr'"),
         ("yaml", "", {"x": 2}, "has no key 'x'"),
+        ("yaml", "a: {x: &x 1}\nb: *x", {"a": 2}, "an alias refers to a part"),
+        ("json", '{"a": [1]}', {"a": [2], "a.0": 3}, "a.0 is a part of a"),
         ("toml", "x = 1", {"x": None}, "cannot hold"),
         ("json", "{", {}, "cannot be read"),
         ("ini", "", {}, "must name a YAML, JSON or TOML file"),

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Allocation
 from guild_raytune.core.options import Options
-from guild_raytune.resources import cpus, environment, fit, gpus, nodes
+from guild_raytune.resources import cpus, environment, fit, gpus, nodes, threads
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.placement import ResourcePool
+from guild_raytune.runner import gpu_meter
 
 MASK = tuple(range(32))
 # Two NUMA nodes of eight cores, with CPUs n and n + 16 as siblings.
@@ -86,6 +87,55 @@ def test_every_thread_pool_is_limited(lone, count):
     names = ("TF_NUM_INTRAOP_THREADS", "PJRT_NPROC", "NUMBA_NUM_THREADS")
     assert [env[name] for name in names] == [count] * 3
     assert env["CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
+
+
+@pytest.mark.parametrize(
+    ("lone", "workers", "later", "expected"),
+    [
+        ({}, 1, {}, "8 8"),
+        ({}, 1, {"LOCAL_WORLD_SIZE": "3"}, "2 2"),
+        ({}, 1, {"OMPI_COMM_WORLD_LOCAL_SIZE": "16"}, "1 1"),
+        ({}, 2, {"LOCAL_WORLD_SIZE": "2"}, "8 8"),
+        ({"OMP_NUM_THREADS": "8"}, 1, {"LOCAL_WORLD_SIZE": "2"}, "8 8"),
+        ({"PJRT_NPROC": "8"}, 1, {"LOCAL_WORLD_SIZE": "2"}, "4 8"),
+        ({}, 1, {"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "3"}, "3 3"),
+    ],
+)
+def test_ranks_share_only_the_counts_that_we_chose(lone, workers, later, expected):
+    env = environment.for_trial(lone, Allocation(8, workers=workers), False) | later
+    for _ in ("a rank", "a process that it starts"):
+        threads.share(env, threads.local_ranks(env))
+        assert f"{env['OMP_NUM_THREADS']} {env['PJRT_NPROC']}" == expected
+
+
+@pytest.mark.parametrize(
+    ("visible", "needs", "options", "refusal"),
+    [
+        ("MIG-0,MIG-4", Allocation(1, 2), {}, "MIG-0 is a MIG slice"),
+        ("MIG-0,MIG-4", Allocation(1, 1, workers=2), {}, "one worker"),
+        ("MIG-0,MIG-4", Allocation(1, 1), {"resize": "even"}, "MIG slice"),
+        ("0,1,2", Allocation(1, 2), {}, "--gpus 0,1"),
+        ("MIG-0,MIG-4", Allocation(1, 1), {}, None),
+        ("0,1", Allocation(1, 1, workers=2), {}, None),
+    ],
+)
+def test_a_trial_gets_at_most_one_mig_slice(monkeypatch, visible, needs, options, refusal):
+    monkeypatch.setitem(sys.modules, "pynvml", fake_nvml)
+    options = Options(num_cpus=8, **options)
+    capacity = Capacity.of_this_machine(options, {"CUDA_VISIBLE_DEVICES": visible})
+    if refusal:
+        with pytest.raises(UsageError, match=refusal):
+            capacity.slots(needs, options)
+    else:
+        assert capacity.slots(needs, options) == 2 // needs.workers
+
+
+@pytest.mark.parametrize(("pids", "megabytes"), [({7}, 300), ({9}, None)])
+def test_gpu_memory_is_never_that_of_another_process(monkeypatch, pids, megabytes):
+    monkeypatch.setattr(gpu_meter, "_nvml", lambda: fake_nvml)
+    meter = gpu_meter.GpuMeter(Allocation(gpus=1, devices=("1",)))
+    meter.sample(pids)
+    assert meter.values.get("sys/peak_gpu_memory_mb") == megabytes
 
 
 def test_gpu_order():

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,30 @@ from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import SEARCH_FILE
 
-Trials = Callable[[Run], tuple[list[Run], Run | None]]  # of a search, and the one that has won
+
+@dataclass(frozen=True)
+class Standing:
+    """How a search stands."""
+
+    trials: list[Run]
+    winner: Run | None
+    has_values: bool  # it has none if it has no objective, or only staged its trials
 
 
-def install(trials_of: Trials) -> None:
+StandingOf = Callable[[Run], Standing]
+
+
+def install(standing_of: StandingOf) -> None:
     def resolve(guilds_own: Any, oprefs: Any, wanted: Any = None, status: Any = None) -> Any:
         try:
-            found = _choose(oprefs, str(wanted or ""), trials_of)
+            found = _choose(oprefs, str(wanted or ""), status, standing_of)
         except UsageError as error:
             cli.error(str(error))
         return found.as_guild if found else guilds_own(oprefs, wanted, status)
 
     patching.wrap(run_impl, "_apply_dep_run_id", _record_id)
     patching.wrap(resolver, "marked_or_latest_run", resolve)
-    patching.wrap(var, "_runs_for_parent", lambda own, *args: _with_trials(own(*args), trials_of))
+    patching.wrap(var, "_runs_for_parent", lambda own, *args: _with_trials(own(*args), standing_of))
 
 
 def _record_id(guilds_own: Any, run_id: str, flag: str, flags: dict[str, Any]) -> None:
@@ -36,35 +47,52 @@ def _record_id(guilds_own: Any, run_id: str, flag: str, flags: dict[str, Any]) -
     guilds_own(run_id, flag, flags)
 
 
-def _with_trials(steps: list[Any], trials_of: Trials) -> list[Any]:
+def _with_trials(steps: list[Any], standing_of: StandingOf) -> list[Any]:
     """A step sees only the runs of earlier steps. Those of a search include its trials."""
     searches = [
         run for run in (Run(Path(step.dir)) for step in steps) if (run.ours / SEARCH_FILE).exists()
     ]
-    return steps + [trial.as_guild for search in searches for trial in trials_of(search)[0]]
+    return steps + [trial.as_guild for search in searches for trial in standing_of(search).trials]
 
 
-def _choose(oprefs: Sequence[Any], wanted: str, trials_of: Trials) -> Run | None:
+def _choose(oprefs: Sequence[Any], wanted: str, status: Any, standing_of: StandingOf) -> Run | None:
     """None leaves the choice to Guild."""
     kind, _, prefix = wanted.partition("-")
     if kind == "best":
         searches = (run for run in Run.having(SEARCH_FILE) if run.id.startswith(prefix))
-        matching = [run for run in searches if _runs(oprefs, run, trials_of)]
+        matching = [run for run in searches if _runs(oprefs, run, standing_of)]
         if not matching or (prefix and len(matching) > 1):
             names = ", ".join(opref.op_name for opref in oprefs)
             raise UsageError(
                 f"{wanted} must name one search of {names}, but {len(matching) or 'none'} match. "
                 "'guild runs' lists the searches."
             )
-        return _winner((_in_pipeline(matching) or matching)[-1], trials_of)
-    if wanted or not os.environ.get("GUILD_RUNS_PARENT"):
+        search = (_in_pipeline(matching) or matching)[-1]
+        return _winner(search, standing_of(search))
+    if wanted:
         return None
-    steps = [run for run in _in_pipeline(Run.having(SEARCH_FILE)) if _runs(oprefs, run, trials_of)]
-    runs = resolver.matching_runs(oprefs) if steps else []
+    runs = [Run(Path(run.dir)) for run in resolver.matching_runs(oprefs, None, status)]
     if not runs or any(run.get("marked") for run in runs):
         return None
-    is_trial = f"search-{steps[-1].short_id}" in (runs[0].get("tags") or [])
-    return _winner(steps[-1], trials_of) if is_trial else None  # or a later step ran it alone
+    return _in_place_of_latest(runs, standing_of)
+
+
+def _in_place_of_latest(runs: list[Run], standing_of: StandingOf) -> Run | None:
+    """The winner of the search that made the first of `runs`, if that is a trial."""
+    latest, tags = runs[0], runs[0].get("tags", [])
+    if not any(tag.startswith("search-") for tag in tags):
+        return None
+    for search in Run.having(SEARCH_FILE):
+        if f"search-{search.short_id}" in tags:
+            standing = standing_of(search)
+            if latest.id not in {trial.id for trial in standing.trials}:
+                return None
+            if latest.status == "completed" and not (standing.has_values or latest.get("pruned")):
+                return None
+            return _winner(search, standing)
+    # The search was deleted, but its winner still has the tag.
+    wanted = {tag.replace("search-", "best-", 1) for tag in tags if tag.startswith("search-")}
+    return next((run for run in reversed(runs) if wanted.intersection(run.get("tags", []))), None)
 
 
 def _in_pipeline(runs: list[Run]) -> list[Run]:
@@ -73,15 +101,15 @@ def _in_pipeline(runs: list[Run]) -> list[Run]:
     return [run for run in runs if run.id in steps]
 
 
-def _runs(oprefs: Sequence[Any], search: Run, trials_of: Trials) -> bool:
+def _runs(oprefs: Sequence[Any], search: Run, standing_of: StandingOf) -> bool:
     """Whether the search's trials are of one of those operations."""
-    samples = [search.proto] if search.proto.exists else trials_of(search)[0][:1]
+    samples = [search.proto] if search.proto.exists else standing_of(search).trials[:1]
     wanted = map(resolver._resolve_opref, oprefs)
     return any(each.is_op_run(run.as_guild, match_regex=True) for each in wanted for run in samples)
 
 
-def _winner(search: Run, trials_of: Trials) -> Run:
-    if not (winner := trials_of(search)[1]):
+def _winner(search: Run, standing: Standing) -> Run:
+    if not (winner := standing.winner):
         raise UsageError(f"search {search.short_id} has no winner. Name a run by its id.")
     if search.status == "running":
         cli.out(f"Warning: search {search.short_id} still runs, so its winner may change", err=True)

@@ -5,7 +5,7 @@ Each wrapper passes operations that are not ours straight on.
 
 import contextlib
 import functools
-import glob
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +29,8 @@ from guild_raytune.core.privacy import CREDENTIAL_FILES
 _SOURCE_PATTERNS = ["*.py", "*.yml", "*.yaml", "*.toml", "*.json", "*.cfg", "*.ini"]
 _NOT_SOURCE_DIRS = [".*", "*/.*", "__pycache__", "node_modules", "lightning_logs", "wandb"]
 _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-archive")
+# A file store has a trash folder beside its experiments, and artifacts lie under a run's id.
+_MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts")
 
 
 class RunPreparer(Protocol):
@@ -228,10 +230,22 @@ class _Hooks:
             ]
         if extras.included:
             rules = [*rules, file_util.include(extras.included)]
-        for name in map(glob.escape, extras.excluded):
+        for name in extras.excluded:
+            # As a wildcard pattern, a bare name would match at any depth.
+            path = rf"{re.escape(name)}(/|$)"
             rules = [
                 *rules,
-                file_util.exclude([name, f"{name}/*"]),
-                file_util.exclude(name, type="dir"),
+                file_util.exclude(path, regex=True),
+                file_util.exclude(path, type="dir", regex=True),
             ]
-        return select if rules is select.rules else file_util.FileSelect(select.root, rules)
+        if rules is select.rules and select.disabled:
+            return select
+        return file_util.FileSelect(select.root, [*_mlflow_stores(), *rules])
+
+
+def _mlflow_stores() -> list[Any]:
+    """Trials write these into the project. They are no source, and would crowd the real one out."""
+    return [
+        file_util.exclude("mlruns", type="dir"),
+        *(file_util.exclude("*", type="dir", sentinel=mark) for mark in _MLFLOW_SENTINELS),
+    ]

@@ -140,7 +140,8 @@ class Launch:
 
     @property
     def project_dir(self) -> Path:
-        return self.cwd / self._user._op_cmd.cmd_env.get("PROJECT_DIR", "")
+        """Guild gives it relative to the process's own folder, and not to that of `-C`."""
+        return Path(self._user._op_cmd.cmd_env.get("PROJECT_DIR") or self.cwd).absolute()
 
     def store_passing(self, passing: dict[str, Any], is_needed: bool, takes_args: bool) -> None:
         """Where Guild alone would not start a run rightly, its stored command becomes our launcher.
@@ -151,6 +152,7 @@ class Launch:
         user, command = self._user, self._user._op_cmd
         stored = (user._flags_extra or {}).get(LAUNCH, {})
         if user._opdef:
+            command.cmd_env["PROJECT_DIR"] = str(self.project_dir)  # a restart may be from anywhere
             if self.is_search or SECRETS in (user._flags_extra or {}):
                 self._withhold_secrets()
             flags = command.cmd_flags.items()

@@ -42,6 +42,7 @@ class Operation:
     def __init__(self, proto: Run) -> None:
         self.proto = proto
         self._config: dict[str, Any] = proto.get("op")
+        _use_this_guild(self._config["op-cmd"].get("cmd-env", {}))
         self._command = op_cmd.for_data(self._config["op-cmd"])
         self._launch = (self._config.get("flags-extra") or {}).get(LAUNCH, {})
         self._command.cmd_args = self._launch.get("command", self._command.cmd_args)
@@ -187,6 +188,18 @@ class Operation:
         """The files and folders that `requires:` names by path, config files too."""
         sources = self._sources(self._config["deps"], flags)
         return [path for each, path in sources if path and (not only_copied or _is_copied(each))]
+
+
+def _use_this_guild(env: dict[str, str]) -> None:
+    """Guild stores its own site-packages on PYTHONPATH. After a restart from another environment,
+    trials would take Guild, the plugin and every library from the old one."""
+    if "PYTHONPATH" not in env:
+        return
+    paths = str(env["PYTHONPATH"]).split(os.pathsep)
+    for place, path in enumerate(paths):
+        if os.path.isabs(path) and Path(path, "guild", "op_main.py").exists():
+            paths[place] = op_util._guild_path()
+    env["PYTHONPATH"] = os.pathsep.join(paths)
 
 
 def _texts(flags: Flags) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """Sets dotted keys in a YAML, JSON or TOML file, and leaves the rest of it as it was."""
 
 import contextlib
-import copy
 import functools
 import json
+import operator
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ import yaml
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Flags
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.runner.flags import json_text, yaml_text
+from guild_raytune.runner.flags.yaml_text import Location
 
 _MOST_KEYS = 10_000  # that a suggestion is chosen from
-
-Location = tuple[Any, ...]
+# A real number to OmegaConf and ruamel. PyYAML gives text, which a script must convert.
+_WITH_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 
 
 class ConfigFile:
@@ -26,7 +29,7 @@ class ConfigFile:
         if self._suffix not in (".yaml", ".yml", ".json", ".toml"):
             raise UsageError(f"pass-as=config:{path.name} must name a YAML, JSON or TOML file")
         try:
-            self._text = path.read_text("utf-8-sig")
+            self._text = path.read_bytes().decode("utf-8-sig")  # with its own line ends
             self._root = self._parse()
         except OSError as error:
             raise UsageError(f"cannot read the config file {path}: {error.strerror}") from None
@@ -38,7 +41,7 @@ class ConfigFile:
         """YAML stays a tree of nodes, which keeps its tags, anchors and quotes."""
         if self._suffix == ".json":
             return json.loads(self._text)
-        return tomlkit.parse(self._text) if self._suffix == ".toml" else yaml.compose(self._text)
+        return tomlkit.parse(self._text) if self._suffix == ".toml" else yaml_text.parse(self._text)
 
     def _node(self, name: str) -> Any:
         return functools.reduce(lambda at, key: _children(at)[key], self._locate(name), self._root)
@@ -54,25 +57,52 @@ class ConfigFile:
     def kind(self, name: str) -> str | None:
         """The type of the value that the file has there."""
         value = self._node(name)
+        if isinstance(value, yaml.ScalarNode) and _is_bare_real(value):
+            return "float"
         if isinstance(value, yaml.Node):
-            is_real = isinstance(value.value, str) and value.value.replace("e-", "", 1).isdecimal()
-            return "float" if is_real and "e-" in value.value else value.tag.rpartition(":")[2]
+            return value.tag.rpartition(":")[2]
         return type(value.unwrap() if hasattr(value, "unwrap") else value).__name__
 
     def with_flags(self, flags: Flags) -> str:
+        locations = {name: self._locate(name) for name in flags}
+        for name, location in locations.items():
+            for outer, start in locations.items():
+                if outer != name and location[: len(start)] == start:
+                    raise UsageError(f"{name} is a part of {outer}. Give only one of those flags.")
+        if self._suffix == ".toml":
+            return self._toml_with(flags, locations)
+        editor, text = json_text if self._suffix == ".json" else yaml_text, self._text
+        # In the file's order, so that an anchor has its value before an alias of it is copied.
+        for name in sorted(flags, key=lambda name: self._position(locations[name])):
+            try:
+                text = editor.with_value(text, locations[name], flags[name])
+                if editor is yaml_text:
+                    yaml_text.parse(text)
+            except (LookupError, yaml.YAMLError):
+                raise UsageError(
+                    f"{name} cannot be set in {self._name}, where an alias refers to a part of "
+                    "it, or it has no value. Write that value out."
+                ) from None
+        return text
+
+    def _toml_with(self, flags: Flags, locations: dict[str, Location]) -> str:
         root = self._parse()
         for name, value in flags.items():
-            if value is None and self._suffix == ".toml":
+            if value is None:
                 raise UsageError(
                     f"{name} is null, which {self._name} cannot hold. Give it a value."
                 )
-            location = self._locate(name)
-            (_set_node if isinstance(root, yaml.Node) else _set_item)(root, location, value)
-        if self._suffix == ".json":
-            return json.dumps(root, indent=2, ensure_ascii=False) + "\n"
-        if self._suffix == ".toml":
-            return tomlkit.dumps(root)
-        return yaml.serialize(root, allow_unicode=True)
+            *tables, key = locations[name]
+            functools.reduce(operator.getitem, tables, root)[key] = value
+        return tomlkit.dumps(root)
+
+    def _position(self, location: Location) -> list[int]:
+        position, value = [], self._root
+        for key in location:
+            children = _children(value)
+            position.append(list(children).index(key))
+            value = children[key]
+        return position
 
     def _locate(self, name: str) -> Location:
         if location := next(_find(self._root, name), None):
@@ -84,18 +114,16 @@ class ConfigFile:
         )
 
 
+def _is_bare_real(node: Any) -> bool:
+    return not (node.style or node.written_tag) and bool(_WITH_EXPONENT.fullmatch(node.value))
+
+
 def _children(value: Any) -> dict[Any, Any]:
     """By their keys, or in a list by their positions."""
-    if isinstance(value, yaml.MappingNode):
-        merged = [node for key, node in value.value if key.tag.endswith(":merge")]
-        parents = [
-            p for n in merged for p in (n.value if isinstance(n, yaml.SequenceNode) else [n])
-        ]
-        inherited = {k: v for parent in reversed(parents) for k, v in _children(parent).items()}
-        keys = ((key.value, node) for key, node in value.value if isinstance(key.value, str))
-        return inherited | {key: node for key, node in keys if key != "<<"}
-    if isinstance(value, yaml.SequenceNode | list):
-        return dict(enumerate(value if isinstance(value, list) else value.value))
+    if isinstance(value, yaml.Node):
+        return yaml_text.children(value)
+    if isinstance(value, list):
+        return dict(enumerate(value))
     return dict(value.items()) if isinstance(value, Mapping) else {}
 
 
@@ -112,41 +140,3 @@ def _keys(value: Any, depth: int = 8) -> Iterator[str]:
     for key, child in _children(value).items() if depth else ():
         yield str(key)
         yield from (f"{key}.{name}" for name in _keys(child, depth - 1))
-
-
-def _set_item(root: Any, location: Location, value: Any) -> None:
-    for key in location[:-1]:
-        root = root[key]
-    root[location[-1]] = value
-
-
-def _set_node(node: Any, location: Location, value: Any) -> None:
-    """Has the effect of editing the text: aliases follow their anchor, but not the other way."""
-    is_own = True
-    for key in location:
-        child, is_list = _children(node)[key], isinstance(node, yaml.SequenceNode)
-        earlier = node.value[:key] if is_list else [k for k, _ in node.value if k.value == key]
-        after = (earlier[-1] if earlier else node).start_mark.index
-        # An alias, or a merged key, is a node from earlier in the file.
-        is_own = is_own and (is_list or bool(earlier)) and child.start_mark.index > after
-        if not is_own:
-            child = copy.copy(child)
-            child.value = copy.copy(child.value)
-            if is_list:
-                node.value[key] = child
-            else:
-                pairs = [pair for pair in node.value if pair[0].value != key]
-                node.value = [*pairs, (earlier[-1] if earlier else _node(key), child)]
-        node = child
-    new, place = _node(value), node.start_mark
-    node.__class__, node.__dict__ = type(new), vars(new) | {"start_mark": place}
-
-
-def _node(value: Any) -> Any:
-    """Text is quoted, since libraries differ on what `1e3` or `on` means."""
-    if isinstance(value, list):
-        return yaml.SequenceNode("tag:yaml.org,2002:seq", list(map(_node, value)), flow_style=True)
-    node: Any = yaml.compose(yaml.safe_dump(value))
-    if isinstance(value, str):
-        node.style = '"'
-    return node
