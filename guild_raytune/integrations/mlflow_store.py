@@ -48,8 +48,9 @@ def _one_at_a_time(uri: str) -> Iterator[None]:
     if _local_path(uri) is None and not uri.startswith(_DATABASES):
         yield
         return
-    # A cluster's node that lacks the Guild home keeps its runs in a folder of its own.
-    folder = Path(os.environ["RUN_DIR"]).parent.parent / "locks"
+    folder = Path(os.environ.get("GUILD_HOME", ""), "locks")
+    if not folder.parent.is_dir():  # a cluster's node, which keeps its runs in a folder of its own
+        folder = Path(os.environ["RUN_DIR"]).parent
     folder.mkdir(exist_ok=True)
     with (folder / "mlflow").open("a") as file:
         with contextlib.suppress(OSError):  # some network file systems have no locks

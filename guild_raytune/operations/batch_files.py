@@ -157,8 +157,9 @@ def _table(
     texts = [name for name, default in known.items() if _is_text(default)]
     numbers = [name for name, default in known.items() if type(default) in (int, float)]
     rows = spreadsheet.without_totals(rows)
+    spreadsheet.refuse_what_is_no_value(rows)
     rows = spreadsheet.with_decimal_points(rows, delimiter, numbers, texts)
-    # To YAML, a spreadsheet's #N/A is a comment.
+    # To YAML, a colour such as #fff is a comment.
     return [{n: c if c[0] == "#" else decode(c) for n, c in row.cells.items()} for row in rows]
 
 

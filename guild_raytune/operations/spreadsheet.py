@@ -12,6 +12,8 @@ from dataclasses import dataclass
 _NUMBER = r"[-+]?\d*{}\d+(?:[eE][-+]?\d+)?"
 _WITH_COMMA, _WITH_POINT = re.compile(_NUMBER.format(",")), re.compile(_NUMBER.format(r"\."))
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_ERROR = re.compile(r"#(?:N/A|NV|[A-Z/0]+[!?])")
+_UNIT = re.compile(r"\[\D*\]|\(\D*\)")
 _TOTAL = re.compile(
     r"(?:(?:grand|sub)[ -]?)?totals?|totale|totaal|total général|gesamt(?:summe|ergebnis)?|summe",
     re.IGNORECASE,
@@ -60,6 +62,20 @@ def _decimal_marks(cells: Collection[str], delimiter: str) -> set[str]:
     marks = {mark for mark, pattern in patterns.items() if any(map(pattern.fullmatch, clear))}
     # Spreadsheets separate with semicolons where the comma is the decimal mark.
     return marks or {"," if delimiter == ";" else "."}
+
+
+def refuse_what_is_no_value(rows: list[Row]) -> None:
+    """These need no flag's default to be seen, and a command's flags have none."""
+    for row in rows:
+        for name, cell in row.cells.items():
+            if _ERROR.fullmatch(cell):
+                raise ValueError(f"in line {row.line}, {name} is the error {cell}. Mend that cell")
+    if len(rows) < 2:
+        return
+    for name, cell in rows[0].cells.items():
+        below = [_number(row.cells.get(name, "")) for row in rows[1:]]
+        if _UNIT.fullmatch(cell) and None not in below:
+            raise ValueError(f"line {rows[0].line} has the unit {cell} for {name}. Delete it")
 
 
 def is_total(cell: str) -> bool:

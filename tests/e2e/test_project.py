@@ -40,6 +40,10 @@ class TestASearchFromAnotherFolder:
         assert [trial.values() for trial in shared.trials] == [[2], [1], [3]]
         assert (shared.best.dir / "data").readlink() == shared.dir / "data"
 
+    def test_a_built_in_operation_gets_the_source(self, shared):
+        self.guild(shared, "run raytune:command cmd=true --stage")
+        assert (shared.runs[-1].dir / "train.py").exists()
+
     def test_a_dependency_takes_the_winner_unless_another_run_is_chosen_or_later(self, shared):
         assert self.guild(shared, "run evaluate").endswith("model 1")
         assert shared.runs[-1].flags["model"] == shared.best.id
@@ -87,7 +91,8 @@ def test_trials_import_the_plugin_of_the_search_and_not_another_environments(pro
         (old / name).parent.mkdir(parents=True, exist_ok=True)
         (old / name).write_text("raise ImportError('the old environment')")
     project.write("train.py", "import guild_raytune\nx = 1\nguild_raytune.report({'loss': x})")
-    project.guild("run train.py x=[1,2] -o raytune --minimize loss --stage")
+    stage = "guild -C project run train.py x=[1,2] -o raytune --minimize loss --stage -y"
+    project.finish(project.spawn(stage.split(), cwd=project.dir.parent))
     search, site = project.runs[0], next(p for p in sys.path if p.endswith("site-packages"))
     stored = search.dir / ".guild/proto/.guild/attrs/op"
     shutil.copytree(old / "guild_raytune", project.gates / "checkout/guild_raytune")

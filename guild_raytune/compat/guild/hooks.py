@@ -5,6 +5,7 @@ Each wrapper passes operations that are not ours straight on.
 
 import contextlib
 import functools
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -53,12 +54,19 @@ def install(preparer: RunPreparer) -> None:
         _with_cli_errors(refuse_unwritable_home)
     if _is_our_optimizer_named() or _is_named_in_guildfile():
         flag_import.install()
+    patching.after_import("guild.plugins.python_script", _mend_script_module)
     hooks = _Hooks(preparer)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
     _wrap(run_impl, "_op_init_op_flags", hooks.apply_flags)
     _wrap(run_impl, "_batch_op_init_for_opdef", hooks.choose_optimizer)
     _wrap(run_impl, "_dispatch_op_cmd", hooks.dispatch)
     _wrap(op_util, "sourcecode_select_for_opdef", hooks.select_source)
+
+
+def _mend_script_module(python_script: Any) -> None:
+    """The path is within the project already. Under `guild -C DIR`, Guild makes it relative to DIR
+    once more, and so stores `../train` for train.py."""
+    patching.wrap(python_script, "_script_module", lambda _own, path: os.path.splitext(path)[0])
 
 
 def _wrap(module: Any, name: str, hook: Callable[..., Any]) -> None:

@@ -153,6 +153,8 @@ class Launch:
         stored = (user._flags_extra or {}).get(LAUNCH, {})
         if user._opdef:
             command.cmd_env["PROJECT_DIR"] = str(self.project_dir)  # a restart may be from anywhere
+            if passing["is_command"]:
+                _drop_guild_path(command.cmd_env)
             if self.is_search or SECRETS in (user._flags_extra or {}):
                 self._withhold_secrets()
             flags = command.cmd_flags.items()
@@ -191,6 +193,15 @@ class Launch:
 
 def stored_passing(op: Any) -> dict[str, Any] | None:
     return (op._flags_extra or {}).get(LAUNCH, {}).get("passing")
+
+
+def _drop_guild_path(env: dict[str, str]) -> None:
+    """Guild adds its own site-packages for our launcher, which has them anyway. A command that
+    runs another environment's Python would take its libraries from there."""
+    guilds = op_util._guild_path()
+    if "PYTHONPATH" in env and guilds not in op_util._os_env():
+        paths = env["PYTHONPATH"].split(os.pathsep)
+        env["PYTHONPATH"] = os.pathsep.join(path for path in paths if path != guilds)
 
 
 def _dependency(required: tuple[Path, str]) -> Any:

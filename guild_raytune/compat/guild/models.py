@@ -1,5 +1,6 @@
 """Presents the built-in operations to Guild."""
 
+import os
 import types
 from typing import Any
 
@@ -11,9 +12,12 @@ NAME = "raytune"
 
 
 def definition(name: str, operations: dict[str, Any]) -> Any:
-    """Its folder is the current one, so that the user's project is a run's source."""
+    """Its folder is the current one, so that the user's project is a run's source.
+
+    Guild joins that folder to itself when it copies the source, so it must be absolute.
+    """
     data = {"description": "Ray Tune searches", "operations": operations}
-    return model_proxy.modeldef(name, data, dir=config.cwd())
+    return model_proxy.modeldef(name, data, dir=os.path.abspath(config.cwd()))
 
 
 def reference(name: str) -> Any:
