@@ -37,7 +37,7 @@ def children(node: Any) -> dict[Any, Any]:
         return dict(enumerate(node.value))
     if not isinstance(node, yaml.MappingNode):
         return {}
-    inherited = {}
+    inherited: dict[Any, Any] = {}
     for merged in (child for key, child in node.value if key.tag.endswith(":merge")):
         for parent in reversed(merged.value if isinstance(merged, yaml.SequenceNode) else [merged]):
             inherited |= children(parent)
@@ -87,7 +87,7 @@ def _replaced(text: str, node: Any, new: str) -> str:
 
 
 def _is_block(node: Any) -> bool:
-    return isinstance(node, yaml.CollectionNode) and not (node.flow_style or node.is_alias)
+    return not node.is_alias and isinstance(node, yaml.CollectionNode) and not node.flow_style
 
 
 def _end(text: str, node: Any) -> int:
