@@ -5,7 +5,8 @@ Each wrapper passes operations that are not ours straight on.
 
 import contextlib
 import functools
-import glob
+import os
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +30,8 @@ from guild_raytune.core.privacy import CREDENTIAL_FILES
 _SOURCE_PATTERNS = ["*.py", "*.yml", "*.yaml", "*.toml", "*.json", "*.cfg", "*.ini"]
 _NOT_SOURCE_DIRS = [".*", "*/.*", "__pycache__", "node_modules", "lightning_logs", "wandb"]
 _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-archive")
+# A file store has a trash folder beside its experiments, and artifacts lie under a run's id.
+_MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts")
 
 
 class RunPreparer(Protocol):
@@ -51,12 +54,19 @@ def install(preparer: RunPreparer) -> None:
         _with_cli_errors(refuse_unwritable_home)
     if _is_our_optimizer_named() or _is_named_in_guildfile():
         flag_import.install()
+    patching.after_import("guild.plugins.python_script", _mend_script_module)
     hooks = _Hooks(preparer)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
     _wrap(run_impl, "_op_init_op_flags", hooks.apply_flags)
     _wrap(run_impl, "_batch_op_init_for_opdef", hooks.choose_optimizer)
     _wrap(run_impl, "_dispatch_op_cmd", hooks.dispatch)
     _wrap(op_util, "sourcecode_select_for_opdef", hooks.select_source)
+
+
+def _mend_script_module(python_script: Any) -> None:
+    """The path is within the project already. Under `guild -C DIR`, Guild makes it relative to DIR
+    once more, and so stores `../train` for train.py."""
+    patching.wrap(python_script, "_script_module", lambda _own, path: os.path.splitext(path)[0])
 
 
 def _wrap(module: Any, name: str, hook: Callable[..., Any]) -> None:
@@ -228,10 +238,22 @@ class _Hooks:
             ]
         if extras.included:
             rules = [*rules, file_util.include(extras.included)]
-        for name in map(glob.escape, extras.excluded):
+        for name in extras.excluded:
+            # As a wildcard pattern, a bare name would match at any depth.
+            path = rf"{re.escape(name)}(/|$)"
             rules = [
                 *rules,
-                file_util.exclude([name, f"{name}/*"]),
-                file_util.exclude(name, type="dir"),
+                file_util.exclude(path, regex=True),
+                file_util.exclude(path, type="dir", regex=True),
             ]
-        return select if rules is select.rules else file_util.FileSelect(select.root, rules)
+        if rules is select.rules and select.disabled:
+            return select
+        return file_util.FileSelect(select.root, [*_mlflow_stores(), *rules])
+
+
+def _mlflow_stores() -> list[Any]:
+    """Trials write these into the project. They are no source, and would crowd the real one out."""
+    return [
+        file_util.exclude("mlruns", type="dir"),
+        *(file_util.exclude("*", type="dir", sentinel=mark) for mark in _MLFLOW_SENTINELS),
+    ]

@@ -140,7 +140,8 @@ class Launch:
 
     @property
     def project_dir(self) -> Path:
-        return self.cwd / self._user._op_cmd.cmd_env.get("PROJECT_DIR", "")
+        """Guild gives it relative to the process's own folder, and not to that of `-C`."""
+        return Path(self._user._op_cmd.cmd_env.get("PROJECT_DIR") or self.cwd).absolute()
 
     def store_passing(self, passing: dict[str, Any], is_needed: bool, takes_args: bool) -> None:
         """Where Guild alone would not start a run rightly, its stored command becomes our launcher.
@@ -151,6 +152,9 @@ class Launch:
         user, command = self._user, self._user._op_cmd
         stored = (user._flags_extra or {}).get(LAUNCH, {})
         if user._opdef:
+            command.cmd_env["PROJECT_DIR"] = str(self.project_dir)  # a restart may be from anywhere
+            if passing["is_command"]:
+                _drop_guild_path(command.cmd_env)
             if self.is_search or SECRETS in (user._flags_extra or {}):
                 self._withhold_secrets()
             flags = command.cmd_flags.items()
@@ -189,6 +193,15 @@ class Launch:
 
 def stored_passing(op: Any) -> dict[str, Any] | None:
     return (op._flags_extra or {}).get(LAUNCH, {}).get("passing")
+
+
+def _drop_guild_path(env: dict[str, str]) -> None:
+    """Guild adds its own site-packages for our launcher, which has them anyway. A command that
+    runs another environment's Python would take its libraries from there."""
+    guilds = op_util._guild_path()
+    if "PYTHONPATH" in env and guilds not in op_util._os_env():
+        paths = env["PYTHONPATH"].split(os.pathsep)
+        env["PYTHONPATH"] = os.pathsep.join(path for path in paths if path != guilds)
 
 
 def _dependency(required: tuple[Path, str]) -> Any:
