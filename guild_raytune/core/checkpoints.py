@@ -9,12 +9,26 @@ FOLDER = "raytune-checkpoints"
 LATEST = "latest"
 RESUME_ONLY = "resume-only.txt"  # in a checkpoint's folder: a path on each line, relative to it
 
+_STAGING = ".partial"
+_RESERVED_CHECKPOINTS, _RESERVED_BYTES = 4, 2 << 30
+
 
 def staging(run_dir: Path) -> Path:
     """The folder in which the next checkpoint is written."""
-    folder = run_dir / FOLDER / ".partial"
+    folder = run_dir / FOLDER / _STAGING
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def discard_staged(run_dir: Path) -> None:
+    shutil.rmtree(run_dir / FOLDER / _STAGING, ignore_errors=True)
+
+
+def has_room(run_dir: Path, size: int) -> bool:
+    """Whether a checkpoint leaves the script room for its own files, and for other trials'."""
+    disk = shutil.disk_usage(run_dir)
+    reserve = max(_RESERVED_CHECKPOINTS * size, min(_RESERVED_BYTES, disk.total // 10))
+    return disk.free - size >= reserve
 
 
 def commit(run_dir: Path, step: int, name: str) -> str:
@@ -32,7 +46,7 @@ def commit(run_dir: Path, step: int, name: str) -> str:
 def store(run_dir: Path, step: int, source: Path, may_link: bool = False) -> str:
     """Copies a file or a folder. Hard links save the space, if the source will never change."""
     shutil.rmtree(staging(run_dir))
-    target, copy = staging(run_dir) / source.name, _link if may_link else shutil.copyfile
+    target, copy = staging(run_dir) / source.name, link if may_link else shutil.copyfile
     if source.is_dir():
         shutil.copytree(source, target, copy_function=copy)
     else:
@@ -40,7 +54,8 @@ def store(run_dir: Path, step: int, source: Path, may_link: bool = False) -> str
     return commit(run_dir, step, source.name)
 
 
-def _link(source: str, target: str) -> None:
+def link(source: str | Path, target: str | Path) -> None:
+    """Or copies, where the file system has no hard links."""
     try:
         os.link(source, target)
     except OSError:
@@ -56,7 +71,7 @@ def link_latest(run_dir: Path, checkpoint: str) -> None:
     latest, new, old = (run_dir / FOLDER / name for name in (LATEST, ".new", ".old"))
     for leftover in (new, old):
         shutil.rmtree(leftover, ignore_errors=True)
-    shutil.copytree(run_dir / folder_of(checkpoint), new, copy_function=_link)
+    shutil.copytree(run_dir / folder_of(checkpoint), new, copy_function=link)
     if latest.exists():
         latest.rename(old)
     new.rename(latest)

@@ -19,7 +19,7 @@ def _overriding(name: str, **settings: Any) -> Any:
         signature = inspect.signature(getattr(owner, method))
         signature.bind_partial(**settings)
 
-        def make(their_own: Any, *args: Any, **kwargs: Any) -> Any:
+        def make(their_own: Any, /, *args: Any, **kwargs: Any) -> Any:
             call = signature.bind(*args, **kwargs)
             if tracker.expect(TENSORBOARD):
                 call.arguments.update(settings)

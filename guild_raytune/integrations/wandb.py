@@ -9,9 +9,10 @@ from guild_raytune.runner import tracker
 SOURCE = Source("wandb", "wandb.log", Rank.TRACKER)
 
 
-def _log(wandbs_own: Any, run: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
-    result = wandbs_own(run, data, *args, **kwargs)
-    tracker.report(SOURCE, data, args[0] if args else kwargs.get("step"))
+def _log(wandbs_own: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = wandbs_own(*args, **kwargs)
+    given = dict(zip(("self", "data", "step"), args, strict=False)) | kwargs
+    tracker.report(SOURCE, given.get("data"), given.get("step"))
     return result
 
 

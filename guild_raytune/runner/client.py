@@ -1,5 +1,6 @@
 """The trial's end of the channel to its runner. It runs in the user's process, so it is light."""
 
+import atexit
 import contextlib
 import json
 import os
@@ -43,6 +44,27 @@ class Client:
         self._told_to_stop = False
         helpers = sys.modules.get("multiprocessing")
         self._is_helper = bool(helpers and helpers.parent_process())  # a pool signals its own
+        self._held: list[tuple[Any, ...]] | None = None
+        if self._resumes_a_training() and not self._is_helper:
+            self._held = []
+            atexit.register(self._release_held)
+
+    def _resumes_a_training(self) -> bool:
+        if not (self.run_dir and self.context.checkpoint):
+            return False
+        folder = self.run_dir / checkpoints.folder_of(self.context.checkpoint)
+        return (folder / checkpoints.RESUME_ONLY).exists()
+
+    def drop_held(self) -> None:
+        """What a resumed attempt reports before it trains is in the trial's curve already."""
+        self._held = None
+
+    def _release_held(self) -> None:
+        """This process never trained, so what it reported is new."""
+        held, self._held = self._held, None
+        if self is current():  # a fork inherits the exit handler
+            for arguments in held or ():
+                self.report(*arguments)
 
     @property
     def in_search(self) -> bool:
@@ -69,15 +91,6 @@ class Client:
             return None
         return path
 
-    def staging(self) -> Path:
-        assert self.run_dir
-        return checkpoints.staging(self.run_dir)
-
-    def commit(self, source: Source, metrics: dict[str, float], name: str) -> str:
-        """Makes what was staged the checkpoint of the report that is about to be made."""
-        assert self.run_dir
-        return checkpoints.commit(self.run_dir, self.step_of(source, metrics), name)
-
     def report(
         self,
         source: Source,
@@ -87,6 +100,9 @@ class Client:
         final: bool = False,
     ) -> None:
         with self._lock:
+            if self._held is not None and not checkpoint:
+                self._held.append((source, metrics, at, checkpoint, final))
+                return
             before, step = self._steps[source], self.step_of(source, metrics)
             self._steps[source] = step
             self._has_own_checkpoints |= bool(checkpoint) and source == REPORT
@@ -111,6 +127,7 @@ class Client:
     def training(self, source: Source) -> Iterator[None]:
         """For an integration that reports from that source, and heeds `should_stop` meanwhile."""
         self.has_framework = True
+        self.drop_held()
         self.send(training=True, source=source)
         try:
             yield

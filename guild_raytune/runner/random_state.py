@@ -1,31 +1,46 @@
 """The random generators of Python, NumPy and torch, as far as the process has imported them."""
 
+import contextlib
 import pickle
 import random
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 
-def save(path: Path) -> None:
+def capture() -> dict[str, Any]:
     state: dict[str, Any] = {"python": random.getstate()}
     if numpy := sys.modules.get("numpy"):
-        state["numpy"] = numpy.random.get_state()
+        state["numpy"] = numpy.random.get_state(legacy=False)
     if torch := sys.modules.get("torch"):
         state["torch"] = torch.get_rng_state()
         state["cuda"] = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    path.write_bytes(pickle.dumps(state))
+    return state
 
 
-def restore(path: Path) -> None:
-    """An older checkpoint has no such file, nor has a worker that resizing added."""
-    if not path.exists():
-        return
-    state = pickle.loads(path.read_bytes())
+def restore(state: dict[str, Any]) -> None:
     random.setstate(state["python"])
     if "numpy" in state:
-        sys.modules["numpy"].random.set_state(state["numpy"])
+        import_module("numpy").random.set_state(state["numpy"])
     if "torch" in state:
-        torch = sys.modules["torch"]
+        torch = import_module("torch")
         torch.set_rng_state(state["torch"])
-        torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
+        if state["cuda"]:
+            torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
+
+
+def fingerprint() -> bytes:
+    """It changes when a number is drawn on the CPU."""
+    state = capture()
+    of_torch = state["torch"].tolist() if "torch" in state else None
+    return pickle.dumps([state["python"], state.get("numpy"), of_torch])
+
+
+@contextlib.contextmanager
+def preserved() -> Iterator[None]:
+    state = capture()
+    try:
+        yield
+    finally:
+        restore(state)

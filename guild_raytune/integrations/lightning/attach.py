@@ -7,10 +7,10 @@ from types import ModuleType
 from typing import Any
 
 from guild_raytune.compat import patching
-from guild_raytune.integrations.lightning import reporter
+from guild_raytune.integrations.lightning import reporter, state
 from guild_raytune.runner import client
+from guild_raytune.runner.checkpointer import Checkpointer
 
-_fits = 0
 _names_of_fits: set[str] = set()
 
 
@@ -35,17 +35,20 @@ def _reporting(
 
 
 def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:
-    global _fits
-    trial, _fits = client.current(), _fits + 1
-    if trial.should_stop():
+    if client.current().should_stop():
         raise SystemExit(0)
-    # A checkpoint restores one `fit`, so a script that has several repeats the later ones.
     trainer = call.args[0]
-    ours.saves = _fits == 1 and trial.may_save and not any(map(_is_tunes, trainer.callbacks))
-    if ours.saves and (checkpoint := trial.checkpoint_beside(reporter.CONFIGURED)):
-        ours.resume(trainer, checkpoint)
-        call.arguments.update(ckpt_path=str(checkpoint), weights_only=False)
-    with trial.training(reporter.SOURCE):
+    is_wanted = not any(map(_is_tunes, trainer.callbacks))
+    checkpointer = Checkpointer(reporter.SOURCE, state.MARKER, is_wanted)
+    if checkpointer.saves:
+        ours.state = state.FitState(checkpointer)
+    if ours.state and checkpointer.resumed_from:
+        with checkpointer.resuming():
+            ours.state.reuse_folders(trainer)
+        call.arguments["ckpt_path"] = str(checkpointer.resumed_from)
+        if "weights_only" in call.signature.parameters:
+            call.arguments["weights_only"] = False
+    with checkpointer.training():
         result = method(*call.args, **call.kwargs)
     _names_of_fits.update(trainer.callback_metrics)
     return result

@@ -1,20 +1,18 @@
 """The callback that reports what a LightningModule logs, saves checkpoints, and stops when told."""
 
+import contextlib
 import functools
-import json
-import os
 import time
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
+from guild_raytune.compat import patching
 from guild_raytune.core.events import Rank, Source
 from guild_raytune.core.values import as_scalars
-from guild_raytune.runner import client, optimizer_settings, random_state
+from guild_raytune.integrations.lightning.state import FitState
+from guild_raytune.runner import client, optimizer_settings, script_files
 
 SOURCE = Source("lightning", "Lightning's self.log", Rank.FRAMEWORK)
-FILE = "lightning.ckpt"
-CONFIGURED, _FOLDERS = "optimizers.json", "checkpoint-folders.json"
 
 
 def make(package: str) -> "Reporter":
@@ -23,51 +21,87 @@ def make(package: str) -> "Reporter":
 
 @functools.cache
 def _class_for(package: str) -> type:
-    """Each of the two packages accepts only its own callbacks. It runs a `Checkpoint` last, when
-    the user's own have updated their state."""
-    base = import_module(f"{package}.callbacks").Checkpoint
+    """Each of the two packages accepts only its own callbacks.
+
+    No hook of a callback comes late enough to save or restore all: a scheduler that watches a
+    metric steps after `on_train_epoch_end`. So the loop is wrapped, in spawned processes too.
+    """
+    loop = import_module(f"{package}.loops.fit_loop")._FitLoop
+    loader = import_module(f"{package}.trainer.connectors.checkpoint_connector")
+    for owner, name, method in (
+        (loop, "run", "run_loop"),
+        (loop, "on_run_start", "start_loop"),
+        (loop, "on_advance_end", "end_epoch"),
+        (loader._CheckpointConnector, "resume_start", "read_checkpoint"),
+        (loader._CheckpointConnector, "_restore_modules_and_callbacks", "load"),
+        (loader._CheckpointConnector, "restore_training_state", "load"),
+    ):
+        patching.wrap(owner, name, functools.partial(_pass_to_reporter, method))
+    patching.wrap(import_module(package).Trainer, "save_checkpoint", _save_checkpoint)
+    base = import_module(f"{package}.callbacks").Callback
     return type("GuildReporter", (Reporter, base), {"package": package})
+
+
+def _pass_to_reporter(method: str, theirs: Any, part: Any, /, *args: Any, **kwargs: Any) -> Any:
+    call = functools.partial(theirs, part, *args, **kwargs)
+    for callback in part.trainer.callbacks:
+        if isinstance(callback, Reporter):
+            return getattr(callback, method)(part.trainer, call)
+    return call()
+
+
+def _save_checkpoint(save: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if trainer.is_global_zero:
+        script_files.unshare(args[0] if args else kwargs.get("filepath"))
+    return save(trainer, *args, **kwargs)
 
 
 class Reporter:
     package: str
 
     def __init__(self) -> None:
-        self.saves = False
-        self.resumed_from: Path | None = None
+        self.state: FitState | None = None  # if this `fit` is saved
         self.renamed: dict[str, str] = {}
-        self._configured: list[dict[str, Any]] = []
         self._reported: dict[str, Any] = {}
-        self._has_stopped = False
+        self._has_started = self._has_stopped = False
         self._next_look = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return make, (self.package,), vars(self)  # for ddp_spawn
 
+    @property
+    def _resumed(self) -> FitState | None:
+        return self.state if self.state and self.state.checkpointer.resumed_from else None
+
+    def load(self, _trainer: Any, theirs: Any) -> None:
+        state = self._resumed
+        with state.checkpointer.resuming() if state else contextlib.nullcontext():
+            theirs()
+
+    def read_checkpoint(self, trainer: Any, theirs: Any) -> None:
+        theirs()
+        if state := self._resumed:
+            state.complete(trainer, trainer._checkpoint_connector._loaded_checkpoint)
+
     def on_fit_start(self, trainer: Any, _module: Any) -> None:
-        self._configured = optimizer_settings.of(trainer.optimizers)
+        if self.state:
+            self.state.configured = optimizer_settings.of(trainer.optimizers)
+
+    def run_loop(self, trainer: Any, theirs: Any) -> None:
+        theirs()
+        if self._resumed and not self._has_started:  # with no epoch left, Lightning calls no hook
+            trainer.fit_loop.on_run_start()
+            trainer.fit_loop.on_run_end()
+
+    def start_loop(self, trainer: Any, theirs: Any) -> None:
+        theirs()
+        self._has_started = True
+        if self.state:
+            self.state.checkpointer.start(functools.partial(self.state.watch, trainer, self))
+        if state := self._resumed:
+            with state.checkpointer.resuming():
+                state.restore(trainer)
         self._reported = dict(trainer.callback_metrics)
-
-    def on_train_start(self, trainer: Any, _module: Any) -> None:
-        if self.resumed_from:
-            earlier = json.loads(self.resumed_from.with_name(CONFIGURED).read_text())
-            schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
-            optimizer_settings.reapply(trainer.optimizers, schedulers, earlier, self._configured)
-            random_state.restore(self.resumed_from.with_name(_random_file(trainer)))
-            iter(trainer.fit_loop._data_fetcher)  # it drew the epoch's seeds before that
-
-    def resume(self, trainer: Any, checkpoint: Path) -> None:
-        """An attempt logs to a new folder, in which ModelCheckpoint would forget its best."""
-        self.resumed_from, path, run_dir = (
-            checkpoint,
-            checkpoint.with_name(_FOLDERS),
-            client.current().run_dir,
-        )
-        folders = json.loads(path.read_text()) if path.exists() else []
-        for callback, folder in zip(_model_checkpoints(trainer), folders, strict=False):
-            is_this_runs = folder and run_dir and Path(folder).is_relative_to(run_dir.resolve())
-            if callback.dirpath is None and is_this_runs and Path(folder).is_dir():
-                callback.dirpath = folder
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
         if trainer.world_size == 1 and time.monotonic() > self._next_look:
@@ -80,11 +114,12 @@ class Reporter:
         if not (trainer.sanity_checking or ends_epoch):
             self._report(trainer, saves=False)
 
-    def on_train_epoch_end(self, trainer: Any, _module: Any) -> None:
-        last_epoch = trainer.current_epoch + 1 == trainer.max_epochs
+    def end_epoch(self, trainer: Any, theirs: Any) -> None:
+        theirs()
+        last_epoch = trainer.current_epoch == trainer.max_epochs
         last_step = 0 <= trainer.max_steps <= trainer.global_step
         stops_early = trainer.should_stop and trainer.fit_loop._can_stop_early
-        self._report(trainer, self.saves, final=bool(last_epoch or last_step or stops_early))
+        self._report(trainer, saves=True, final=bool(last_epoch or last_step or stops_early))
 
     def on_test_start(self, trainer: Any, _module: Any) -> None:
         self._reported = dict(trainer.callback_metrics)
@@ -100,7 +135,10 @@ class Reporter:
         fresh = {n: value for n, value in logged.items() if self._reported.get(n) is not value}
         self._reported = logged
         metrics = as_scalars({self.renamed.get(name, name): v for name, v in fresh.items()})
-        checkpoint = self._save(trainer, metrics) if saves and self._may_save(trainer) else None
+        checkpoint = None
+        if saves and self.state:
+            snapshot = functools.partial(self.state.snapshot, trainer, final)
+            checkpoint = self.state.checkpointer.save(metrics, snapshot)
         # Beside TensorBoard's logger we use its steps, and in a lone run leave it all to that.
         beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
         if trainer.is_global_zero and (client.current().in_search or not beside):
@@ -109,37 +147,7 @@ class Reporter:
         if not final:
             self._stop_if_told(trainer)
 
-    def _save(self, trainer: Any, metrics: dict[str, float]) -> str | None:
-        trial = client.current()
-        staged = trainer.strategy.broadcast(trial.staging() if trainer.is_global_zero else None)
-        random_state.save(staged / _random_file(trainer))
-        try:
-            trainer.save_checkpoint(staged / FILE, weights_only=False)
-        except Exception as error:
-            if trainer.world_size > 1 or isinstance(error, OSError):
-                raise
-            trial.warn(f"the model cannot be saved, so its trial has no checkpoints: {error}")
-            self.saves = False
-            return None
-        if not trainer.is_global_zero:
-            return None
-        (staged / CONFIGURED).write_text(json.dumps(self._configured))
-        folders = [c.dirpath and os.path.realpath(c.dirpath) for c in _model_checkpoints(trainer)]
-        (staged / _FOLDERS).write_text(json.dumps(folders))
-        return trial.commit(SOURCE, metrics, FILE)
-
-    def _may_save(self, trainer: Any) -> bool:
-        return bool(trainer.strategy.broadcast(client.current().may_save))
-
     def _stop_if_told(self, trainer: Any) -> None:
         if trainer.strategy.broadcast(trainer.is_global_zero and client.current().should_stop()):
             self._has_stopped = trainer.should_stop = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0
-
-
-def _random_file(trainer: Any) -> str:
-    return f"random-state-{trainer.global_rank}.pickle"
-
-
-def _model_checkpoints(trainer: Any) -> list[Any]:
-    return [callback for callback in trainer.checkpoint_callbacks if hasattr(callback, "dirpath")]
