@@ -16,7 +16,7 @@ from guild_raytune.runner import client, random_state, script_files
 from guild_raytune.runner.script_state import NotRestorable, ScriptState
 
 RESUME = "resume"  # the folder in a checkpoint for all that serves only to resume
-_LINKED, _COPIED = f"{RESUME}/linked", f"{RESUME}/copied"
+_LINKED, _BY_HAND = f"{RESUME}/linked", f"{RESUME}/by-hand"
 _TRAINED, _REFUSALS = "trained", "refused-checkpoints"  # in the run's `own_folder`
 _MAX_REFUSALS = 2  # a scheduler that pauses or clones would otherwise start a trial for ever
 
@@ -34,8 +34,6 @@ class Snapshot:
     is_final: bool
     files: dict[str, Path] = field(default_factory=dict)  # the script's, for `put_back`
     resume_only: tuple[str, ...] = ()  # patterns for such files outside RESUME
-    rank: int = 0
-    all_ranks: Callable[[bool], bool] = bool  # whether every rank gives True
 
 
 class Checkpointer:
@@ -52,7 +50,7 @@ class Checkpointer:
         self._script: ScriptState | None = None
         self._obstacle = ""  # to resuming exactly, for all of this training
         self._has_warned = False
-        self._files_at_start: dict[Path, tuple[int, int]] = {}
+        self._files_at_start: dict[Path, script_files.Stamp] = {}
         self._last = self.resumed_from
         self._loaded: dict[str, Any] = {}
 
@@ -74,59 +72,59 @@ class Checkpointer:
             return
         try:
             with random_state.preserved():
-                self._files_at_start = _stamps_of_files()
+                self._files_at_start = script_files.find_weights(_run_dir())
                 self._script = watch()
                 self._script.start()
         except Exception as error:
             self._obstacle = str(error) if isinstance(error, NotRestorable) else repr(error)
 
-    def save(self, metrics: dict[str, float], snapshot: Callable[[], Snapshot]) -> str | None:
+    def save(
+        self,
+        metrics: dict[str, float],
+        take_snapshot: Callable[[], Snapshot],
+        rank: int = 0,
+        all_ranks: Callable[[bool], bool] = bool,
+    ) -> str | None:
         """Returns the checkpoint for the report of these metrics, if one could be saved.
 
-        Every rank calls it. They agree after each stage, so that none waits for one that failed.
+        Every rank calls it, and `all_ranks` says whether each of them gives True. They agree after
+        each stage, so that none waits for one that has failed.
         """
+        if not all_ranks(client.current().may_save and _refusals() < _MAX_REFUSALS):
+            return None
+        snapshot, state, path = None, b"", None
         with random_state.preserved():
-            try:
-                path = self._save(metrics, snapshot())
-            except Exception as error:
-                self._warn(error)
-                path = None
-        if path:
-            self._last = _run_dir() / path
-        elif client.is_first_rank():
+            with self._warning_of_errors():
+                taken = take_snapshot()
+                state = pickle.dumps(self._state(taken), protocol=5)
+                if rank == 0:
+                    _prepare_staging(taken.size + len(state))
+                snapshot = taken
+            if not all_ranks(snapshot is not None) or not snapshot:
+                return None
+            is_written = False
+            with self._warning_of_errors():
+                snapshot.write(staged := checkpoints.staging(_run_dir()))
+                _state_file(staged, rank).write_bytes(state)
+                is_written = True
+            if all_ranks(is_written) and rank == 0:
+                with self._warning_of_errors():
+                    path = self._commit(snapshot, metrics)
+        if rank == 0:
             checkpoints.discard_staged(_run_dir())
         return path
 
-    def _save(self, metrics: dict[str, float], snapshot: Snapshot) -> str | None:
-        trial, run_dir, state = client.current(), _run_dir(), {}
-        if not snapshot.all_ranks(trial.may_save and _refusals() < _MAX_REFUSALS):
-            return None
-
-        def prepare() -> None:
-            state.update(self._state(snapshot))
-            if snapshot.rank == 0:
-                checkpoints.discard_staged(run_dir)
-                if not checkpoints.has_room(run_dir, snapshot.size):
-                    raise OSError(f"it would leave the script too little free space in {run_dir}")
-                (checkpoints.staging(run_dir) / RESUME).mkdir()
-
-        def write() -> None:
-            snapshot.write(staged := checkpoints.staging(run_dir))
-            with _state_file(staged, snapshot.rank).open("wb") as file:
-                pickle.dump(state, file, protocol=5)
-
-        for stage in (prepare, write):
-            if not snapshot.all_ranks(self._succeeds(stage)):
-                return None
-        if snapshot.rank != 0:
-            return None
-        staged = checkpoints.staging(run_dir)
+    def _commit(self, snapshot: Snapshot, metrics: dict[str, float]) -> str:
+        staged = checkpoints.staging(_run_dir())
         self._carry_files(staged, snapshot.files)
         matches = (path for pattern in snapshot.resume_only for path in staged.glob(pattern))
         names = [RESUME, *(str(path.relative_to(staged)) for path in matches)]
         (staged / checkpoints.RESUME_ONLY).write_text("\n".join(names) + "\n")
         (staged / self._marker).write_text("{}")
-        return checkpoints.commit(run_dir, trial.step_of(self._source, metrics), snapshot.name)
+        step = client.current().step_of(self._source, metrics)
+        path = checkpoints.commit(_run_dir(), step, snapshot.name)
+        self._last = _run_dir() / path
+        return path
 
     def _state(self, snapshot: Snapshot) -> dict[str, Any]:
         try:
@@ -139,13 +137,12 @@ class Checkpointer:
             return {"obstacle": str(error)}  # the last checkpoint still serves as the model
         return {"script": script, "random": random_state.capture(), "framework": snapshot.state}
 
-    def _succeeds(self, stage: Callable[[], None]) -> bool:
+    @contextlib.contextmanager
+    def _warning_of_errors(self) -> Iterator[None]:
         try:
-            stage()
+            yield
         except Exception as error:
             self._warn(error)
-            return False
-        return True
 
     def _warn(self, error: Exception) -> None:
         if self._has_warned:
@@ -159,17 +156,21 @@ class Checkpointer:
         client.current().warn(text)
 
     def _carry_files(self, staged: Path, files: dict[str, Path]) -> None:
-        for name, path in files.items():
-            script_files.link(path, staged / _LINKED / name)
+        for key, path in files.items():
+            script_files.link(path, staged / _LINKED / key)
         linked = {os.path.realpath(path) for path in files.values()}
-        for name, stamp in _stamps_of_files().items():
-            path, target = _run_dir() / name, staged / _COPIED / name
-            if stamp == self._files_at_start.get(name) or os.path.realpath(path) in linked:
+        found = script_files.find_weights(_run_dir()).items()
+        written = {name: stamp for name, stamp in found if stamp != self._files_at_start.get(name)}
+        for name, is_series in script_files.newest_of_each_series(written):
+            path, target = _run_dir() / name, staged / _BY_HAND / name
+            if os.path.realpath(path) in linked:
                 continue
-            earlier = self._last.parent / _COPIED / name if self._last else None
-            if earlier and earlier.exists() and _stamp(earlier.stat()) == stamp:
+            earlier = self._last.parent / _BY_HAND / name if self._last else None
+            if is_series:  # the script adds to it, and writes over nothing
+                script_files.link(path, target)
+            elif earlier and earlier.exists() and script_files.stamp_of(earlier) == written[name]:
                 script_files.link(earlier, target)
-            elif checkpoints.has_room(_run_dir(), stamp[0]):
+            elif checkpoints.has_room(_run_dir(), path.stat().st_size):
                 script_files.copy(path, target)
             else:
                 raise OSError(f"there is too little free space for a copy of {name}")
@@ -216,9 +217,10 @@ class Checkpointer:
             raise NotRestorable(self._obstacle)
         self._script.restore(self._loaded["script"])
         if client.is_first_rank():
-            copied = self.resumed_from.parent / _COPIED
-            for name in (path.relative_to(copied) for path in copied.rglob("*") if path.is_file()):
-                script_files.copy(copied / name, _run_dir() / name)
+            carried = self.resumed_from.parent / _BY_HAND
+            files = filter(Path.is_file, carried.rglob("*"))
+            for name in (path.relative_to(carried) for path in files):
+                script_files.copy(carried / name, _run_dir() / name)
                 self._files_at_start.pop(name, None)
         if "random" in self._loaded:
             random_state.restore(self._loaded["random"])
@@ -230,16 +232,15 @@ def _run_dir() -> Path:
     return run_dir
 
 
+def _prepare_staging(size: int) -> None:
+    checkpoints.discard_staged(_run_dir())
+    if not checkpoints.has_room(_run_dir(), size):
+        raise OSError("it would leave the script too little free space on the disk")
+    (checkpoints.staging(_run_dir()) / RESUME).mkdir()
+
+
 def _state_file(folder: Path, rank: int) -> Path:
     return folder / RESUME / f"state-{rank}.pickle"
-
-
-def _stamp(found: os.stat_result) -> tuple[int, int]:
-    return found.st_size, found.st_mtime_ns
-
-
-def _stamps_of_files() -> dict[Path, tuple[int, int]]:
-    return {name: _stamp(found) for name, found in script_files.saved_by_hand(_run_dir())}
 
 
 def _read_note(name: str) -> str:

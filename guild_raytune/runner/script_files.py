@@ -3,7 +3,9 @@
 A PBT clone runs in another folder, where it would otherwise load weights that it has discarded.
 """
 
+import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +14,9 @@ from typing import Any
 from guild_raytune.core import checkpoints
 
 _WEIGHTS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".h5", ".keras", ".npz", ".pkl")
-_NOT_THE_SCRIPTS = (checkpoints.FOLDER, "wandb", "mlruns")
+_NOT_SAVED_BY_HAND = re.compile(rf"\..*|{checkpoints.FOLDER}|wandb|mlruns|checkpoint-\d+")
+
+Stamp = tuple[int, int]  # the time at which a file was written, and its size
 
 
 def link(source: Path, target: Path) -> None:
@@ -43,15 +47,19 @@ def unshare(path: Any) -> None:
     if not isinstance(path, str | os.PathLike):
         return
     for file in _files(Path(path)):
-        if file.is_symlink() or file.stat().st_nlink == 1:
-            continue
-        partial = file.with_name(f".{file.name}.{os.getpid()}")
-        try:
-            shutil.copy2(file, partial)
-            partial.replace(file)
-        except OSError:  # with no room for a copy, make way for what is about to replace it
-            partial.unlink(missing_ok=True)
-            file.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            if not file.is_symlink() and file.stat().st_nlink > 1:
+                _unshare(file)
+
+
+def _unshare(file: Path) -> None:
+    partial = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        shutil.copy2(file, partial)
+        partial.replace(file)
+    except OSError:  # with no room for a copy, make way for what is about to replace it
+        partial.unlink(missing_ok=True)
+        file.unlink()
 
 
 def _files(path: Path) -> list[Path]:
@@ -60,12 +68,27 @@ def _files(path: Path) -> list[Path]:
     return [Path(folder, name) for folder, _, names in os.walk(path) for name in names]
 
 
-def saved_by_hand(run_dir: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    """Files such as best.pt, but no series such as epoch-3.pt, which the script only adds to."""
+def find_weights(run_dir: Path) -> dict[Path, Stamp]:
+    """The files in the run that may hold weights, by their paths within it."""
+    found = {}
     for folder, inner, names in os.walk(run_dir):
-        inner[:] = [n for n in inner if not (n.startswith(".") or n in _NOT_THE_SCRIPTS)]
+        inner[:] = [name for name in inner if not _NOT_SAVED_BY_HAND.fullmatch(name)]
         for path in (Path(folder, name) for name in names if name.endswith(_WEIGHTS)):
-            stem = str(path.relative_to(run_dir).with_suffix("")).lower()
-            is_numbered = any(character.isdigit() for character in stem)
-            if not path.is_symlink() and ("best" in stem or not is_numbered):
-                yield path.relative_to(run_dir), path.stat()
+            if not path.is_symlink():
+                with contextlib.suppress(FileNotFoundError):
+                    found[path.relative_to(run_dir)] = stamp_of(path)
+    return found
+
+
+def stamp_of(path: Path) -> Stamp:
+    found = path.stat()
+    return found.st_mtime_ns, found.st_size
+
+
+def newest_of_each_series(files: dict[Path, Stamp]) -> Iterator[tuple[Path, bool]]:
+    """A series is files such as epoch-1.pt and epoch-2.pt. Also says whether it has several."""
+    series: dict[str, list[Path]] = {}
+    for path in files:
+        series.setdefault(re.sub(r"[\d.]+", "", str(path)), []).append(path)
+    for paths in series.values():
+        yield max(paths, key=files.__getitem__), len(paths) > 1

@@ -9,6 +9,7 @@ import collections
 import contextlib
 import inspect
 import io
+import itertools
 import pickle
 import sys
 import sysconfig
@@ -22,7 +23,8 @@ Saved = dict[Key, tuple[bool, bytes] | None]  # whether it changed in place; Non
 
 PLAIN = (bool, int, float, str, type(None))
 _MAX_ENTRIES = 200  # a larger dict is data, and is compared as a whole
-_MAX_ELEMENTS = 1 << 24  # a larger tensor is compared by its sum, to leave it on its device
+# Anything longer is compared by a sample, since it may be a whole dataset.
+_MAX_ITEMS, _MAX_ELEMENTS, _SAMPLE = 1000, 1 << 20, 251
 _MISSING = object()
 
 
@@ -55,16 +57,19 @@ class ScriptState:
         for function in _functions_of(owner):
             self._watch_variables(function)
 
-    def watch_if_scripts(self, label: str, owner: Any) -> None:
+    def watch_data(self, label: str, owner: Any, always: Collection[str] = ()) -> None:
+        """For a dataset or the like. What starts empty there is a cache, or a file opened late."""
+        names = list(always)
         if _is_scripts_class(type(owner)):
-            self.watch(label, owner)
-
-    def watch_value(self, label: str, value: Any) -> None:
-        self._spaces[label] = {"state": value}, None, ()
+            held = getattr(owner, "__dict__", {}).items()
+            names += [name for name, value in held if not _is_empty(value)]
+        self._remember(label, owner)
+        self._spaces[label] = getattr(owner, "__dict__", {}), names, ()
 
     def _remember(self, label: str, value: Any) -> None:
-        self._known[label] = value
-        self._labels.setdefault(id(value), label)
+        if not isinstance(value, PLAIN):
+            self._known[label] = value
+            self._labels.setdefault(id(value), label)
 
     def _watch_variables(self, function: FunctionType) -> None:
         if function in self._functions or not _is_scripts_file(function.__code__.co_filename):
@@ -109,12 +114,12 @@ class ScriptState:
     def _fingerprint(self, value: Any) -> Any:
         if isinstance(value, PLAIN):
             return repr(value)
-        if inspect.isgenerator(value):  # its place cannot be seen, so it may always have moved
-            return object()
         checksum = _Checksum()
         try:
             _Fingerprinter(checksum, self._labels).dump(value)
         except Exception:  # it holds a file, a lock or the like
+            if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+                return object()  # its place cannot be seen, so it may always have moved
             if isinstance(value, list | tuple):
                 return [self._fingerprint(each) for each in value]
             return "the object", id(value)
@@ -178,6 +183,10 @@ def _is_scripts_file(path: str) -> bool:
 def _is_scripts_class(kind: type) -> bool:
     path = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return kind.__module__ == "__main__" or bool(path and _is_scripts_file(path))
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, dict | list | set) and not value)
 
 
 def _is_namespace(value: Any) -> bool:
@@ -266,19 +275,27 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, protocol=5)
         self._labels = labels
 
-    def persistent_id(self, value: Any) -> str | None:
+    def persistent_id(self, value: Any) -> Any:
         return self._labels.get(id(value))
 
 
 class _Fingerprinter(_Pickler):
+    def persistent_id(self, value: Any) -> Any:
+        if type(value) in (list, dict) and len(value) > _MAX_ITEMS:
+            items = value.values() if isinstance(value, dict) else value
+            return len(value), *itertools.islice(items, 0, None, len(value) // _SAMPLE)
+        return super().persistent_id(value)
+
     def reducer_override(self, value: Any) -> Any:
-        torch = sys.modules.get("torch")
+        torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
         if value is not tuple and isinstance(value, FunctionType | ModuleType | type):
             return tuple, ([id(value)],)
-        if hasattr(type(value), "get_weights"):  # Keras's own pickle has the time in it
-            return tuple, (value.get_weights(),)
+        if get_weights := getattr(type(value), "get_weights", None):
+            return tuple, (get_weights(value),)  # Keras's own pickle has the time in it
+        if numpy and isinstance(value, numpy.ndarray) and value.size > _MAX_ELEMENTS:
+            return tuple, (value.flat[:: value.size // _SAMPLE].tolist(),)
         if torch and isinstance(value, torch.Tensor) and value.numel() > _MAX_ELEMENTS:
-            return tuple, ([float(value.detach().sum())],)
+            return tuple, (value.detach().flatten()[:: value.numel() // _SAMPLE].tolist(),)
         return NotImplemented
 
 

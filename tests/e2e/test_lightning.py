@@ -18,6 +18,9 @@ NET = """
         def on_train_start(self):
             print("rank", self.global_rank, "of", self.trainer.world_size, "threads",
                   torch.get_num_threads(), "clips at", self.trainer.gradient_clip_val)
+        def on_save_checkpoint(self, checkpoint):
+            if self.size == 2:  # only the first rank writes, and so only that one fails
+                checkpoint["unpicklable"] = lambda: None
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), lr=self.lr)
 
@@ -53,6 +56,9 @@ class TestOwnModel:
             assert trial.values("val_loss") == [110 + size] * 2
             for rank in (0, 1):
                 assert f"rank {rank} of 2 threads 1 clips at 0.5" in trial.output
+            assert (trial.dir / "raytune-checkpoints/latest").exists() == (size == 1)
+            assert not (trial.dir / "raytune-checkpoints/.partial").exists()
+        assert console.count("Warning: a checkpoint could not be saved") == 1
         copied = project.guild(f"ls --sourcecode -n {project.best.id}").split()
         assert copied == ["config.yml", "guild.yml", "net.py"]
 

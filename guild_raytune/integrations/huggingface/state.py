@@ -1,6 +1,7 @@
 """What a checkpoint of a Trainer holds, and how a later attempt goes on from it."""
 
 import copy
+import functools
 import os
 import time
 from pathlib import Path
@@ -9,7 +10,13 @@ from typing import Any
 import torch
 from accelerate.utils import broadcast_object_list, gather_object
 
-from guild_raytune.runner import optimizer_settings, script_files, script_state, torch_state
+from guild_raytune.runner import (
+    data_loaders,
+    optimizer_settings,
+    script_files,
+    script_state,
+    torch_state,
+)
 from guild_raytune.runner.checkpointer import Checkpointer, Snapshot
 from guild_raytune.runner.script_state import NotRestorable, ScriptState
 
@@ -39,7 +46,8 @@ class TrainingState:
         self.saved: dict[str, Any] = {}  # in the checkpoint that is resumed
         self.configured: list[dict[str, Any]] = []  # the optimizer, as the flags made it
         self.own_checkpoint: tuple[int, Path] | None = None  # the script's last, and its step
-        self.is_writing = self.has_random_data = False
+        self.is_writing = False
+        self._random_batches: data_loaders.RandomBatches | None = None
         self._switched_off: dict[str, Any] = {}
         self._began = time.monotonic()
 
@@ -47,8 +55,7 @@ class TrainingState:
         trainer, handler = self.trainer, self.trainer.callback_handler
         self.configured = self.configured or optimizer_settings.of([trainer.optimizer])
         loader = getattr(handler.train_dataloader, "base_dataloader", handler.train_dataloader)
-        torch_state.check_workers([loader])
-        self.has_random_data = torch_state.draws_random_numbers(loader)
+        self._random_batches = data_loaders.RandomBatches(loader, trainer.data_collator)
         parts = [getattr(trainer, name, None) for name in _TRAINERS_PARTS]
         for name in ("optimizer", "lr_scheduler"):
             outer = getattr(trainer, name)
@@ -62,21 +69,32 @@ class TrainingState:
             if not any(k.__name__ in _WRITERS or k.__module__.startswith(_TRACKERS) for k in kinds):
                 state.watch(f"callback {n} ({type(callback).__name__})", callback)
         torch_state.watch_model(state, trainer.model)
-        torch_state.watch_loader(state, "the loader", loader)
+        data_loaders.watch(state, [loader])
+        state.watch_data("the collator", trainer.data_collator, ["generator"])
         return state
 
-    def all_ranks(self, value: bool) -> bool:
+    @property
+    def has_random_data(self) -> bool:
+        return bool(self._random_batches and self._random_batches.are_found)
+
+    def save(
+        self, metrics: dict[str, float], reported: list[str], is_final: bool, ends_epoch: bool
+    ) -> str | None:
+        snapshot = functools.partial(self._snapshot, reported, is_final, ends_epoch)
+        rank = self.trainer.args.process_index
+        return self.checkpointer.save(metrics, snapshot, rank, self._all_ranks)
+
+    def _all_ranks(self, value: bool) -> bool:
         if self.trainer.args.world_size == 1:
             return value
         return all(gather_object([value]))
 
-    def snapshot(self, reported: list[str], is_final: bool, ends_epoch: bool) -> Snapshot:
+    def _snapshot(self, reported: list[str], is_final: bool, ends_epoch: bool) -> Snapshot:
         trainer, model = self.trainer, self.trainer.model
         best = trainer.state.best_model_checkpoint
         files = {"best": Path(best)} if best and os.path.isdir(best) else {}
-        state = {name: getattr(trainer, name) for name in _TOTALS if hasattr(trainer, name)}
         state = {
-            "totals": state,
+            "totals": {name: getattr(trainer, name) for name in _TOTALS if hasattr(trainer, name)},
             "loss": float(getattr(trainer, "_tr_loss", 0)),
             "seconds": time.monotonic() - self._began,
             "optimizer": self.configured,
@@ -100,8 +118,6 @@ class TrainingState:
             is_final,
             files,
             tuple(f"{name}/{pattern}" for pattern in _RESUME_ONLY),
-            trainer.args.process_index,
-            self.all_ranks,
         )
 
     def _write(self, folder: Path) -> None:

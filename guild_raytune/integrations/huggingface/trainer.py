@@ -1,7 +1,6 @@
 """Reports what a Trainer logs, saves its checkpoints, resumes from them, and stops when told."""
 
 import contextlib
-import functools
 import inspect
 import time
 from pathlib import Path
@@ -82,7 +81,9 @@ class Reporter:
                 self._reported = step, set(state.saved["reported"])
                 call.arguments["resume_from_checkpoint"] = str(checkpointer.resumed_from)
             with checkpointer.training():
-                return train(*call.args, **call.kwargs)
+                output = train(*call.args, **call.kwargs)
+            self._report_deferred(trainer)
+            return output
         finally:
             state.switch_back_on()
             self._state = self._deferred = None
@@ -103,9 +104,12 @@ class Reporter:
                     state.restore()
         return control
 
-    def end_epoch(self, theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def end_epoch(self, theirs: Any, handler: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._epoch_has_ended = True
-        return theirs(*args, **kwargs)
+        modules = (getattr(each.on_epoch_end, "__module__", "") for each in handler.callbacks)
+        if self._state and not all(str(name).startswith("transformers.") for name in modules):
+            self._state.own_checkpoint = None  # the script's callback may change the weights
+        return theirs(handler, *args, **kwargs)
 
     def load(self, load: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
         state = self._resumed(trainer)
@@ -180,6 +184,8 @@ class Reporter:
             return theirs(trainer, *args, **kwargs)
         state, control = self._state_of(trainer), trainer.control
         ends_epoch, self._epoch_has_ended = self._epoch_has_ended, False
+        if not ends_epoch:  # a subclass's loop may not tell the callbacks of that
+            self._report_deferred(trainer)
         is_save_point = control.should_evaluate or control.should_save or self._deferred is not None
         if state:
             state.switch_back_on()
@@ -208,6 +214,11 @@ class Reporter:
             if from_first_rank(trainer, client.current().should_stop()):
                 self._was_cut_short = trainer.control.should_training_stop = True
         return result
+
+    def _report_deferred(self, trainer: Any) -> None:
+        metrics, self._deferred = self._deferred, None
+        if metrics and trainer.is_world_process_zero():
+            client.current().report(SOURCE, metrics)
 
     def _is_due(self, state: TrainingState, is_save_point: bool, ends_epoch: bool) -> bool:
         # A training that we cut short has not ended, and must not be resumed as if it had.
@@ -241,8 +252,7 @@ class Reporter:
         if from_first_rank(trainer, began < self._next_save and not final):
             return None
         reported = sorted(self._known(trainer).union(metrics))
-        snapshot = functools.partial(state.snapshot, reported, final, ends_epoch)
-        checkpoint = state.checkpointer.save(metrics, snapshot)
+        checkpoint = state.save(metrics, reported, final, ends_epoch)
         took = time.monotonic() - began
         self._next_save = began + took / _SAVING_SHARE if took > 1 else 0
         return checkpoint

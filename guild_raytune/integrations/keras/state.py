@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zlib
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ class FitState:
         self._holder.set_model(model)
         self._rates: list[float | None] = []  # as the flags set them
         self._epochs_run = 0
-        self._just_saved: list[Path] = []
+        self._just_saved: dict[Path, int] = {}  # with the checksum of the weights then
         self._best_files: dict[int, Path] = {}  # by the position of their ModelCheckpoint
 
     @property
@@ -65,25 +66,31 @@ class FitState:
         for n, layer in enumerate(layers):
             settings = (k for k, v in vars(layer).items() if isinstance(v, script_state.PLAIN))
             names = {*settings, *script_state.names_used_by(layer)}
-            state.watch(f"layer {n}", layer, sorted(k for k in names if not k.startswith("_")))
+            public = (k for k in names if not (k.startswith("_") or k.endswith("_function")))
+            state.watch(f"layer {n}", layer, sorted(public))
         adapter = self._batches.data_adapter
         state.watch("the data", adapter, ["_epoch"])  # it seeds the shuffling
         if hasattr(adapter, "py_dataset"):
-            state.watch("the dataset", adapter.py_dataset)
-        if hasattr(adapter, "_dataloader") and "torch" in sys.modules:
-            from guild_raytune.runner import torch_state
+            state.watch_data("the dataset", adapter.py_dataset)
+        if hasattr(adapter, "_dataloader"):
+            from guild_raytune.runner import data_loaders
 
-            torch_state.watch_loader(state, "the loader", adapter._dataloader)
-            torch_state.check_workers([adapter._dataloader])
+            data_loaders.watch(state, [adapter._dataloader])
         return state
 
     def begin_epoch_end(self) -> None:
-        self._just_saved = []
+        self._just_saved = {}
         self._epochs_run += 1
 
     def note_saved(self, path: Any) -> None:
         if isinstance(path, str | os.PathLike) and os.path.isfile(path):
-            self._just_saved.append(Path(path))
+            self._just_saved[Path(path)] = self._checksum()
+
+    def _checksum(self) -> int:
+        """A later callback may change the weights that an earlier one has saved."""
+        return hash(
+            tuple(zlib.crc32(np.asarray(each.numpy()).tobytes()) for each in self._model.weights)
+        )
 
     def snapshot(self, epochs: int, logs: dict[str, Any], is_final: bool) -> Snapshot:
         model, own = self._model, None
@@ -95,7 +102,7 @@ class FitState:
             path = Path(callback._get_file_path(epochs - 1, None, logs))
             if path in self._just_saved:
                 self._best_files[n] = path
-                if callback.save_weights_only and not getattr(model.optimizer, "use_ema", False):
+                if callback.save_weights_only and self._just_saved[path] == self._checksum():
                     own = path
         files = {n: path for n, path in self._best_files.items() if path.exists()}
         position = {id(variable): n for n, variable in enumerate(model.variables)}

@@ -16,6 +16,14 @@ _names_of_fits: set[str] = set()
 
 @functools.cache
 def to(package: ModuleType) -> None:
+    try:
+        reporter.make(package.__name__)
+    except (AttributeError, ImportError) as error:
+        client.current().warn(
+            f"this version of Lightning is not one that guild-raytune can follow ({error!r}), so "
+            "what it logs is not recorded"
+        )
+        return
     for name, call in (("fit", _fit), ("test", _test)):
         patching.wrap(package.Trainer, name, functools.partial(_reporting, package.__name__, call))
 

@@ -135,10 +135,7 @@ class Reporter:
         fresh = {n: value for n, value in logged.items() if self._reported.get(n) is not value}
         self._reported = logged
         metrics = as_scalars({self.renamed.get(name, name): v for name, v in fresh.items()})
-        checkpoint = None
-        if saves and self.state:
-            snapshot = functools.partial(self.state.snapshot, trainer, final)
-            checkpoint = self.state.checkpointer.save(metrics, snapshot)
+        checkpoint = self.state.save(trainer, metrics, final) if saves and self.state else None
         # Beside TensorBoard's logger we use its steps, and in a lone run leave it all to that.
         beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
         if trainer.is_global_zero and (client.current().in_search or not beside):

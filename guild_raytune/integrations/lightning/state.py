@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from guild_raytune.runner import client, optimizer_settings, script_files, torch_state
+from guild_raytune.runner import client, data_loaders, optimizer_settings, script_files, torch_state
 from guild_raytune.runner.checkpointer import RESUME, Checkpointer, Snapshot
 from guild_raytune.runner.script_state import ScriptState
 
@@ -28,26 +28,29 @@ class FitState:
 
     def watch(self, trainer: Any, reporter: Any) -> ScriptState:
         module, loaders = trainer.lightning_module, _training_loaders(trainer)
-        torch_state.check_workers(loaders)
         schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
-        parts = (trainer, trainer.strategy, *trainer.optimizers, *trainer.loggers, *loaders)
+        parts = (trainer, trainer.strategy, *trainer.optimizers, *trainer.loggers)
         known = {f"part {n}": part for n, part in enumerate(parts)}
         known |= {f"scheduler {n}": scheduler for n, scheduler in enumerate(schedulers)}
         known |= {f"callback {n}": callback for n, callback in enumerate(trainer.callbacks)}
+        data = getattr(trainer.datamodule, "__dict__", {}).items()
+        known |= {f"data {name}": value for name, value in data if data_loaders.is_data(value)}
         state = ScriptState(known | torch_state.parts_of(module))
         for n, callback in enumerate(trainer.callbacks):
             if callback is not reporter and _may_lose_state(callback):
                 state.watch(f"callback {n} ({type(callback).__name__})", callback)
         torch_state.watch_model(state, module, _MODULES_OWN)
-        for n, loader in enumerate(loaders):
-            torch_state.watch_loader(state, f"loader {n}", loader)
+        data_loaders.watch(state, loaders)
         if trainer.datamodule is not None:
-            data = trainer.datamodule
-            made_again = [name for name, value in vars(data).items() if torch_state.is_data(value)]
-            state.watch("the data module", data, ignored=[*_MODULES_OWN, *made_again])
+            state.watch_data("the data module", trainer.datamodule)
         return state
 
-    def snapshot(self, trainer: Any, is_final: bool) -> Snapshot:
+    def save(self, trainer: Any, metrics: dict[str, float], is_final: bool) -> str | None:
+        snapshot = functools.partial(self._snapshot, trainer, is_final)
+        all_ranks = functools.partial(trainer.strategy.reduce_boolean_decision, all=True)
+        return self.checkpointer.save(metrics, snapshot, trainer.global_rank, all_ranks)
+
+    def _snapshot(self, trainer: Any, is_final: bool) -> Snapshot:
         module, files, folders = trainer.lightning_module, {}, []
         for n, callback in enumerate(_model_checkpoints(trainer)):
             folders.append(str(callback.dirpath))
@@ -69,8 +72,6 @@ class FitState:
             state,
             is_final,
             files,
-            rank=trainer.global_rank,
-            all_ranks=functools.partial(trainer.strategy.reduce_boolean_decision, all=True),
         )
 
     def reuse_folders(self, trainer: Any) -> None:
@@ -115,7 +116,7 @@ class FitState:
         for each in (loop, loop.epoch_loop, loop.epoch_loop.val_loop):
             each.on_iteration_done()
         validation = loop.epoch_loop.val_loop._combined_loader
-        for loader in filter(torch_state.keeps_workers, validation.flattened if validation else ()):
+        for loader in filter(data_loaders.keeps_workers, getattr(validation, "flattened", ())):
             iter(loader)  # starting its workers draws a seed, which an unbroken run has behind it
         self.checkpointer.restore()
 
