@@ -49,7 +49,9 @@ class RandomBatches:
             self._has_drawn = _worker_draws(loader)
             return
         # Making a batch here would move the dataset's own state, so the real ones are observed.
-        patching.wrap(torch.utils.data._utils.fetch._MapDatasetFetcher, "fetch", self._fetch)
+        fetchers = torch.utils.data._utils.fetch
+        for kind in (fetchers._MapDatasetFetcher, fetchers._IterableDatasetFetcher):
+            patching.wrap(kind, "fetch", self._fetch)
 
     def _fetch(self, fetch: Any, fetcher: Any, /, *args: Any, **kwargs: Any) -> Any:
         if fetcher.dataset is not self._dataset or self._observed >= _BATCHES_OBSERVED:

@@ -97,6 +97,12 @@ def test_a_damaged_checkpoint_starts_the_trial_afresh_but_not_for_ever(library, 
     assert case["after_refusals"]["result"] == case["alone"]["result"]
 
 
+def test_a_checkpoint_with_only_the_model_starts_the_trial_afresh(library, found):
+    attempt = found[PLAIN[library]]["model_only"]
+    assert attempt["refusals"] == ["its checkpoint holds too little to go on exactly"]
+    assert (attempt["exit"], attempt["curve"]) == (1, [])
+
+
 def test_a_changed_rate_takes_effect(library, found):
     assert found[PLAIN[library]]["perturbed"]["result"]["rate"] == pytest.approx(0.004)
 

@@ -52,6 +52,10 @@ class FitState:
         generator = shared("global_seed_generator")
         return [*seeds, generator.state] if generator else seeds
 
+    def _csv_loggers(self) -> list[Any]:
+        loggers = (c for c in self._callbacks.callbacks if isinstance(c, keras.callbacks.CSVLogger))
+        return [each for each in loggers if os.path.isfile(each.filename)]
+
     def watch(self) -> ScriptState:
         model, callbacks = self._model, self._callbacks.callbacks
         if not model.built:
@@ -63,11 +67,10 @@ class FitState:
         for n, callback in enumerate(callbacks):
             if _WRITERS.isdisjoint(kind.__name__ for kind in type(callback).__mro__):
                 state.watch(f"callback {n} ({type(callback).__name__})", callback)
-        for n, layer in enumerate(layers):
-            settings = (k for k, v in vars(layer).items() if isinstance(v, script_state.PLAIN))
-            names = {*settings, *script_state.names_used_by(layer)}
-            public = (k for k in names if not (k.startswith("_") or k.endswith("_function")))
-            state.watch(f"layer {n}", layer, sorted(public))
+        # A compiled step keeps the settings of its first call, whatever a callback changes later.
+        if model.run_eagerly or (keras.backend.backend() == "torch" and not model.jit_compile):
+            for n, layer in enumerate(layers):
+                state.watch(f"layer {n}", layer, _settings_of(layer))
         adapter = self._batches.data_adapter
         state.watch("the data", adapter, ["_epoch"])  # it seeds the shuffling
         if hasattr(adapter, "py_dataset"):
@@ -118,6 +121,7 @@ class FitState:
             "logs": logs,
             "rates": self._rates,
             "optimizers": optimizers,
+            "tables": [Path(each.filename).read_bytes() for each in self._csv_loggers()],
             "others": _values(self._other_variables()),
             "files": {n: path.name for n, path in files.items()},
         }
@@ -156,6 +160,10 @@ class FitState:
                 self._best_files[n] = self._best_files[n].with_name(name)
             if "{" not in str(self._best_files[n]):
                 checkpointer.put_back(str(n), self._best_files[n])
+        for logger, rows in zip(self._csv_loggers(), state["tables"], strict=True):
+            Path(logger.filename).write_bytes(rows)  # it has just emptied its file
+            logger.csv_file.seek(0, os.SEEK_END)
+            logger.append_header = False
         checkpointer.restore()
         # Keras's own BackupAndRestore sets this too.
         model._initial_epoch = sys.maxsize if state["is_final"] else state["epochs"]
@@ -183,6 +191,12 @@ class FitState:
             _assign(optimizer.variables, values)
             if rate is not None and old_rate and rate != old_rate:  # PBT has changed the flag
                 optimizer.learning_rate = optimizer.learning_rate * (rate / old_rate)
+
+
+def _settings_of(layer: Any) -> list[str]:
+    plain = (name for name, value in vars(layer).items() if isinstance(value, script_state.PLAIN))
+    names = {*plain, *script_state.names_used_by(layer)}
+    return sorted(n for n in names if not (n.startswith("_") or n.endswith("_function")))
 
 
 def _saving() -> Any:

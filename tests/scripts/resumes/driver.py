@@ -132,6 +132,7 @@ def look(case, root):
     found["after_refusals"] = attempt(case, root / "damaged")
     checkpoints.keep_only(root / "whole", [last])
     checkpoints.drop_resume_state(root / "whole", last)
+    found["model_only"] = attempt(case, root / "whole", last)  # as of an earlier release
     found["loaded"] = attempt(f"load {root / 'whole' / last}", root / "loader", alone=True)
     return found
 

@@ -1,6 +1,7 @@
 import os
+from pathlib import Path
 
-os.environ["KERAS_BACKEND"] = os.environ.get("KERAS_BACKEND", "torch")
+os.environ.setdefault("KERAS_BACKEND", "torch")
 
 import habits
 import keras
@@ -86,6 +87,8 @@ def train(case, rate):
     history = model.fit(**data, epochs=habits.EPOCHS, callbacks=callbacks)
     if "best_file" in words:
         model.load_weights("m.weights.h5")
+    if "by_hand" in words:
+        seen.append(Path("log.csv").read_text())
     if "twice" in words:
         model.fit(**data, epochs=1)
     return {
