@@ -101,7 +101,7 @@ def _winner(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> It
 
 
 def _flags(analysis: Analysis, trial: TrialRecord) -> Iterator[Block]:
-    flags = sorted(trial.data.flags.items(), key=lambda f: (f[0] not in analysis.flags, f[0]))
+    flags = sorted(trial.flags.items(), key=lambda f: (f[0] not in analysis.flags, f[0]))
     if flags:
         rows = [(name, str(analysis.masker.flag(name, value))[:200]) for name, value in flags]
         yield Table(["flag", "value"], rows)

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from guild_raytune.compat.guild import publishing
 from guild_raytune.core import privacy
 from guild_raytune.core.events import State
 from guild_raytune.reporting import destination, document
@@ -56,8 +55,8 @@ def _masker(search: SearchRecord) -> Masker:
     masker.learn_text("\n".join(space["text"] for space in search.data.space.values()))
     failed = (trial for trial in trials if trial.state == State.FAILED)
     masker.learn_text("\n".join({line for trial in failed for line in trial.run.last_lines(20)}))
-    if trials and (project := publishing.project_dir(trials[0].run)):
-        learn_unpublished(project, masker)
+    if trials and trials[0].run.project_dir.is_dir():
+        learn_unpublished(trials[0].run.project_dir, masker)
     return masker
 
 

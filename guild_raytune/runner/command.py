@@ -94,7 +94,8 @@ class TrialCommand:
         steps = self._plan.options.max_steps
         limit = {MAX_STEPS: str(steps)} if steps and flags.get("trainable") else {}
         lone = dict(self._env) | self._added
-        threads = environment.thread_counts(lone, self._plan.request.threads)
+        request = self._plan.request
+        threads = environment.thread_counts(lone, request.threads, request.workers)
         self.operation.copy_into(run, flags, threads | limit)
         self.set_flags(run, flags)
 

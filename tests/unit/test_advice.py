@@ -106,7 +106,7 @@ def test_resources(options, measured, expected):
 
 @pytest.mark.parametrize(
     ("share", "pid", "expected"),
-    [(1, 7, (300, 80)), (1, 9, (900, 80)), (0.5, 7, (300, 30)), (0.5, 9, ())],
+    [(1, 7, (300, 80)), (1, 9, (80,)), (0.5, 7, (300, 30)), (0.5, 9, ())],
 )
 def test_a_shared_gpu_counts_only_with_the_trials_own_processes(monkeypatch, share, pid, expected):
     monkeypatch.setitem(sys.modules, "pynvml", fake_nvml)

@@ -1,7 +1,5 @@
 """What `guild publish` tells of a run. Guild's own publishing copies files of any size."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 from guild import run_util, util
@@ -39,8 +37,3 @@ def scalars(run: Run) -> tuple[list[str], list[dict[str, Any]]]:
     runs.refresh([run.as_guild], ["scalar"])
     found = runs.run_scalars(run.as_guild)
     return _SCALAR_COLUMNS, [{name: each[name] for name in _SCALAR_COLUMNS} for each in found]
-
-
-def project_dir(run: Run) -> Path | None:
-    folder = run_util.run_project_dir(run.as_guild)
-    return Path(folder) if folder and os.path.isdir(folder) else None
