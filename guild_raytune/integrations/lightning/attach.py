@@ -7,15 +7,23 @@ from types import ModuleType
 from typing import Any
 
 from guild_raytune.compat import patching
-from guild_raytune.integrations.lightning import reporter
+from guild_raytune.integrations.lightning import reporter, state
 from guild_raytune.runner import client
+from guild_raytune.runner.checkpointer import Checkpointer
 
-_fits = 0
 _names_of_fits: set[str] = set()
 
 
 @functools.cache
 def to(package: ModuleType) -> None:
+    try:
+        reporter.make(package.__name__)
+    except (AttributeError, ImportError) as error:
+        client.current().warn(
+            f"this version of Lightning is not one that guild-raytune can follow ({error!r}), so "
+            "what it logs is not recorded"
+        )
+        return
     for name, call in (("fit", _fit), ("test", _test)):
         patching.wrap(package.Trainer, name, functools.partial(_reporting, package.__name__, call))
 
@@ -35,17 +43,20 @@ def _reporting(
 
 
 def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:
-    global _fits
-    trial, _fits = client.current(), _fits + 1
-    if trial.should_stop():
+    if client.current().should_stop():
         raise SystemExit(0)
-    # A checkpoint restores one `fit`, so a script that has several repeats the later ones.
     trainer = call.args[0]
-    ours.saves = _fits == 1 and trial.may_save and not any(map(_is_tunes, trainer.callbacks))
-    if ours.saves and (checkpoint := trial.checkpoint_beside(reporter.CONFIGURED)):
-        ours.resume(trainer, checkpoint)
-        call.arguments.update(ckpt_path=str(checkpoint), weights_only=False)
-    with trial.training(reporter.SOURCE):
+    is_wanted = not any(map(_is_tunes, trainer.callbacks))
+    checkpointer = Checkpointer(reporter.SOURCE, state.MARKER, is_wanted)
+    if checkpointer.saves:
+        ours.state = state.FitState(checkpointer)
+    if ours.state and checkpointer.resumed_from:
+        with checkpointer.resuming():
+            ours.state.reuse_folders(trainer)
+        call.arguments["ckpt_path"] = str(checkpointer.resumed_from)
+        if "weights_only" in call.signature.parameters:
+            call.arguments["weights_only"] = False
+    with checkpointer.training():
         result = method(*call.args, **call.kwargs)
     _names_of_fits.update(trainer.callback_metrics)
     return result
