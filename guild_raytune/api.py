@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from guild_raytune.client import connection
 from guild_raytune.core import checkpoints
-from guild_raytune.core.events import REPORT, Allocation
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.scalars import REPORT
 from guild_raytune.core.values import as_scalars
 from guild_raytune.resources import cpus, gpus
-from guild_raytune.runner import client
 
 
 def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None = None) -> None:
@@ -20,11 +21,11 @@ def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None
     """
     if not isinstance(metrics, Mapping):
         raise TypeError(f"report() takes a dict such as {{'loss': 0.3}}, not {metrics!r}")
-    if not client.is_first_rank():
+    if not connection.is_first_rank():
         return
     if checkpoint is not None and not os.path.exists(checkpoint):
         raise FileNotFoundError(f"save the checkpoint {checkpoint} before reporting it")
-    trial, scalars, stored = client.current(), as_scalars(metrics), None
+    trial, scalars, stored = connection.current(), as_scalars(metrics), None
     if checkpoint is not None and trial.run_dir and trial.context.saves_checkpoints:
         source = Path(os.path.abspath(checkpoint))
         stored = checkpoints.store(trial.run_dir, trial.step_of(REPORT, scalars), source)
@@ -35,13 +36,13 @@ def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None
 
 def last_checkpoint() -> Path | None:
     """The copy of the last checkpoint that this trial reported, or None if it starts afresh."""
-    trial = client.current()
+    trial = connection.current()
     return trial.run_dir / trial.checkpoint if trial.run_dir and trial.checkpoint else None
 
 
 def allocation() -> Allocation:
     """The trial's `cpus`, `gpus`, `workers` and `threads`. Outside a search, all there is."""
-    if held := client.current().context.allocation:
+    if held := connection.current().context.allocation:
         return held
     devices = gpus.detect(os.environ)
     count = cpus.detect(os.environ, cpus.current_mask()).count

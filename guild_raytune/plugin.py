@@ -7,7 +7,7 @@ from typing import Any
 from guild import model, plugin
 
 from guild_raytune.compat.guild import models
-from guild_raytune.operations import definitions
+from guild_raytune.launch import definitions
 
 
 class RayTunePlugin(plugin.Plugin):
@@ -49,7 +49,7 @@ def _install_hooks() -> None:
     models.match_name_exactly()
     if "guild.commands.run_impl" in sys.modules:
         from guild_raytune.compat.guild import dependencies, hooks
-        from guild_raytune.operations.prepare_run import RunPreparer
+        from guild_raytune.launch.preparer import RunPreparer
 
         hooks.install(RunPreparer())
         dependencies.install(_standing_of)

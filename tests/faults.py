@@ -4,7 +4,8 @@ import random
 
 from simulation import Script, Search
 
-from guild_raytune.core.events import CutBy, Ended, Fault
+from guild_raytune.core.events import Ended
+from guild_raytune.core.states import CutBy, Fault
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Interrupt, StopTrial
 

@@ -5,16 +5,11 @@ import random
 
 from guild_raytune.compat.guild.operation import describe_tune_trial
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core.events import (
-    Allocation,
-    Ended,
-    Objective,
-    Scalar,
-    Scalars,
-    Started,
-    State,
-    StopReason,
-)
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Ended, Scalars, Started
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.states import State, StopReason
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.tuner import recorder

@@ -7,24 +7,19 @@ from dataclasses import dataclass, field
 
 from guild_raytune.algorithms import factory
 from guild_raytune.algorithms.history import History
-from guild_raytune.core.events import (
-    Allocation,
-    Checkpointed,
-    Ended,
-    Resumed,
-    Scalar,
-    Scalars,
-    Started,
-    StopReason,
-)
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Checkpointed, Ended, Resumed, Scalars, Started
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.states import StopReason
+from guild_raytune.plan import rules
+from guild_raytune.plan.plan import Plan
 from guild_raytune.resources import gpus
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.cpus import CpuLimits
 from guild_raytune.search import notifications as told
-from guild_raytune.search import plan_rules, ranking
+from guild_raytune.search import ranking
 from guild_raytune.search.commands import CommandQueue
 from guild_raytune.search.controller import Controller
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.resume import EarlierTrial
 from guild_raytune.search.trial import Trial
 
@@ -190,7 +185,7 @@ class Search:
         """`searcher` and `scheduler` each make one from the history."""
         given = self.objective, dict(self.options), self.count, self.seed
         plan = Plan(self.flags, self.rows, {}, *given, defaults=self.defaults)
-        plan_rules.check(plan)
+        rules.check(plan)
         self.plan = plan
         for run in self.trials:
             was_final, trial = run.data.state.final, Trial(run.data)

@@ -10,8 +10,8 @@ import optuna
 
 from guild_raytune.algorithms.scheduler import Scheduler, Stop
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
-from guild_raytune.core.events import State
-from guild_raytune.search.dimensions import Choice
+from guild_raytune.core.states import State
+from guild_raytune.plan.dimensions import Choice
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)

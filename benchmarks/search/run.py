@@ -24,9 +24,9 @@ from methods import METHODS, SLOW
 from guild_raytune.algorithms.auto.searcher import AutoSearcher
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget
-from guild_raytune.core.events import State
 from guild_raytune.core.results import Result
-from guild_raytune.search.plan import Plan
+from guild_raytune.core.states import State
+from guild_raytune.plan.plan import Plan
 
 PLAIN = "auto random asha optuna+asha tpe+hyperband gp asha-cqr".split()
 WITH_GOALS = {

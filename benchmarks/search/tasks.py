@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from guild_raytune.search.space import Space
+from guild_raytune.plan.space import Space
 
 # The other 12 of LCBench's 34 tasks were never used while `auto` was developed.
 DEVELOPMENT = """34539 126025 126029 146212 167149 167152 167161 167181 167184 167185 167200 167201

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import RUNGS
-from guild_raytune.core.events import State
+from guild_raytune.core.states import State
 
 Array = NDArray[np.float64]
 COLUMNS = {step: column for column, step in enumerate(RUNGS)}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from guild_raytune.search.dimensions import Choice, Dimension, Normal, Range
+from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
 
 _TAIL = 1e-9
 

@@ -7,11 +7,11 @@ from guild_raytune.algorithms.history import History
 from guild_raytune.algorithms.scheduler import RUNGS, Scheduler
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core import factories
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Allocation
 from guild_raytune.core.trial_context import SyncSteps
-from guild_raytune.search import traits
-from guild_raytune.search.plan import NO_CAP, Plan
+from guild_raytune.plan import traits
+from guild_raytune.plan.plan import NO_CAP, Plan
 
 _SYNC_SECONDS = 0.02  # steps that come faster than this are decided on while the trial goes on
 

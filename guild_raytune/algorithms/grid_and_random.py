@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
-from guild_raytune.core.events import Flags
-from guild_raytune.search.plan import Plan
-from guild_raytune.search.space import sampled_positions
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.plan import Plan
+from guild_raytune.plan.space import sampled_positions
 
 
 class GridOrRandomSearcher(Searcher):

@@ -4,9 +4,11 @@ from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from guild_raytune.core.events import Allocation, Flags, State
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.results import Result
-from guild_raytune.search.plan import Plan
+from guild_raytune.core.states import State
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.plan import Plan
 
 
 @dataclass(eq=False)

@@ -12,8 +12,9 @@ from guild_raytune.algorithms import domains
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
-from guild_raytune.core.events import Flags, State
-from guild_raytune.search.dimensions import Choice, Dimension
+from guild_raytune.core.states import State
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.dimensions import Choice, Dimension
 
 _LARGEST_MARGIN = 1e9
 # Under pruning, a poor random trial costs a step or two. TPE alone would stay near its first good

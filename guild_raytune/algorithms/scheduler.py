@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from guild_raytune.algorithms.history import Entry, History
-from guild_raytune.core.events import Allocation, Flags
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.results import Result
+from guild_raytune.core.values import Flags
 
 # The steps at which `auto` compares curves: 1, 2, 3, 4, 6, 8, 12, 16 and so on.
 RUNGS = sorted(factor << power for factor in (1, 3) for power in range(30))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget
-from guild_raytune.core.events import Flags
 from guild_raytune.core.results import Result
+from guild_raytune.core.values import Flags
 
 
 class Suggestion(NamedTuple):

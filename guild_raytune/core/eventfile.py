@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import google_crc32c
 from tensorboard.compat.proto import event_pb2, types_pb2
 
-from guild_raytune.core.events import Scalar
+from guild_raytune.core.scalars import Scalar
 
 OURS = "events.out.tfevents.0.raytune"
 # Guild looks for the first of these in a file's name. TensorBoard reads a file with either.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from guild_raytune.core.events import Scalar
+from guild_raytune.core.scalars import Scalar
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.files import own_folder, write_whole
 
 

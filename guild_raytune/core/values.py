@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guild_raytune.core.events import Flags
+Flags = dict[str, Any]
 
 _LONGEST_TEXT = 200
 _REPR = re.compile(r"<(?:class '(\S+)'|function (\S+) at 0x\w+|(\S+) object at 0x\w+)>")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import ray
 
-from guild_raytune.core.events import Ended, Event, StopReason
+from guild_raytune.core.events import Ended, Event
+from guild_raytune.core.states import StopReason
 from guild_raytune.runner.attempt import Attempt
 from guild_raytune.runner.event_buffer import Wakeup
 from guild_raytune.runner.job import Job

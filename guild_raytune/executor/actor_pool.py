@@ -12,7 +12,8 @@ from typing import Any
 import ray
 
 from guild_raytune.core.errors import RayError, RayTuneError
-from guild_raytune.core.events import STDERR, Ended, Event, Fault, Output, StopReason
+from guild_raytune.core.events import STDERR, Ended, Event, Output
+from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.executor.actor import Location, TrialActor
 from guild_raytune.executor.cluster import Cluster, Reservation
 from guild_raytune.runner.job import Job

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.runner.job import Job
 
 

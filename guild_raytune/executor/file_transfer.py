@@ -7,8 +7,8 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import LARGE, is_large
 from guild_raytune.executor import archive
 from guild_raytune.executor.remote_node import RunFiles
+from guild_raytune.flags.passing import Passing
 from guild_raytune.runner import earlier_files
-from guild_raytune.runner.flags.passing import Passing
 from guild_raytune.runner.job import Job
 
 _ATTRIBUTES = ("flags", "cmd", "op")

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.compat.ray import local_ray
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import RayError
-from guild_raytune.core.events import Allocation
-from guild_raytune.core.options import Options
 from guild_raytune.executor.cluster import Reservation
+from guild_raytune.plan.options import Options
 from guild_raytune.resources import environment
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.gpus import VISIBLE

@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import RayError
-from guild_raytune.core.events import Allocation, Ended, Event, StopReason
+from guild_raytune.core.events import Ended, Event
+from guild_raytune.core.states import StopReason
 from guild_raytune.core.text import duration
 from guild_raytune.executor.actor_pool import ActorPool
 from guild_raytune.executor.cluster import Cluster, Reservation

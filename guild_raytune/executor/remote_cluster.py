@@ -15,16 +15,16 @@ from typing import Any
 import ray
 
 from guild_raytune.compat.ray import clusters
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import RayError, UsageError
-from guild_raytune.core.events import Allocation
 from guild_raytune.core.files import is_large
 from guild_raytune.executor import file_transfer, preflight
 from guild_raytune.executor.cluster import Reservation
 from guild_raytune.executor.remote_node import RemoteNode
+from guild_raytune.plan.plan import Plan
 from guild_raytune.resources import environment, fit, nodes
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.runner.job import Job
-from guild_raytune.search.plan import Plan
 
 _LOST_HEAD_SECONDS = 10
 _RESERVING_SECONDS = 10

@@ -4,8 +4,7 @@ It is found by being here, and may define these names. It must import its framew
 functions, since every Python process of a trial loads it.
 
 - `HOOKS` maps a module's name to a function, which is called with the module once a trial has
-  imported it. There it wraps the framework with `compat.patching`, to report to `runner.client`.
-- `FLAG_PARSER` is a `core.flag_parser.FlagParser`, which says how the framework takes flags.
+  imported it. There it wraps the framework with `compat.patching`, to report through `client`.
 - `PER_RUN_VARIABLES` names the variables that trials must not inherit, or they would share a run.
 - `PRELOAD` maps each package that the fork server can safely import to the further modules that it
   should import with it.
@@ -20,10 +19,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from guild_raytune.client import connection, received_signals, shared_files
 from guild_raytune.compat import patching
-from guild_raytune.core.flag_parser import FlagParser
 from guild_raytune.core.trial_context import TrialContext
-from guild_raytune.runner import client, received_signals, shared_files
 
 
 def _defined(name: str) -> list[Any]:
@@ -33,11 +31,6 @@ def _defined(name: str) -> list[Any]:
 
 def _collect(name: str) -> Iterator[tuple[str, Any]]:
     return (item for mapping in _defined(name) for item in mapping.items())
-
-
-@functools.cache
-def flag_parsers() -> dict[str, FlagParser]:
-    return {parser.name: parser for parser in _defined("FLAG_PARSER")}
 
 
 @functools.cache
@@ -71,7 +64,7 @@ def _attach(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
         if is_our_run():
             hook(module)
     except Exception as error:
-        client.current().warn(
+        connection.current().warn(
             f"this version of {module.__name__.partition('.')[0]} is not one that guild-raytune "
             f"can follow ({error!r}), so what it logs is not recorded"
         )

@@ -1,30 +1,11 @@
-"""Python Fire, which reads each value as a Python literal if it is one."""
+"""Python Fire, which would train a whole trial before it complained of a flag."""
 
 import inspect
-import math
 import os
 import re
 from typing import Any
 
 from guild_raytune.compat import patching
-from guild_raytune.core.flag_parser import FlagParser
-from guild_raytune.core.source import Module
-
-
-class Fire(FlagParser):
-    name = title = "fire"
-    priority = 3
-    lists = None
-    unknown_flag = "Could not consume arg"
-
-    def is_used_by(self, module: Module) -> bool:
-        return "fire.Fire" in module.names
-
-    def text(self, value: Any) -> str:
-        if isinstance(value, float) and not math.isfinite(value):
-            raise ValueError("would read this number as text")
-        is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z/][\w/]*", value, re.ASCII)
-        return value if is_word and value not in ("True", "False", "None") else repr(value)
 
 
 def _refuse_before_training(core: Any) -> None:
@@ -50,5 +31,4 @@ def _refuse_before_training(core: Any) -> None:
     patching.wrap(core, "_MakeParseFn", make_parser)
 
 
-FLAG_PARSER = Fire()
 HOOKS = {"fire.core": _refuse_before_training}

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from guild_raytune.client.project_paths import in_project
 from guild_raytune.compat import patching
-from guild_raytune.runner.project_paths import in_project
 
 _DEFAULT_FOLDER = "mlruns"  # the file store, or else the artifacts of a database
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")

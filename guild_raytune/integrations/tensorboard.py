@@ -3,9 +3,9 @@
 import inspect
 from typing import Any
 
+from guild_raytune.client import tracker
 from guild_raytune.compat import patching
-from guild_raytune.core.events import TENSORBOARD
-from guild_raytune.runner import tracker
+from guild_raytune.core.scalars import TENSORBOARD
 
 _SECONDS = 0.1
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from guild_raytune.client import tracker
 from guild_raytune.compat import patching
-from guild_raytune.core.events import Rank, Source
-from guild_raytune.runner import tracker
+from guild_raytune.core.scalars import Rank, Source
 
 SOURCE = Source("wandb", "wandb.log", Rank.TRACKER)
 

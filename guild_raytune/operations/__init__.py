@@ -1,1 +1,1 @@
-"""The operations: their definitions, their checks in `guild run`, and the program behind each."""
+"""The program behind each operation. Stored runs name these modules."""

@@ -11,19 +11,19 @@ from pathlib import Path
 from guild_raytune.compat.guild.operation import user_environment
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.compat.guild.table import print_table
-from guild_raytune.core import privacy
-from guild_raytune.core.events import Allocation, Ended, Output
+from guild_raytune.core import exit_handling, privacy
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Ended, Output
 from guild_raytune.core.files import own_folder
-from guild_raytune.core.options import Options
 from guild_raytune.core.text import amount
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.executor.local_cluster import LocalCluster
-from guild_raytune.operations import exit_handling
-from guild_raytune.operations.supervision import Supervision
+from guild_raytune.plan.options import Options
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.cpus import format_cpu_list
 from guild_raytune.resources.diagnosis import conclusions, hops
 from guild_raytune.runner.job import Job
+from guild_raytune.store.supervision import Supervision
 
 _PACKAGES = ("guild-raytune", "guildai", "ray", "torch", "pytorch-lightning")
 

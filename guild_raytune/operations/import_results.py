@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import exit_handling
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Objective
+from guild_raytune.core.objective import Objective
 from guild_raytune.core.text import did_you_mean
-from guild_raytune.operations import exit_handling
 from guild_raytune.reporting import formatting, summary
 from guild_raytune.reporting.console import Console
 from guild_raytune.search import outcome

@@ -9,10 +9,10 @@ import signal
 from guild_raytune.compat.guild import secrets
 from guild_raytune.compat.guild.operation import Operation
 from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import exit_handling
 from guild_raytune.core.errors import UsageError
-from guild_raytune.operations import exit_handling
-from guild_raytune.runner.flags import outputs
-from guild_raytune.runner.flags.invocation import Invocation
+from guild_raytune.flags import outputs
+from guild_raytune.flags.invocation import Invocation
 
 
 def main() -> int:

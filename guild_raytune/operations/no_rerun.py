@@ -1,7 +1,7 @@
 """What `guild run --proto` starts for a trial that has no command of its own."""
 
+from guild_raytune.core import exit_handling
 from guild_raytune.core.errors import UsageError
-from guild_raytune.operations import exit_handling
 
 
 def main() -> int:

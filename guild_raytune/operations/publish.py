@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.operations import exit_handling
+from guild_raytune.core import exit_handling
 from guild_raytune.reporting import report
 from guild_raytune.store.search import SearchRecord
 

@@ -4,12 +4,13 @@ import os
 import sys
 from pathlib import Path
 
+from guild_raytune.client import connection
 from guild_raytune.compat.guild import secrets
 from guild_raytune.compat.guild.operation import make_importable
 from guild_raytune.compat.guild.runs import Run
+from guild_raytune.core import exit_handling
 from guild_raytune.core.errors import UsageError
-from guild_raytune.operations import definitions, exit_handling
-from guild_raytune.runner import client
+from guild_raytune.launch import definitions
 
 
 def main() -> None:
@@ -25,7 +26,7 @@ def main() -> None:
             from guild_raytune.integrations.lightning.trainer import train
         train(flags)
     except UsageError as error:
-        client.current().send(refusal=str(error))
+        connection.current().send(refusal=str(error))
         exit_handling.complain(str(error))
         sys.exit(1)
 

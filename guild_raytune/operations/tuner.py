@@ -3,11 +3,11 @@
 import os
 import sys
 
+from guild_raytune.client.entry import Entry
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.operations import exit_handling
-from guild_raytune.operations.supervision import Supervision
+from guild_raytune.core import exit_handling
 from guild_raytune.runner import fork
-from guild_raytune.runner.entry import Entry
+from guild_raytune.store.supervision import Supervision
 from guild_raytune.tuner import host, recorder
 
 

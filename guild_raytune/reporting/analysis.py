@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from guild_raytune.core.events import Objective, State
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.states import State
 from guild_raytune.reporting import formatting
 from guild_raytune.reporting.contents.masking import Masker
 from guild_raytune.search.ranking import Score

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from guild_raytune.core import privacy, secret_names
-from guild_raytune.core.events import Flags, Objective, State
-from guild_raytune.core.goals import Goals
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.states import State
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.goals import Goals
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import mean_curve
 from guild_raytune.store.search import SearchRecord

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord

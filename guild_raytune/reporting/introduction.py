@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from guild_raytune.core.events import State
 from guild_raytune.core.files import LARGE, size_of
-from guild_raytune.core.options import Options
+from guild_raytune.core.states import State
 from guild_raytune.core.text import amount
 from guild_raytune.executor.cluster import Cluster
+from guild_raytune.plan.options import Options
+from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
 from guild_raytune.runner.command import TrialCommand
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.resume import EarlierPoint
 from guild_raytune.store.search import SearchRecord
 

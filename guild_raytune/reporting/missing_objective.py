@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 
 from guild_raytune.core import measurements
-from guild_raytune.core.events import Flags
-from guild_raytune.core.goals import SEVERAL_OBJECTIVES
 from guild_raytune.core.text import amount, did_you_mean
+from guild_raytune.core.values import Flags
+from guild_raytune.metrics.sources.line_parser import LineParser, Pair, without_bar
+from guild_raytune.metrics.sources.numbers import Number
+from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
 from guild_raytune.reporting import formatting
-from guild_raytune.runner.sources.line_parser import LineParser, Pair, without_bar
-from guild_raytune.runner.sources.numbers import Number
 from guild_raytune.store.trial import TrialRecord
 
 _LINES = 200  # from the end of a trial's output

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from guild_raytune.core.events import State
+from guild_raytune.core.states import State
 from guild_raytune.core.text import amount, duration
 from guild_raytune.reporting import advice, formatting, plots, spread, summary
 from guild_raytune.reporting.analysis import Analysis

@@ -10,7 +10,7 @@ from matplotlib import ticker
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 
-from guild_raytune.core.events import State
+from guild_raytune.core.states import State
 from guild_raytune.reporting import plot_style
 from guild_raytune.reporting.analysis import Analysis, Axis
 from guild_raytune.reporting.plot_style import BEST, FAILED, MUTED, PLAIN, literal

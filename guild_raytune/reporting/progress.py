@@ -8,16 +8,10 @@ from pathlib import Path
 
 from guild_raytune.algorithms.history import History
 from guild_raytune.compat.guild.runs import Run
-from guild_raytune.core.events import (
-    MEMORY_FAULTS,
-    Allocation,
-    Fault,
-    Resumed,
-    SourceChosen,
-    State,
-    Warned,
-)
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Resumed, SourceChosen, Warned
 from guild_raytune.core.files import set_aside_folder
+from guild_raytune.core.states import MEMORY_FAULTS, Fault, State
 from guild_raytune.core.text import duration
 from guild_raytune.reporting import formatting, missing_path
 from guild_raytune.reporting.console import Console

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from guild_raytune.core import privacy
-from guild_raytune.core.events import State
+from guild_raytune.core.states import State
 from guild_raytune.reporting import destination, document
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.reporting.contents import withheld

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from guild_raytune.core import privacy
-from guild_raytune.core.events import State
+from guild_raytune.core.states import State
 from guild_raytune.core.text import amount, duration
 from guild_raytune.reporting import formatting, introduction, summary
 from guild_raytune.search import failures

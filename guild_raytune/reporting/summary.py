@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from guild_raytune.core.events import CutBy, State
+from guild_raytune.core.states import CutBy, State
 from guild_raytune.core.text import amount
 from guild_raytune.reporting import advice, formatting, spread
 from guild_raytune.search import failures

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Allocation
-from guild_raytune.core.options import Options
 from guild_raytune.core.text import amount
+from guild_raytune.plan.options import Options
 from guild_raytune.resources import cpus, environment, fit, gpus
 from guild_raytune.resources.cpus import CpuLimits
 from guild_raytune.resources.placement import ResourcePool

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Mapping
 
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Allocation
 from guild_raytune.resources import threads
 from guild_raytune.resources.gpus import VISIBLE
 

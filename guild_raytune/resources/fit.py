@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.allocation import Allocation
 
 Resources = Mapping[str, float]
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Allocation
-from guild_raytune.core.options import Options
 from guild_raytune.core.text import amount
+from guild_raytune.plan.options import Options
 from guild_raytune.resources import fit
 from guild_raytune.resources.fit import Resources
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.resources.cpus import Cpu
 
 WHOLE = 10_000  # Ray's own resolution. Integers, so that shares add up exactly.

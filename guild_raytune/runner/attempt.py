@@ -18,43 +18,37 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from guild_raytune.client import received_signals
 from guild_raytune.core import privacy
 from guild_raytune.core.events import (
-    OUTPUT,
-    REPORT,
     STDERR,
     STDOUT,
-    TENSORBOARD,
     Checkpointed,
     Ended,
     Event,
-    Fault,
     Finishing,
     Output,
-    Rank,
-    Scalar,
     Scalars,
-    Source,
     SourceChosen,
     Started,
-    StopReason,
     Warned,
 )
+from guild_raytune.core.scalars import OUTPUT, REPORT, TENSORBOARD, Rank, Scalar, Source
+from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.core.trial_context import TrialContext
-from guild_raytune.runner import received_signals
+from guild_raytune.flags import outputs
+from guild_raytune.metrics.measurements import Measurements
+from guild_raytune.metrics.router import MetricRouter
+from guild_raytune.metrics.sources.printed import Printed
+from guild_raytune.metrics.sources.tensorboard import TensorBoardFiles
+from guild_raytune.runner.channel import Channel
 from guild_raytune.runner.continuation import Continuation
 from guild_raytune.runner.ending import Ending
 from guild_raytune.runner.event_buffer import EventBuffer, Wakeup
 from guild_raytune.runner.file_upload import FileUploader
-from guild_raytune.runner.flags import outputs
 from guild_raytune.runner.forkserver_client import Child, log_tail
 from guild_raytune.runner.job import Job
-from guild_raytune.runner.metric_router import MetricRouter
-from guild_raytune.runner.shared_files import Overwrites
-from guild_raytune.runner.sources.channel import Channel
-from guild_raytune.runner.sources.measurements import Measurements
-from guild_raytune.runner.sources.printed import Printed
-from guild_raytune.runner.sources.tensorboard import TensorBoardFiles
+from guild_raytune.runner.overwrites import Overwrites
 from guild_raytune.runner.stop_sequence import StopSequence
 from guild_raytune.runner.terminal_filter import TerminalFilter
 
@@ -82,7 +76,7 @@ class Attempt:
         self._has_masked = False
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
         self._written_at = time.monotonic()
-        self._measurements = Measurements(job)
+        self._measurements = Measurements(objective, job.further, job.measured)
         self._ending = Ending(job)
         self._overwrites = Overwrites()
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
@@ -143,7 +137,7 @@ class Attempt:
         if not self._continuation:
             return self._job.context.steps
         if not (steps := self._continuation.place(first)):
-            self._measurements.forget_earlier()
+            self._measurements.earlier = {}
         return steps
 
     def _follow(self) -> None:
@@ -195,7 +189,7 @@ class Attempt:
                 self._measurements.finish(message.get("used"))
             else:
                 self._has_started, job = True, self._job
-                self._measurements.start(message)
+                self._measurements.start(job.allocation, message)
                 env = privacy.public(job.env, job.secrets)
                 self._put([Started(job.node, job.allocation, message["forked"], env, job.uploads)])
 

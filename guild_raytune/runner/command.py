@@ -6,21 +6,23 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from guild_raytune.client.connection import MAX_STEPS
+from guild_raytune.client.entry import OP_MAIN, Entry
 from guild_raytune.compat.guild.operation import Operation, add_output_scalars
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import measurements
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Allocation, Flags, SourceChosen
+from guild_raytune.core.events import SourceChosen
 from guild_raytune.core.trial_context import SyncSteps, TrialContext
+from guild_raytune.core.values import Flags
+from guild_raytune.flags.invocation import Invocation
+from guild_raytune.metrics.sources.printed import objective_pattern
+from guild_raytune.plan.plan import Plan
 from guild_raytune.resources import environment, gpus
 from guild_raytune.runner import import_scan
-from guild_raytune.runner.client import MAX_STEPS
-from guild_raytune.runner.entry import OP_MAIN, Entry
-from guild_raytune.runner.flags.invocation import Invocation
 from guild_raytune.runner.import_scan import ImportScan
 from guild_raytune.runner.job import Job
-from guild_raytune.runner.sources.printed import objective_pattern
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 
 _CHECK_CMD = "Check cmd, and run it from your project's folder."

@@ -12,7 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from guild_raytune.core import checkpoints, eventfile
-from guild_raytune.core.events import Ended, Event, Fault, Progress, Reset, Resumed, Scalar, Scalars
+from guild_raytune.core.events import Ended, Event, Resumed, Scalars
+from guild_raytune.core.scalars import Progress, Scalar
+from guild_raytune.core.states import Fault, Reset
 from guild_raytune.runner import earlier_files
 from guild_raytune.runner.earlier_files import SetAside
 from guild_raytune.runner.job import Earlier, Job

@@ -1,10 +1,12 @@
 """Gathers what tells how an attempt ended, beyond its exit code."""
 
+from guild_raytune.client import received_signals
 from guild_raytune.core import privacy
-from guild_raytune.core.events import Ended, Fault, StopReason
+from guild_raytune.core.events import Ended
+from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.core.text import signal_name
-from guild_raytune.runner import last_error, received_signals
-from guild_raytune.runner.flags import unknown_flag
+from guild_raytune.flags import unknown_flag
+from guild_raytune.runner import last_error
 from guild_raytune.runner.job import Job
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from guild_raytune import integrations
+from guild_raytune.client.entry import Entry
 from guild_raytune.core.processes import exit_with
-from guild_raytune.runner.entry import Entry
 
 _OWN_VARIABLES = ("RUN_DIR", "RUN_ID", "FLAG_", "MASTER_PORT", "PET_MASTER_PORT")
 _CUDA_NOT_INITIALIZED = 3

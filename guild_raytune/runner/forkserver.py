@@ -15,8 +15,8 @@ import sys
 import traceback
 
 from guild_raytune import integrations
+from guild_raytune.client.entry import Entry
 from guild_raytune.runner import fork, supervisor
-from guild_raytune.runner.entry import Entry
 
 
 def serve() -> None:

@@ -13,8 +13,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from guild_raytune.client import received_signals
 from guild_raytune.core.errors import RayError
-from guild_raytune.runner import fork, received_signals
+from guild_raytune.runner import fork
 from guild_raytune.runner.job import Job
 
 _PROGRAM = "from guild_raytune.runner.forkserver import serve; serve()"

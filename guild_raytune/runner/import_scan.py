@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guild_raytune import integrations
-from guild_raytune.core.events import Flags
+from guild_raytune.client.entry import Entry
 from guild_raytune.core.source import Project, imported_names
-from guild_raytune.runner.entry import Entry
+from guild_raytune.core.values import Flags
 
 _PACKAGE = Path(__file__).parent.parent
 # Slow to import, and known to leave a process fit to fork. Integrations name more.

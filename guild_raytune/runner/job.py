@@ -4,7 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.core.events import Allocation, Objective, Reset, Scalar, SourceChosen
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import SourceChosen
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.states import Reset
 from guild_raytune.core.trial_context import TrialContext
 
 

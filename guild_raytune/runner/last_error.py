@@ -4,7 +4,7 @@ import re
 import signal
 from pathlib import Path
 
-from guild_raytune.core.events import Fault
+from guild_raytune.core.states import Fault
 
 LOOKBACK = 32_768  # characters; torchrun and TensorFlow print that much after the error
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from guild_raytune import integrations
+from guild_raytune.client.entry import Entry
 from guild_raytune.resources import environment, gpus
 from guild_raytune.runner import same_plugin
-from guild_raytune.runner.entry import Entry
 from guild_raytune.runner.forkserver_client import ForkServer, PreloadSpec, is_this_python
 from guild_raytune.runner.job import Job
 

@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Iterator
 
-from guild_raytune.core.events import StopReason
+from guild_raytune.core.states import StopReason
 
 CLEAN_STOP_SECONDS = 300  # for a script whose training was asked to stop, to test and save
 WIND_DOWN_SECONDS = 30  # for any other script at `max-steps`, to save and exit

@@ -14,9 +14,10 @@ from typing import Any, NoReturn
 
 import psutil
 
+from guild_raytune.client import received_signals
+from guild_raytune.client.entry import Entry
 from guild_raytune.core import processes
-from guild_raytune.runner import fork, received_signals
-from guild_raytune.runner.entry import Entry
+from guild_raytune.runner import fork
 
 
 def supervise(connection: socket.socket, is_preloaded: bool) -> None:

@@ -1,1 +1,1 @@
-"""The plan, the space, the controller, the state of trials, and their ranking."""
+"""The controller, the state of trials, and their ranking."""

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from guild_raytune.algorithms.scheduler import Scheduler
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import State
+from guild_raytune.core.states import State
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.plan.plan import Plan
 from guild_raytune.search import failures
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 
 _TRIALS_WITHOUT_OBJECTIVE = 3

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
 
 
 @dataclass(frozen=True)

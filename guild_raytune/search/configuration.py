@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Clone
 from guild_raytune.core import results
-from guild_raytune.core.events import Flags, State, StopReason
 from guild_raytune.core.results import Result
+from guild_raytune.core.states import State, StopReason
+from guild_raytune.core.values import Flags
 from guild_raytune.search import ranking
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial

@@ -11,15 +11,8 @@ from guild_raytune.algorithms.history import History
 from guild_raytune.algorithms.scheduler import Action, Clone, Pause, Resize, Resume, Scheduler, Stop
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import (
-    Ended,
-    Event,
-    Fault,
-    FileChunk,
-    Resumed,
-    State,
-    StopReason,
-)
+from guild_raytune.core.events import Ended, Event, FileChunk, Resumed
+from guild_raytune.core.states import Fault, State, StopReason
 from guild_raytune.core.text import duration
 from guild_raytune.search import notifications as told
 from guild_raytune.search import resume

@@ -2,7 +2,9 @@
 
 from typing import Protocol
 
-from guild_raytune.core.events import Allocation, Event, StopReason
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Event
+from guild_raytune.core.states import StopReason
 from guild_raytune.search.trial_state import TrialData
 
 

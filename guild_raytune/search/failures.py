@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from guild_raytune.core.events import State
+from guild_raytune.core.states import State
 from guild_raytune.search.trial_state import TrialData
 
 _VARYING = re.compile(r"\b[0-9a-f]{8,}\b|0x[0-9a-f]+|-?\d[\d.e+-]*")  # run ids and numbers

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 
-from guild_raytune.core.events import Flags, Progress, State
+from guild_raytune.core.scalars import Progress
+from guild_raytune.core.states import State
+from guild_raytune.core.values import Flags
 from guild_raytune.search.trial_state import TrialData
 
 _TIMES = 3

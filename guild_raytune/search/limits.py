@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from guild_raytune.algorithms.scheduler import Budget
-from guild_raytune.search.plan import Plan
+from guild_raytune.plan.plan import Plan
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial
 

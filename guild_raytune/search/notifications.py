@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from guild_raytune.core.events import Allocation, Ended, Event
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Ended, Event
 from guild_raytune.search.outcome import Outcome
 from guild_raytune.search.trial_state import TrialData
 

@@ -3,7 +3,8 @@
 import signal
 from dataclasses import dataclass, replace
 
-from guild_raytune.core.events import MEMORY_FAULTS, CutBy, Ended, Fault, Reset, State, StopReason
+from guild_raytune.core.events import Ended
+from guild_raytune.core.states import MEMORY_FAULTS, CutBy, Fault, Reset, State, StopReason
 from guild_raytune.core.text import signal_name
 
 FREE_LOSSES = 3  # of its worker between two checkpoints; more may be the trial's own doing

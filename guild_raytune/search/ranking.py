@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from guild_raytune.core import results
-from guild_raytune.core.events import CutBy, State
-from guild_raytune.core.goals import Goals
+from guild_raytune.core.states import CutBy, State
+from guild_raytune.plan.goals import Goals
 from guild_raytune.search.trial_state import TrialData
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from guild_raytune.algorithms.history import Entry, History
-from guild_raytune.core.events import Flags, Scalar, State
 from guild_raytune.core.results import Result
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.states import State
+from guild_raytune.core.values import Flags
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.trial import Checkpoint
 from guild_raytune.search.trial_state import TrialData

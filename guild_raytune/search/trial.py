@@ -5,29 +5,23 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from guild_raytune.core import results
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.events import (
-    MEMORY_FAULTS,
-    Allocation,
     Checkpointed,
-    CutBy,
     Ended,
     Event,
-    Fault,
     Finishing,
-    Flags,
-    Objective,
-    Progress,
-    Reset,
     Resumed,
-    Scalar,
     Scalars,
     SourceChosen,
     Started,
-    State,
-    StopReason,
     Uploaded,
 )
+from guild_raytune.core.objective import Objective
 from guild_raytune.core.results import Result
+from guild_raytune.core.scalars import Progress, Scalar
+from guild_raytune.core.states import MEMORY_FAULTS, CutBy, Fault, Reset, State, StopReason
+from guild_raytune.core.values import Flags
 from guild_raytune.search import failures, outcome
 from guild_raytune.search.outcome import Circumstances, Outcome
 from guild_raytune.search.trial_state import Saved, TrialData

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Action, Draw, Hold, Resume, Scheduler
 from guild_raytune.algorithms.searcher import Searcher
-from guild_raytune.core.events import Allocation, Flags
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.values import Flags
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.executor import Executor
 from guild_raytune.search.limits import Limits

@@ -4,7 +4,11 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from guild_raytune.core.events import Allocation, CutBy, Flags, Objective, Progress, Reset, State
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.scalars import Progress
+from guild_raytune.core.states import CutBy, Reset, State
+from guild_raytune.core.values import Flags
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections import defaultdict
 from guild_raytune.compat.guild import scalars
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import results
-from guild_raytune.core.events import State
 from guild_raytune.core.results import Result
-from guild_raytune.search.plan import Plan
+from guild_raytune.core.states import State
+from guild_raytune.plan.plan import Plan
 from guild_raytune.search.resume import EarlierPoint
 from guild_raytune.store.history import History
 from guild_raytune.store.search import SearchRecord

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import CutBy, Objective, Progress, Scalar, State
 from guild_raytune.core.files import FORMAT, check_format, write_whole
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.scalars import Progress, Scalar
+from guild_raytune.core.states import CutBy, State
 from guild_raytune.search.trial_state import TrialData
 
 _PLAIN_FIELDS = ("position", "flags", "member", "origin", "message", "source", "failures")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import eventfile
-from guild_raytune.core.events import Scalar
+from guild_raytune.core.scalars import Scalar
 from guild_raytune.store import script_events
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from guild_raytune.core.events import Scalar
+from guild_raytune.core.scalars import Scalar
 from guild_raytune.store.trial import TrialRecord
 
 

@@ -14,21 +14,15 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
-from guild_raytune.core.events import (
-    OUTPUT,
-    Allocation,
-    Checkpointed,
-    Ended,
-    Event,
-    Fault,
-    Resumed,
-    SourceChosen,
-)
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Checkpointed, Ended, Event, Resumed, SourceChosen
+from guild_raytune.core.scalars import OUTPUT
+from guild_raytune.core.states import Fault
+from guild_raytune.plan.plan import Plan
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.runner.job import Earlier, Job
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Abort, CommandQueue, StopTrial
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import frozen_files, mean_curve
 from guild_raytune.store.retention import Retention

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from guild_raytune.core import eventfile
-from guild_raytune.core.events import Scalar
 from guild_raytune.core.files import set_aside_folder
+from guild_raytune.core.scalars import Scalar
 
 
 def read(run_dir: Path) -> Iterator[Scalar]:

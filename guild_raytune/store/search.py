@@ -12,11 +12,12 @@ from typing import Any
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.compat.guild.scalars import ScalarIndex
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Objective, State
 from guild_raytune.core.files import SEARCH_FILE
-from guild_raytune.core.goals import Goals
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.states import State
+from guild_raytune.plan.goals import Goals
+from guild_raytune.plan.plan import MAX_TRIALS, Plan
 from guild_raytune.search import ranking
-from guild_raytune.search.plan import MAX_TRIALS, Plan
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData

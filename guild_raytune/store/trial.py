@@ -19,16 +19,15 @@ from guild_raytune.core.events import (
     Event,
     FileChunk,
     FileRemoved,
-    Flags,
-    Objective,
     Output,
     Resumed,
     Scalars,
     Started,
-    State,
-    StopReason,
 )
 from guild_raytune.core.files import set_aside_folder
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.states import State, StopReason
+from guild_raytune.core.values import Flags
 from guild_raytune.search.resume import EarlierTrial
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData

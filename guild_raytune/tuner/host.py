@@ -11,7 +11,7 @@ from guild_raytune.compat import patching
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.compat.ray import clusters, defaults, local_ray
 from guild_raytune.core import eventfile
-from guild_raytune.core.options import Options
+from guild_raytune.plan.options import Options
 from guild_raytune.resources import environment, fit
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.store.search import SearchData, SearchRecord

@@ -3,7 +3,9 @@
 from typing import Any
 
 from guild_raytune.compat.ray import STEP
-from guild_raytune.core.events import STDERR, STDOUT, Allocation, Ended, Started, StopReason
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import STDERR, STDOUT, Ended, Started
+from guild_raytune.core.states import StopReason
 from guild_raytune.store.trial import TrialRecord
 from guild_raytune.tuner.recorder import TuneRecorder
 from guild_raytune.tuner.stored import StoredTrial

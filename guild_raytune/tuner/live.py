@@ -11,8 +11,10 @@ from typing import Any
 from guild_raytune.compat.ray import STEP, workers
 from guild_raytune.compat.ray.experiment import Experiment, last_error
 from guild_raytune.core import privacy
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import STDERR, Allocation, Ended, Started, StopReason
+from guild_raytune.core.events import STDERR, Ended, Started
+from guild_raytune.core.states import StopReason
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 from guild_raytune.tuner import importer, results, stored

@@ -12,16 +12,10 @@ from guild_raytune.compat.guild.operation import describe_tune_trial, set_tune_f
 from guild_raytune.compat.guild.runs import Run, foreign_opref
 from guild_raytune.compat.ray import STEP
 from guild_raytune.core import checkpoints
-from guild_raytune.core.events import (
-    Checkpointed,
-    Ended,
-    Event,
-    Objective,
-    Output,
-    Scalar,
-    Scalars,
-    State,
-)
+from guild_raytune.core.events import Checkpointed, Ended, Event, Output, Scalars
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.states import State
 from guild_raytune.core.values import as_flags
 from guild_raytune.runner.terminal_filter import TerminalFilter
 from guild_raytune.search.trial import Trial

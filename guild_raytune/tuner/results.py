@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from guild_raytune.compat.ray import STEP
-from guild_raytune.core.events import Objective
+from guild_raytune.core.objective import Objective
 from guild_raytune.core.values import as_scalars
 
 _BOOKKEEPING = frozenset(

@@ -11,11 +11,11 @@ from typing import Any
 from ray import tune
 
 from guild_raytune import api
+from guild_raytune.client import connection
 from guild_raytune.compat.ray import session
 from guild_raytune.core import factories
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Flags
-from guild_raytune.runner import client
+from guild_raytune.core.values import Flags
 from guild_raytune.tuner import results
 
 
@@ -46,7 +46,7 @@ def _config(flags: Flags) -> dict[str, Any]:
 
 
 def _report(result: dict[str, Any], checkpoint: Any = None) -> None:
-    metrics = results.metrics(result, client.current().context.objective)
+    metrics = results.metrics(result, connection.current().context.objective)
     api.report(metrics, checkpoint and checkpoint.path)
 
 
@@ -60,18 +60,18 @@ def _train_function(function: Any, config: dict[str, Any]) -> None:
     returned = function(config)
     for output in returned if inspect.isgenerator(returned) else [returned]:
         if isinstance(output, numbers.Real):
-            report({client.current().context.objective or "loss": output})
+            report({connection.current().context.objective or "loss": output})
         elif output:
             report(output)
 
 
 def _train_class(kind: Any, config: dict[str, Any]) -> None:
-    trial, checkpoint = client.current(), api.last_checkpoint()
+    trial, checkpoint = connection.current(), api.last_checkpoint()
     trainable = session.instantiate(
         kind, config, checkpoint, trial.context.steps, Path.cwd(), api.allocation()
     )
     saves = kind.save_checkpoint is not tune.Trainable.save_checkpoint
-    limit = None if trial.in_search else int(os.environ.get(client.MAX_STEPS, 0))
+    limit = None if trial.in_search else int(os.environ.get(connection.MAX_STEPS, 0))
     try:
         while True:
             result = trainable.train()

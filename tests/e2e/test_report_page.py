@@ -7,10 +7,10 @@ from browser import Browser
 from harness import wait_until
 from records import varied_search
 
-from guild_raytune.operations import refresh_report
+from guild_raytune.operations.search import refresh_report
+from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import report
 from guild_raytune.search.notifications import Tick, TrialEnded
-from guild_raytune.search.plan import Plan
 
 
 @pytest.mark.skipif(not Browser.program, reason="it needs Chromium")

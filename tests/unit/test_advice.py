@@ -12,11 +12,12 @@ import pytest
 from records import add_trial, new_search
 
 import guild_raytune
-from guild_raytune.core.events import Allocation, State
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.states import State
+from guild_raytune.metrics import gpu_meter
+from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import advice, spread, status
 from guild_raytune.reporting.advice import resources
-from guild_raytune.runner import gpu_meter
-from guild_raytune.search.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("home")
 

@@ -6,11 +6,12 @@ import statistics
 import pytest
 from simulation import Script, Search
 
-from guild_raytune.core.events import Ended, State
+from guild_raytune.core.events import Ended
 from guild_raytune.core.results import Result
+from guild_raytune.core.states import State
+from guild_raytune.plan.plan import Plan
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Interrupt
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.resume import EarlierPoint
 
 UNIT = "uniform[0.0:1.0]"

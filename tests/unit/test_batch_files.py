@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from guild_raytune.compat.guild.operation import decode_flag, encode_flag
 from guild_raytune.core.errors import UsageError
-from guild_raytune.operations import batch_files
+from guild_raytune.launch import batch_files
 
 KNOWN = {"lr": 0.1, "name": "plain"}
 

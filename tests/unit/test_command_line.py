@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.runner.flags import command_line, invocation
-from guild_raytune.runner.flags.config_file import ConfigFile
-from guild_raytune.runner.flags.passing import Passing
+from guild_raytune.flags import command_line, invocation
+from guild_raytune.flags.config_file import ConfigFile
+from guild_raytune.flags.passing import Passing
 
 
 @given(st.lists(st.text("ab |;$'\"\\=<", min_size=1), min_size=1, max_size=4), st.text())

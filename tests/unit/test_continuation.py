@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.core.events import Ended, Fault, Reset, Scalar, State
+from guild_raytune.core.events import Ended
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.states import Fault, Reset, State
+from guild_raytune.metrics.sources.printed import Printed
 from guild_raytune.runner import earlier_files
 from guild_raytune.runner.continuation import steps_kept
 from guild_raytune.runner.read_watch import ReadWatch
-from guild_raytune.runner.sources.printed import Printed
 from guild_raytune.search.outcome import Circumstances, decide
 
 LAYOUTS = [

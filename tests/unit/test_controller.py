@@ -7,7 +7,8 @@ from simulation import Script, Search
 
 from guild_raytune.algorithms.scheduler import Scheduler, Stop
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Checkpointed, Ended, Fault, Scalars
+from guild_raytune.core.events import Checkpointed, Ended, Scalars
+from guild_raytune.core.states import Fault
 from guild_raytune.search import notifications as told
 from guild_raytune.search.checks import MissingObjectiveError
 from guild_raytune.search.commands import Abort, Interrupt, StopTrial

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from harness import REPOSITORY
 
-from guild_raytune.core.options import TABLE
+from guild_raytune.plan.options import TABLE
 
 REFERENCE = (REPOSITORY / "docs/options.md").read_text()
 PAGES = [

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from guild_raytune import integrations
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.flag_parser import key
 from guild_raytune.core.source import Module
-from guild_raytune.runner.flags import invocation, unknown_flag
-from guild_raytune.runner.flags.passing import Passing
+from guild_raytune.flags import invocation, unknown_flag
+from guild_raytune.flags.parsers import ALL, named
+from guild_raytune.flags.parsers.base import key
+from guild_raytune.flags.passing import Passing
 
 FIELDS = """
 from dataclasses import dataclass, field
@@ -106,7 +106,7 @@ VALUES = st.fixed_dictionaries(
 
 def passing_for(library, folder):
     (path := folder / "script.py").write_text(SCRIPTS[library])
-    module, parsers = Module(path), integrations.flag_parsers().values()
+    module, parsers = Module(path), ALL
     parser = max((p for p in parsers if p.is_used_by(module)), key=lambda p: p.priority)
     assert parser.name == library
     declared = {key(name): asdict(each) for name, each in parser.declarations(module)}
@@ -161,7 +161,7 @@ def test_a_lightning_cli_is_given_fit_unless_it_has_a_subcommand(tmp_path):
         Path(tmp_path, "main.py").write_text(
             f"from lightning.pytorch.cli import LightningCLI\n{call}"
         )
-        parser = integrations.flag_parsers()["jsonargparse"]
+        parser = named("jsonargparse")
         return parser.leading_arguments(Module(tmp_path / "main.py"), given)
 
     assert leading("LightningCLI()", []) == ["fit"]

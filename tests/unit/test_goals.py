@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from simulation import Script, Search
 
-from guild_raytune.core import conditions
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.goals import Requirement, parse_requirements
+from guild_raytune.plan import conditions
+from guild_raytune.plan.goals import Requirement, parse_requirements
 from guild_raytune.search import ranking
 
 UNIT = "uniform[0.0:1.0]"

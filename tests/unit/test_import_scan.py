@@ -1,7 +1,7 @@
 import pytest
 
+from guild_raytune.client.entry import Entry
 from guild_raytune.runner import fork
-from guild_raytune.runner.entry import Entry
 from guild_raytune.runner.import_scan import scan
 
 

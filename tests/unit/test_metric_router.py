@@ -1,14 +1,8 @@
 import pytest
 
-from guild_raytune.core.events import (
-    OUTPUT,
-    REPORT,
-    Rank,
-    Scalar,
-    Scalars,
-    Source,
-)
-from guild_raytune.runner.metric_router import MetricRouter
+from guild_raytune.core.events import Scalars
+from guild_raytune.core.scalars import OUTPUT, REPORT, Rank, Scalar, Source
+from guild_raytune.metrics.router import MetricRouter
 
 LIGHTNING = Source("lightning", "Lightning", Rank.FRAMEWORK)
 

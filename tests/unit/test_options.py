@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.options import TABLE, Options
+from guild_raytune.plan.options import TABLE, Options
 
 
 @pytest.mark.parametrize(

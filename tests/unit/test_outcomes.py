@@ -5,7 +5,9 @@ import socket
 import pytest
 from simulation import Script, Search
 
-from guild_raytune.core.events import Allocation, Ended, Fault, State, StopReason
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Ended
+from guild_raytune.core.states import Fault, State, StopReason
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.runner.attempt import Attempt
 from guild_raytune.runner.event_buffer import Wakeup

@@ -1,6 +1,6 @@
 import pytest
 
-from guild_raytune.runner.flags import outputs
+from guild_raytune.flags import outputs
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.runner.sources.printed import Printed
+from guild_raytune.metrics.sources.printed import Printed
 
 
 def read(text, objective="loss", series=None):

@@ -10,8 +10,8 @@ from harness import REPOSITORY
 
 import guild_raytune
 from guild_raytune.compat.ray import versions
-from guild_raytune.core.options import TABLE
-from guild_raytune.operations import definitions
+from guild_raytune.launch import definitions
+from guild_raytune.plan.options import TABLE
 
 OPERATIONS = "search train tuner no_rerun publish import_results check launch in_place".split()
 OPTIONS = """num-cpus num-gpus cpus-per-trial gpus-per-trial max-concurrent address pass-env

@@ -11,7 +11,9 @@ from markdown_it import MarkdownIt
 from records import add_trial, apply, new_search, varied_search
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import STDOUT, Output, Scalar, Scalars, State
+from guild_raytune.core.events import STDOUT, Output, Scalars
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.states import State
 from guild_raytune.reporting import document, formatting, report
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])

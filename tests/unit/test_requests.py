@@ -4,10 +4,10 @@ import pytest
 from simulation import Search
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.search import additions, confirmation, plan_rules
+from guild_raytune.plan import additions, confirmation, rules
+from guild_raytune.plan.plan import Plan
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Add
-from guild_raytune.search.plan import Plan
 
 UNIT = "uniform[0.0:1.0]"
 PLAN = Plan(
@@ -103,7 +103,7 @@ def test_a_confirmation_runs_each_leader_in_full_with_each_value():
     shared = {"n": 2, "steps": 5, "sizes": [8, 8]}
     leaders = [shared | {"x": 0.5, "kind": "a"}, shared | {"x": 0.1, "kind": "b", "beta": 0.3}]
     plan = confirmation.plan(PLAN, "f" * 32, leaders, "fold", [7, 8])
-    plan_rules.check(plan)
+    rules.check(plan)
     search = Search(plan.flags, **plan.given_options)
     search.rows = plan.rows
     assert [run.flags for run in search.run().trials] == [
@@ -115,7 +115,7 @@ def test_a_confirmation_runs_each_leader_in_full_with_each_value():
 def test_a_confirmation_of_a_search_over_folds_runs_each_fold_with_each_seed():
     leader = {"n": 2, "steps": 5, "x": 0.5, "kind": "a"}
     plan = confirmation.plan(PLAN, "f" * 32, [leader], "seed", [7, 8])
-    plan_rules.check(plan)
+    rules.check(plan)
     assert [plan.space.point_at(0) | member for member in plan.members] == [
         leader | {"seed": seed, "fold": fold} for seed in (7, 8) for fold in (0, 1)
     ]

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Allocation
-from guild_raytune.core.options import Options
+from guild_raytune.metrics import gpu_meter
+from guild_raytune.plan.options import Options
 from guild_raytune.resources import cpus, environment, fit, gpus, nodes, threads
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.placement import ResourcePool
-from guild_raytune.runner import gpu_meter
 
 MASK = tuple(range(32))
 # Two NUMA nodes of eight cores, with CPUs n and n + 16 as siblings.

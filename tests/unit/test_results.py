@@ -1,6 +1,6 @@
 from guild_raytune.core import results
-from guild_raytune.core.events import Scalar
 from guild_raytune.core.results import Result
+from guild_raytune.core.scalars import Scalar
 
 
 def collect(*scalars):

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from guild_raytune.client.saving import script_files
+from guild_raytune.client.saving.script_state import NotRestorable, ScriptState
 from guild_raytune.core import checkpoints
-from guild_raytune.runner import script_files
-from guild_raytune.runner.script_state import NotRestorable, ScriptState
 
 
 class Callback:

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from guild_raytune.algorithms import grid_and_random
 from guild_raytune.core.errors import UsageError
-from guild_raytune.search import plan_rules
-from guild_raytune.search.dimensions import parse_dimension
-from guild_raytune.search.plan import Plan
-from guild_raytune.search.space import Space, sampled_positions
+from guild_raytune.plan import rules
+from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.plan import Plan
+from guild_raytune.plan.space import Space, sampled_positions
 
 reals = st.floats(-1e9, 1e9)
 
@@ -102,7 +102,7 @@ def test_a_larger_sample_keeps_the_smaller(size, count, more, seed):
 
 def test_a_huge_grid_is_sampled_without_being_expanded():
     plan = Plan({name: list(range(1000)) for name in "abc"}, max_trials=5)
-    plan_rules.check(plan)
+    rules.check(plan)
     assert len({tuple(flags.values()) for _, flags in grid_and_random.points(plan, {})}) == 5
 
 
@@ -133,13 +133,13 @@ def test_rows_are_laid_over_the_flags():
 )
 def test_options_that_do_not_go_together(options, message):
     with pytest.raises(UsageError, match=message):
-        plan_rules.check(Plan({"fold": [1, 2], "x": [1, 2]}, given_options=options))
+        rules.check(Plan({"fold": [1, 2], "x": [1, 2]}, given_options=options))
 
 
 def test_hyperopt_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "hyperopt", None)
     with pytest.raises(UsageError, match="pip install hyperopt"):
-        plan_rules.check(Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}))
+        rules.check(Plan({"x": "[0:9]"}, given_options={"searcher": "hyperopt"}))
 
 
 @pytest.mark.parametrize(

@@ -12,17 +12,11 @@ from records import add_trial, apply, end, new_search
 from guild_raytune.compat.guild import scalars
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import checkpoints, eventfile
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import (
-    Allocation,
-    Checkpointed,
-    Progress,
-    Resumed,
-    Scalar,
-    Scalars,
-    Started,
-    State,
-)
+from guild_raytune.core.events import Checkpointed, Resumed, Scalars, Started
+from guild_raytune.core.scalars import Progress, Scalar
+from guild_raytune.core.states import State
 from guild_raytune.search.trial import Trial
 from guild_raytune.store.retention import Retention
 from guild_raytune.store.search import SearchRecord

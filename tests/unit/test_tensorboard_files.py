@@ -1,8 +1,8 @@
 import pytest
 
 from guild_raytune.core import eventfile
-from guild_raytune.core.events import Scalar
-from guild_raytune.runner.sources.tensorboard import TensorBoardFiles
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.metrics.sources.tensorboard import TensorBoardFiles
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 import guild_raytune
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Ended, Objective, State
+from guild_raytune.core.events import Ended
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.states import State
 from guild_raytune.core.values import as_flags
 from guild_raytune.search.outcome import decide
 from guild_raytune.tuner import importer, recorder, results, stored

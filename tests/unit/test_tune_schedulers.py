@@ -7,9 +7,9 @@ import pytest
 from guild_raytune.algorithms import factory
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget, Pause, Resize, Resume, Stop
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.results import Result
-from guild_raytune.search.plan import Plan
+from guild_raytune.plan.plan import Plan
 
 
 class Started:

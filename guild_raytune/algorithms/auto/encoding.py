@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from guild_raytune.algorithms.curves import Array
-from guild_raytune.core.events import Flags
-from guild_raytune.search.dimensions import Choice, Dimension, Normal, Range
-from guild_raytune.search.space import Space
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
+from guild_raytune.plan.space import Space
 
 _TAIL = 0.001  # of a normal distribution, which is left out
 

@@ -11,7 +11,7 @@ from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
 
 _RANDOM_SHARE = 0.05
 _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budget is used

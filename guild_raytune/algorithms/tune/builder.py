@@ -15,10 +15,11 @@ from guild_raytune.algorithms.tune.scheduler import AT_CHECKPOINT, LOSS, TuneSch
 from guild_raytune.compat.ray import STEP
 from guild_raytune.compat.ray.schedulers import settings_of
 from guild_raytune.core import factories
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Allocation, Flags
-from guild_raytune.search.dimensions import Choice
-from guild_raytune.search.plan import NO_CAP, Plan
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.dimensions import Choice
+from guild_raytune.plan.plan import NO_CAP, Plan
 
 _DEFAULT_HORIZON = 81
 _REFUSED = {

@@ -30,8 +30,9 @@ from guild_raytune.algorithms.tune.searcher import TuneSearcher, as_tune_result
 from guild_raytune.compat.ray import STEP
 from guild_raytune.compat.ray import schedulers as stubs
 from guild_raytune.core import factories
-from guild_raytune.core.events import Allocation, State
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.results import Result
+from guild_raytune.core.states import State
 
 LOSS = "raytune_loss"  # the objective, with lower always better
 AT_CHECKPOINT = "raytune_at_checkpoint"

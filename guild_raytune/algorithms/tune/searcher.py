@@ -16,10 +16,10 @@ from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.compat.ray import STEP, searchers
 from guild_raytune.core import factories, values
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Flags
 from guild_raytune.core.results import Result
-from guild_raytune.search.dimensions import Choice, Dimension
-from guild_raytune.search.plan import Plan
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.dimensions import Choice, Dimension
+from guild_raytune.plan.plan import Plan
 
 _REPEAT_INDEX = "__trial_index__"  # which a Repeater adds
 _CANNOT_LEARN = "has no add_evaluated_point, so it learns only from the trials that it suggests now"

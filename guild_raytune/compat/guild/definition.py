@@ -10,8 +10,10 @@ from guild import flag_util, guildfile, op_util, python_util
 from guild.commands import run_impl
 
 from guild_raytune.compat.guild import models
+from guild_raytune.compat.guild.flag_attributes import FlagAttributes
+from guild_raytune.compat.guild.models import OPERATIONS
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
 
 NAMES = ("raytune", "ray-tune")
 
@@ -33,8 +35,10 @@ class Definition:
     def block(self) -> Any:
         """The value of `raytune:`. None if there is no such key."""
         data = self._opdef.as_data()
-        value = next((True if data[n] is None else data[n] for n in NAMES if n in data), None)
-        return {} if value is True else value
+        for name in NAMES:
+            if name in data:
+                return {} if data[name] is None or data[name] is True else data[name]
+        return None
 
     @property
     def names_the_plugin(self) -> bool:
@@ -45,6 +49,22 @@ class Definition:
         if self._opdef.main and not self._opdef.exec_:
             return ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(self._opdef.main)]
         return op_util.split_cmd(self._opdef.exec_ or "")
+
+    @property
+    def is_built_in(self) -> bool:
+        return any(arg.startswith(OPERATIONS) for arg in self.command)
+
+    @property
+    def is_trainer(self) -> bool:
+        return f"{OPERATIONS}.train" in self.command
+
+    @property
+    def is_command(self) -> bool:
+        return f"{OPERATIONS}.launch" in self.command
+
+    @property
+    def is_in_place(self) -> bool:
+        return f"{OPERATIONS}.in_place" in self.command
 
     @property
     def project_dir(self) -> Path:
@@ -146,14 +166,9 @@ class Definition:
     def globals_of(self, script: Path) -> set[str]:
         return set(python_util.Script(str(script)).params)
 
-    def passes(self, name: str) -> bool:
-        flag = self._opdef.get_flagdef(name)
-        return not (flag and op_util._flagdef_arg_skip(flag))
-
-    def spells(self, name: str) -> bool:
-        """Whether the flag's own attributes say how it is written."""
-        flag = self._opdef.get_flagdef(name)
-        return bool(flag and (flag.arg_switch is not None or flag.arg_split or flag.arg_encoding))
+    @property
+    def flag_attributes(self) -> FlagAttributes:
+        return FlagAttributes(op_util._op_cmd_flags(self._opdef), self.dest)
 
     def mend_switch(self, name: str, options: dict[bool, str]) -> None:
         """`options` holds the one that turns it on, the one that turns it off, or both."""
@@ -167,7 +182,9 @@ class Definition:
 
     def mend_click_defaults(self) -> None:
         """Guild takes click's mark for "no default" for one, and a default list for a grid."""
-        for flag in self._opdef.flags if self.dest == "args:click" else ():
+        if self.dest != "args:click":
+            return
+        for flag in self._opdef.flags:
             if flag.default == "Sentinel.UNSET" and flag.arg_switch is not None:
                 flag.default, flag.arg_switch = False, True
             elif flag.default == "Sentinel.UNSET" or (

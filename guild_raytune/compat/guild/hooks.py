@@ -23,9 +23,8 @@ from guild_raytune.compat.guild.launch import Launch, is_search_operation, store
 from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import RayTuneError, refusing
-from guild_raytune.core.events import Flags
-from guild_raytune.core.options import option_name
 from guild_raytune.core.privacy import CREDENTIAL_FILES
+from guild_raytune.core.values import Flags
 
 _SOURCE_PATTERNS = ["*.py", "*.yml", "*.yaml", "*.toml", "*.json", "*.cfg", "*.ini"]
 _NOT_SOURCE_DIRS = [".*", "*/.*", "__pycache__", "node_modules", "lightning_logs", "wandb"]
@@ -35,16 +34,13 @@ _MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts
 
 
 class RunPreparer(Protocol):
-    def is_built_in(self, definition: Definition) -> bool: ...
-    def is_in_place(self, definition: Definition) -> bool: ...
+    def option_name(self, given: str) -> str: ...
     def carry_out(self, name: str, given: Flags) -> str | None: ...
-    def is_trainer(self, definition: Definition) -> bool: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
-    def is_command(self, definition: Definition) -> bool: ...
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
     def choose_passing(
         self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
-    ) -> Any: ...
+    ) -> tuple[Any, Flags]: ...
     def has_space(self, flags: Flags) -> bool: ...
     def prepare(self, launch: Launch) -> None: ...
 
@@ -107,8 +103,8 @@ class _Hooks:
         return (
             _is_our_optimizer_named()
             or definition.block not in (None, False)
-            or self._preparer.is_trainer(definition)
-            or self._preparer.is_command(definition)
+            or definition.is_trainer
+            or definition.is_command
             or bool(op._run and NAMES[0] in op._run.get("plugins", []))
         )
 
@@ -116,7 +112,8 @@ class _Hooks:
         if op._opdef and is_search_operation(op._opdef.opref):
             _check_sizes(args)
             assigns = (arg.partition("=") for arg in args)
-            return guilds_own([option_name(name) + eq + value for name, eq, value in assigns], op)
+            proper = self._preparer.option_name
+            return guilds_own([proper(name) + eq + value for name, eq, value in assigns], op)
         if not self._is_ours(op):
             return guilds_own(args, op)
         files, assigns = op_util.split_batch_files(args)
@@ -135,13 +132,12 @@ class _Hooks:
         if not op._opdef:
             return guilds_own(args, op)
         definition = Definition(op._opdef)
-        if self._preparer.is_in_place(definition) and not (args.stage or args.remote):
+        if definition.is_in_place and not (args.stage or args.remote):
             self._run_in_place(args, op)
-        built_in = self._preparer.is_built_in(definition)
         if self._is_ours(op) and not is_search_operation(op._opdef.opref):
             self._adopt(args, op, definition)
         guilds_own(args, op)
-        if built_in:
+        if definition.is_built_in:
             flags, given = op._op_flag_vals, op._user_flag_vals
             op._op_flag_vals = {n: v for n, v in flags.items() if v is not None or n in given}
         return None
@@ -172,9 +168,8 @@ class _Hooks:
         columns = defaultdict[str, list[Any]](list)
         for name, cell in (item for row in rows for item in row.items()):
             columns[name] += cell if isinstance(cell, list) else [cell]
-        given = dict(columns) | op._user_flag_vals
-        op.raytune_passing = self._preparer.choose_passing(
-            definition, given, earlier, stored_passing(op), options
+        op.raytune_passing, given = self._preparer.choose_passing(
+            definition, dict(columns) | op._user_flag_vals, earlier, stored_passing(op), options
         )
         op._user_flag_vals.update({name: given[name] for name in op._user_flag_vals})
         adapted = {name: iter(given[name]) for name in columns}
@@ -223,11 +218,11 @@ class _Hooks:
     def select_source(self, guilds_own: Any, opdef: Any) -> Any:
         """Guild's default takes any small text file, data and credentials too, and stops at 100."""
         definition, select = Definition(opdef), guilds_own(opdef)
-        is_command, extras = self._preparer.is_command(definition), definition.extras
+        is_command, extras = definition.is_command, definition.extras
         if not select:
             return select
         rules = select.rules
-        if (is_command or self._preparer.is_trainer(definition)) and not definition.selects_source:
+        if (is_command or definition.is_trainer) and not definition.selects_source:
             patterns, kind = ("*", "text") if is_command else (_SOURCE_PATTERNS, None)
             rules = [
                 file_util.exclude(_NOT_SOURCE_DIRS, type="dir"),

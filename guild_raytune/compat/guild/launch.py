@@ -16,7 +16,7 @@ from guild_raytune.compat.guild.operation import LAUNCH, LAUNCHER, PLAN
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.compat.guild.secrets import SECRETS
 from guild_raytune.core import privacy
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
 
 
 class Launch:

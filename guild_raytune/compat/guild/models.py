@@ -9,6 +9,7 @@ from guild import config, model, model_proxy, op_util
 from guild_raytune import __version__
 
 NAME = "raytune"
+OPERATIONS = "guild_raytune.operations"  # the package of their programs
 
 
 def definition(name: str, operations: dict[str, Any]) -> Any:

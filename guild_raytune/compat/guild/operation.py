@@ -24,10 +24,11 @@ from guild import op as guild_op
 from guild.commands import run_impl
 
 from guild_raytune.compat.guild import secrets
+from guild_raytune.compat.guild.flag_attributes import FlagAttributes
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
 
 PLAN = "raytune"  # in the `flags-extra` of a stored operation, which --restart and --proto keep
 LAUNCH = "raytune-launch"  # there too: the operation's own command, where LAUNCHER has its place
@@ -85,23 +86,9 @@ class Operation:
     def passing(self) -> dict[str, Any]:
         return self._launch.get("passing", {})
 
-    def _flag(self, name: str) -> Any:
-        return self._command.cmd_flags.get(name) or op_cmd.CmdFlag()
-
-    def passes(self, name: str) -> bool:
-        return not self._flag(name).arg_skip
-
-    def spells(self, name: str) -> bool:
-        """Whether the flag's own attributes say how it is written."""
-        flag = self._flag(name)
-        return bool(flag.arg_switch is not None or flag.arg_split or flag.arg_encoding)
-
-    def argument_name(self, name: str) -> str:
-        return self._flag(name).arg_name or name
-
-    def flag_arguments(self, name: str, value: Any) -> list[str]:
-        """As Guild writes them."""
-        return op_cmd._args_for_flag(name, value, self._flag(name), self._command.flags_dest, [])
+    @property
+    def flag_attributes(self) -> FlagAttributes:
+        return FlagAttributes(self._command.cmd_flags, self._command.flags_dest)
 
     def command(
         self, flags: Flags, run: Run, arguments: list[str] | None = None

@@ -8,7 +8,8 @@ from typing import Any
 from ray.tune.experiment import Trial
 
 from guild_raytune.compat.ray import versions
-from guild_raytune.core.events import Allocation, Flags
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.values import Flags
 
 
 def base_of(scheduler: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 from ray import tune
 
 from guild_raytune.compat.ray import STEP, local_ray, versions
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.allocation import Allocation
 
 with versions.internals():
     from ray.train._internal import session

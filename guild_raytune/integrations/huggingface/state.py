@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from accelerate.utils import broadcast_object_list, gather_object
 
-from guild_raytune.runner import (
+from guild_raytune.client.saving import (
     data_loaders,
     optimizer_settings,
     script_files,
     script_state,
     torch_state,
 )
-from guild_raytune.runner.checkpointer import Checkpointer, Snapshot
-from guild_raytune.runner.script_state import NotRestorable, ScriptState
+from guild_raytune.client.saving.checkpointer import Checkpointer, Snapshot
+from guild_raytune.client.saving.script_state import NotRestorable, ScriptState
 
 MARKER = "huggingface.json"
 

@@ -6,12 +6,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from guild_raytune.client import connection
+from guild_raytune.client.saving import optimizer_settings, script_files
+from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
-from guild_raytune.core.events import Rank, Source
+from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.values import as_scalars
 from guild_raytune.integrations.huggingface.state import MARKER, TrainingState, from_first_rank
-from guild_raytune.runner import client, optimizer_settings, script_files
-from guild_raytune.runner.checkpointer import Checkpointer
 
 SOURCE = Source("huggingface", "the Hugging Face Trainer", Rank.FRAMEWORK)
 
@@ -63,7 +64,7 @@ class Reporter:
         return state if state and state.saved else None
 
     def train(self, train: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if client.current().should_stop():
+        if connection.current().should_stop():
             raise SystemExit(0)
         self._trainings += 1
         self._wrap_override(type(trainer))
@@ -211,14 +212,14 @@ class Reporter:
         is_time_to_look = trainer.args.world_size == 1 and time.monotonic() > self._next_look
         if (metrics or is_time_to_look) and not final:
             self._next_look = time.monotonic() + 0.5
-            if from_first_rank(trainer, client.current().should_stop()):
+            if from_first_rank(trainer, connection.current().should_stop()):
                 self._was_cut_short = trainer.control.should_training_stop = True
         return result
 
     def _report_deferred(self, trainer: Any) -> None:
         metrics, self._deferred = self._deferred, None
         if metrics and trainer.is_world_process_zero():
-            client.current().report(SOURCE, metrics)
+            connection.current().report(SOURCE, metrics)
 
     def _is_due(self, state: TrainingState, is_save_point: bool, ends_epoch: bool) -> bool:
         # A training that we cut short has not ended, and must not be resumed as if it had.
@@ -237,7 +238,7 @@ class Reporter:
         fresh = {name: value for name, value in metrics.items() if name not in known}
         self._reported = self._step(trainer), known | set(fresh)
         if trainer.is_world_process_zero() and (fresh or checkpoint):
-            client.current().report(SOURCE, fresh, trainer.state.global_step, checkpoint, final)
+            connection.current().report(SOURCE, fresh, trainer.state.global_step, checkpoint, final)
 
     def _step(self, trainer: Any) -> tuple[int, ...]:
         return id(trainer), self._trainings, trainer.state.global_step

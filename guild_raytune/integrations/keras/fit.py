@@ -8,12 +8,13 @@ import time
 from importlib import import_module
 from typing import Any
 
+from guild_raytune.client import connection
+from guild_raytune.client.saving import script_files
+from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
-from guild_raytune.core.events import Rank, Source
+from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.values import as_scalars
 from guild_raytune.integrations.keras import state
-from guild_raytune.runner import client, script_files
-from guild_raytune.runner.checkpointer import Checkpointer
 
 SOURCE = Source("keras", "Keras's fit", Rank.FRAMEWORK)
 
@@ -36,7 +37,7 @@ def _fit(fit: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
     global _current
     if _current:  # a callback fits a model of its own
         return fit(model, *args, **kwargs)
-    if client.current().should_stop():
+    if connection.current().should_stop():
         raise SystemExit(0)
     _current = reporter = Reporter(model)
     try:
@@ -107,21 +108,23 @@ class Reporter:
             theirs(epoch, logs)
         finally:
             self.callbacks.callbacks.remove(seen)
-        if self._stop_if_told() or not client.is_first_rank():  # the epoch may have been cut short
+        if (
+            self._stop_if_told() or not connection.is_first_rank()
+        ):  # the epoch may have been cut short
             return
         metrics, checkpoint = as_scalars(seen.logs), None
         final = bool(self.model.stop_training or epoch + 1 == state.planned_epochs(self.callbacks))
         if self.state:
             snapshot = functools.partial(self.state.snapshot, epoch + 1, seen.logs, final)
             checkpoint = self.checkpointer.save(metrics, snapshot)
-        client.current().report(SOURCE, metrics, None, checkpoint, final)
+        connection.current().report(SOURCE, metrics, None, checkpoint, final)
         self._stop_if_told()
 
     def on_train_end(self, theirs: Any, /, logs: Any = None) -> None:
         theirs(logs or self._resumed_logs)  # a resumed `fit` may have had no epoch left
 
     def _stop_if_told(self) -> bool:
-        if is_told := client.current().should_stop():
+        if is_told := connection.current().should_stop():
             self.model.stop_training = True
         return is_told
 

@@ -10,9 +10,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from guild_raytune.runner import script_files, script_state
-from guild_raytune.runner.checkpointer import Checkpointer, Snapshot
-from guild_raytune.runner.script_state import NotRestorable, ScriptState
+from guild_raytune.client.saving import script_files, script_state
+from guild_raytune.client.saving.checkpointer import Checkpointer, Snapshot
+from guild_raytune.client.saving.script_state import NotRestorable, ScriptState
 
 WEIGHTS, MARKER = "keras.weights.h5", "keras.json"
 
@@ -76,7 +76,7 @@ class FitState:
         if hasattr(adapter, "py_dataset"):
             state.watch_data("the dataset", adapter.py_dataset)
         if hasattr(adapter, "_dataloader"):
-            from guild_raytune.runner import data_loaders
+            from guild_raytune.client.saving import data_loaders
 
             data_loaders.watch(state, [adapter._dataloader])
         return state

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from guild_raytune.client import connection
+from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
 from guild_raytune.integrations.lightning import reporter, state
-from guild_raytune.runner import client
-from guild_raytune.runner.checkpointer import Checkpointer
 
 _names_of_fits: set[str] = set()
 
@@ -19,7 +19,7 @@ def to(package: ModuleType) -> None:
     try:
         reporter.make(package.__name__)
     except (AttributeError, ImportError) as error:
-        client.current().warn(
+        connection.current().warn(
             f"this version of Lightning is not one that guild-raytune can follow ({error!r}), so "
             "what it logs is not recorded"
         )
@@ -43,7 +43,7 @@ def _reporting(
 
 
 def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:
-    if client.current().should_stop():
+    if connection.current().should_stop():
         raise SystemExit(0)
     trainer = call.args[0]
     is_wanted = not any(map(_is_tunes, trainer.callbacks))
@@ -64,7 +64,7 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
 
 def _test(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:
     """A `test_step` that calls `validation_step` must not replace the value that ranks a trial."""
-    context = client.current().context  # a resumed `fit` may have had no epoch left
+    context = connection.current().context  # a resumed `fit` may have had no epoch left
     earlier = {context.objective} if context.steps else set()
     ours.renamed = {name: f"test/{name}" for name in _names_of_fits | earlier}
     return method(*call.args, **call.kwargs)

@@ -6,11 +6,12 @@ import time
 from importlib import import_module
 from typing import Any
 
+from guild_raytune.client import connection
+from guild_raytune.client.saving import optimizer_settings, script_files
 from guild_raytune.compat import patching
-from guild_raytune.core.events import Rank, Source
+from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.values import as_scalars
 from guild_raytune.integrations.lightning.state import FitState
-from guild_raytune.runner import client, optimizer_settings, script_files
 
 SOURCE = Source("lightning", "Lightning's self.log", Rank.FRAMEWORK)
 
@@ -138,13 +139,15 @@ class Reporter:
         checkpoint = self.state.save(trainer, metrics, final) if saves and self.state else None
         # Beside TensorBoard's logger we use its steps, and in a lone run leave it all to that.
         beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
-        if trainer.is_global_zero and (client.current().in_search or not beside):
+        if trainer.is_global_zero and (connection.current().in_search or not beside):
             at = max(0, trainer.global_step - 1) if beside else None
-            client.current().report(SOURCE, metrics, at, checkpoint, final)
+            connection.current().report(SOURCE, metrics, at, checkpoint, final)
         if not final:
             self._stop_if_told(trainer)
 
     def _stop_if_told(self, trainer: Any) -> None:
-        if trainer.strategy.broadcast(trainer.is_global_zero and client.current().should_stop()):
+        if trainer.strategy.broadcast(
+            trainer.is_global_zero and connection.current().should_stop()
+        ):
             self._has_stopped = trainer.should_stop = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Mapping
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Flags
 from guild_raytune.core.text import did_you_mean
+from guild_raytune.core.values import Flags
 
 
 def route(flags: Flags, targets: Mapping[str, type]) -> dict[str, Flags]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from guild_raytune.runner import client, data_loaders, optimizer_settings, script_files, torch_state
-from guild_raytune.runner.checkpointer import RESUME, Checkpointer, Snapshot
-from guild_raytune.runner.script_state import ScriptState
+from guild_raytune.client import connection
+from guild_raytune.client.saving import data_loaders, optimizer_settings, script_files, torch_state
+from guild_raytune.client.saving.checkpointer import RESUME, Checkpointer, Snapshot
+from guild_raytune.client.saving.script_state import ScriptState
 
 FILE, MARKER = "lightning.ckpt", "optimizers.json"
 
@@ -76,7 +77,7 @@ class FitState:
 
     def reuse_folders(self, trainer: Any) -> None:
         """An attempt logs to a new folder, but ModelCheckpoint can go on in its old one."""
-        run_dir, folders = client.current().run_dir, self.checkpointer.load()["folders"]
+        run_dir, folders = connection.current().run_dir, self.checkpointer.load()["folders"]
         for callback, folder in zip(_model_checkpoints(trainer), folders, strict=False):
             is_this_runs = run_dir and Path(folder).resolve().is_relative_to(run_dir.resolve())
             if callback.dirpath is None and is_this_runs and Path(folder).is_dir():

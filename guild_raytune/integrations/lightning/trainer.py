@@ -6,11 +6,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from guild_raytune.client import connection
 from guild_raytune.core import factories
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
 from guild_raytune.integrations.lightning import DEFAULT_EPOCHS, routing, workers
-from guild_raytune.runner import client
 
 _BUNDLED = {
     "model": "guild_raytune.integrations.lightning.digits:Classifier",
@@ -28,7 +28,7 @@ def train(flags: Flags) -> None:
         if not any(routing.takes(kind, "seed") for kind in classes.values()):
             del flags["seed"]
     arguments = routing.route(flags, classes | {"trainer": package.Trainer})
-    trial = client.current()
+    trial = connection.current()
     held = trial.context.allocation
     settings |= workers.settings(package, held.workers if held else count)
     settings["enable_checkpointing"] = not (trial.in_search and trial.context.saves_checkpoints)
@@ -44,7 +44,7 @@ def _classes(model: str | None, data: str | None) -> tuple[ModuleType, dict[str,
     if not data and model_class.train_dataloader is not package.LightningModule.train_dataloader:
         return package, {"model": model_class}
     if model and not data:
-        client.current().warn(
+        connection.current().warn(
             f"{model} has no train_dataloader, so it is trained on the bundled digits data. Name "
             "your own with data=module:Name."
         )

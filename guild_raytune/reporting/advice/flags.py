@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from guild_raytune.core.events import Flags
+from guild_raytune.core.values import Flags
+from guild_raytune.plan.dimensions import Choice, Dimension, Range
+from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
 from guild_raytune.reporting.advice import ranks
-from guild_raytune.search.dimensions import Choice, Dimension, Range
-from guild_raytune.search.plan import Plan
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.trial import TrialRecord
 

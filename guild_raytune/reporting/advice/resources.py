@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from guild_raytune.core import measurements
 from guild_raytune.core.text import amount
-from guild_raytune.search.plan import Plan
+from guild_raytune.plan.plan import Plan
 from guild_raytune.search.trial_state import TrialData
 
 _LEAST_SECONDS = 10  # a shorter trial is mostly start-up

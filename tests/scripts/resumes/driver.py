@@ -17,7 +17,7 @@ from pathlib import Path
 
 from guild_raytune import integrations
 from guild_raytune.core import checkpoints
-from guild_raytune.core.events import Allocation
+from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.files import own_folder
 from guild_raytune.core.trial_context import TrialContext
 

@@ -1,0 +1,183 @@
+"""The trial's end of the channel to its runner. It runs in the user's process, so it is light."""
+
+import atexit
+import contextlib
+import json
+import os
+import select
+import socket
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.client import received_signals
+from guild_raytune.core import checkpoints
+from guild_raytune.core.scalars import REPORT, Rank, Scalar, Source
+from guild_raytune.core.trial_context import TrialContext
+
+GO, STOP = b"g", b"s"
+MAX_STEPS = "GUILD_RAYTUNE_MAX_STEPS"  # in the lone re-run of a trainable
+
+
+class Client:
+    """With no search to talk to, it writes scalars into the Guild run itself, if there is one."""
+
+    def __init__(self) -> None:
+        self.run_dir = Path(os.environ["RUN_DIR"]) if os.environ.get("RUN_DIR") else None
+        self.context = TrialContext()
+        self._socket: socket.socket | None = None
+        if self.run_dir:
+            with contextlib.suppress(OSError):
+                context, connection = TrialContext.read(self.run_dir), socket.socket(socket.AF_UNIX)
+                connection.connect(context.address)
+                self.context, self._socket = context, connection
+        self._steps = defaultdict[Source, int](lambda: self.context.steps)
+        self._has_own_checkpoints = False
+        self.has_framework = self.is_exiting = False
+        self.checkpoint = self.context.checkpoint
+        self._lock = threading.RLock()
+        self._waited_at = 0.0
+        self._told_to_stop = False
+        helpers = sys.modules.get("multiprocessing")
+        self._is_helper = bool(helpers and helpers.parent_process())  # a pool signals its own
+        self._held: list[tuple[Any, ...]] | None = None
+        if self._resumes_a_training() and not self._is_helper:
+            self._held = []
+            atexit.register(self._release_held)
+
+    def _resumes_a_training(self) -> bool:
+        if not (self.run_dir and self.context.checkpoint):
+            return False
+        folder = self.run_dir / checkpoints.folder_of(self.context.checkpoint)
+        return (folder / checkpoints.RESUME_ONLY).exists()
+
+    def drop_held(self) -> None:
+        """What a resumed attempt reports before it trains is in the trial's curve already."""
+        self._held = None
+
+    def _release_held(self) -> None:
+        """This process never trained, so what it reported is new."""
+        held, self._held = self._held, None
+        if self is current():  # a fork inherits the exit handler
+            for arguments in held or ():
+                self.report(*arguments)
+
+    @property
+    def in_search(self) -> bool:
+        return self._socket is not None
+
+    def step_of(self, source: Source, metrics: dict[str, float]) -> int:
+        """The step that a report of these metrics completes, if its source feeds the objective."""
+        return self._steps[source] + (self.context.objective in metrics or not self.in_search)
+
+    @property
+    def may_save(self) -> bool:
+        """Whether an integration should save checkpoints. A script's own take their place."""
+        return self.in_search and self.context.saves_checkpoints and not self._has_own_checkpoints
+
+    def checkpoint_beside(self, name: str) -> Path | None:
+        """The one to go on from, if a file of that name beside it shows it to be the caller's."""
+        path = (
+            self.run_dir / self.context.checkpoint
+            if self.run_dir and self.context.checkpoint
+            else None
+        )
+        if path and not path.with_name(name).exists():
+            self._has_own_checkpoints = True
+            return None
+        return path
+
+    def report(
+        self,
+        source: Source,
+        metrics: dict[str, float],
+        at: int | None = None,
+        checkpoint: str | None = None,
+        final: bool = False,
+    ) -> None:
+        with self._lock:
+            if self._held is not None and not checkpoint:
+                self._held.append((source, metrics, at, checkpoint, final))
+                return
+            before, step = self._steps[source], self.step_of(source, metrics)
+            self._steps[source] = step
+            self._has_own_checkpoints |= bool(checkpoint) and source == REPORT
+            self.checkpoint = checkpoint or self.checkpoint
+            if not (self.in_search and self.run_dir):
+                self._write(source, metrics, step if at is None else at)
+                return
+            if not self._is_helper:
+                received_signals.record(self.run_dir)
+            waits = bool(checkpoint) or (step > before and not final and self._must_wait(step))
+            message = {"metrics": metrics, "at": at, "checkpoint": checkpoint, "final": final}
+            self.send(source=source, time=time.time(), waits=waits, **message)
+            while waits and self._receive() == STOP:
+                pass
+
+    def _must_wait(self, step: int) -> bool:
+        sync, now = self.context.sync_steps, time.monotonic()
+        due = sync.seconds is not None and now - self._waited_at >= sync.seconds
+        return due or step in sync.at
+
+    @contextlib.contextmanager
+    def training(self, source: Source) -> Iterator[None]:
+        """For an integration that reports from that source, and heeds `should_stop` meanwhile."""
+        self.has_framework = True
+        self.drop_held()
+        self.send(training=True, source=source)
+        try:
+            yield
+        finally:
+            self.send(training=False, source=source)
+
+    def warn(self, text: str) -> None:
+        """In the trial's output, and once on the search's console."""
+        print(f"[raytune] Warning: {text}", file=sys.stderr)
+        self.send(warning=text)
+
+    def send(self, **message: Any) -> None:
+        if self._socket:
+            with self._lock:
+                self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def _receive(self) -> bytes:
+        assert self._socket
+        word = self._socket.recv(1)
+        self._told_to_stop |= word != GO
+        self._waited_at = time.monotonic()
+        return word
+
+    def should_stop(self) -> bool:
+        """Whether the trial was pruned, or has had its steps."""
+        with self._lock:
+            if self._socket and select.select([self._socket], [], [], 0)[0]:
+                self._receive()
+        return self._told_to_stop
+
+    def _write(self, source: Source, metrics: dict[str, float], at: int) -> None:
+        """A tracker only repeats what a framework has reported."""
+        if self.run_dir and metrics and not (self.has_framework and source.rank == Rank.TRACKER):
+            from guild_raytune.core import eventfile
+
+            scalars = [Scalar(name, value, time.time(), at) for name, value in metrics.items()]
+            eventfile.append(self.run_dir / ".guild" / eventfile.OURS, scalars)
+
+
+_clients: dict[int, Client] = {}
+
+
+def current() -> Client:
+    """Each process has its own, since a fork must not share a socket."""
+    pid = os.getpid()
+    return _clients.get(pid) or _clients.setdefault(pid, Client())
+
+
+def is_first_rank() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return bool(distributed.get_rank() == 0)
+    return os.environ.get("LOCAL_RANK", "0") == "0"

@@ -1,0 +1,1 @@
+"""The checkpoints that integrations save unasked, and the state that goes into them."""

@@ -1,0 +1,1 @@
+"""How a script takes its flags: finding them, checking them and passing them."""

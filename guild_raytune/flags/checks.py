@@ -1,0 +1,107 @@
+"""Checks a search's values against the script that will get them, before any trial starts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.compat.guild.definition import Definition
+from guild_raytune.core.values import Flags
+from guild_raytune.flags import command_line, invocation
+from guild_raytune.flags.config_file import ConfigFile
+from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+from guild_raytune.plan.dimensions import Choice, Range, parse_dimension
+
+
+class FlagChecks:
+    def __init__(self, definition: Definition, passing: Passing) -> None:
+        self._definition, self._passing = definition, passing
+        self._attributes, name = definition.flag_attributes, passing.config_file
+        self._config = ConfigFile(Path(definition.project_dir, name)) if name else None
+
+    def _passed(self, flags: Flags) -> Flags:
+        kept = {name: v for name, v in flags.items() if not self._attributes.is_skipped(name)}
+        return invocation.passed(self._passing, kept)
+
+    def _kind(self, name: str, flags: Flags) -> str | None:
+        """The type of the flag's default."""
+        if self._config and name in self._passed(flags):
+            return self._config.kind(name)
+        default = self._definition.defaults.get(name)
+        if type(default) in (int, float):
+            return type(default).__name__
+        return self._passing.declaration(name).kind
+
+    def defaults(self, flags: Flags) -> Flags:
+        """The values that the script has for the searched flags when it is given none."""
+        found = {}
+        for name in (name for name, value in flags.items() if parse_dimension(name, value)):
+            default = self._definition.defaults.get(name)
+            if self._config and name in self._passed(_typical(flags)):
+                default = self._config.value(name)
+            elif default is None or isinstance(default, list) or parse_dimension(name, default):
+                default = self._passing.declaration(name).default
+            found[name] = default
+        return {name: v for name, v in found.items() if type(v) in (bool, int, float, str)}
+
+    def types(self, flags: Flags) -> dict[str, str]:
+        """Those that the flags declare, and `float` where a range of whole bounds means reals."""
+        types = self._definition.types
+        for name, value in flags.items():
+            dimension = parse_dimension(name, value)
+            if types.get(name) in (None, "number") and isinstance(dimension, Range):
+                kind = self._kind(name, _typical(flags))
+                is_unit = self._passing.style and (dimension.low, dimension.high) == (0, 1)
+                is_real = kind == "float" or (is_unit and kind in (None, "NoneType"))
+                if is_real and not value.startswith(("randint", "logint")):
+                    types[name] = "float"
+        return types
+
+    def warnings(self, flags: Flags, types: dict[str, str]) -> Iterator[str]:
+        for name, value in flags.items():
+            dimension = parse_dimension(name, value, types.get(name))
+            draws_reals = dimension and not isinstance(dimension, Choice) and not dimension.integer
+            if draws_reals and self._kind(name, _typical(flags)) == "int":
+                yield (
+                    f"Warning: {name}={value} draws reals, but the default of {name} is an "
+                    "integer. If it must be one, use logint[LOW:HIGH] or randint[LOW:HIGH]."
+                )
+            if dimension and (declared := self._passing.declaration(name)).on == []:
+                yield (
+                    f"Warning: as in Guild, {name} holds the value that the script stores. So "
+                    f"{name}=no passes {declared.option}, and {name}=yes leaves it out."
+                )
+
+    def check(self, flags: Flags) -> None:
+        """Raises for any listed value that the script could not be given."""
+        if self._passing.style in (None, GLOBALS):
+            return
+        typical = _typical(flags)
+        self._check_trial(typical, None)
+        for name, value in flags.items():
+            for item in _listed(name, value)[1:1000]:
+                self._check_trial(typical | {name: item}, name)
+
+    def _check_trial(self, flags: Flags, only: str | None) -> None:
+        passing, passed = self._passing, self._passed(flags)
+        if passing.is_command:
+            for name in command_line.placed(command_line.split(flags[COMMAND_FLAG]), flags):
+                invocation.text(passing, name, flags[name])
+        passed = {name: value for name, value in passed.items() if only in (None, name)}
+        if self._config:
+            self._config.with_flags(passed)
+        elif passing.style == "env":
+            invocation.variables(passing, passed)
+        for name, value in passed.items():
+            if not self._attributes.has_own_form(name):
+                invocation.arguments(passing, name, value)
+
+
+def _listed(name: str, value: Any) -> list[Any]:
+    dimension = parse_dimension(name, value)
+    if isinstance(dimension, Choice):
+        return list(dimension.values)
+    return [1 if dimension else value]
+
+
+def _typical(flags: Flags) -> Flags:
+    return {name: _listed(name, value)[0] for name, value in flags.items()}

@@ -1,0 +1,157 @@
+"""Decides how an operation's flags reach its script, before Guild checks them.
+
+Guild's own way stays wherever it brings every flag. So an operation that works keeps its command.
+"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from guild_raytune.compat.guild.definition import Definition
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.files import LARGE
+from guild_raytune.core.source import Module
+from guild_raytune.core.values import Flags
+from guild_raytune.flags import command_line, invocation
+from guild_raytune.flags.config_file import ConfigFile
+from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+from guild_raytune.flags.script import Script
+from guild_raytune.flags.style import detect, missed_by_guild, values
+
+CONFIG_FOLDER = "raytune-config"  # in a run, for a config folder from outside the project
+
+
+class Choice(NamedTuple):
+    passing: Passing
+    values: Flags  # of the given flags, as the script is to get them
+
+
+def choose(
+    definition: Definition, given: Flags, earlier: Flags, stored: Passing, pass_as: str | None
+) -> Choice:
+    """Also tells Guild's definition of the flags that it has missed or mistaken.
+
+    `earlier` holds the flags of the run that is repeated, and those of a batch file.
+    """
+    definition.mend_click_defaults()
+    flags = earlier | given
+    command = definition.command
+    if stored.is_command:
+        cmd = (definition.defaults | flags).get(COMMAND_FLAG)
+        command = command_line.split(cmd[0] if isinstance(cmd, list) and cmd else cmd)
+    script = Script(definition, command)
+    nulls = {name for name, value in flags.items() if None in values(value)}
+    nulls -= set(stored.optional if stored.style else earlier) - set(given)
+    defaults = definition.defaults if definition.is_from_guildfile or not pass_as else {}
+    passing = replace(
+        stored,
+        library=script.parser.name if script.module else None,
+        declared=script.declared,
+        optional=sorted(n for n, value in defaults.items() if value is None and n not in nulls),
+    )
+    style = pass_as or stored.style
+    if not style and (style := detect(definition, script, flags, passing)):
+        definition.declare(missed_by_guild(definition, script, flags))
+    if style:
+        passing = replace(passing, style=style)
+        if style != GLOBALS and not _keeps_imported_flags(definition, script, pass_as):
+            if not (definition.is_from_guildfile or passing.is_command):
+                definition.undeclare(definition.defaults)
+            definition.declare(flags)
+    elif nulls and definition.sets_globals:
+        passing = replace(passing, style=GLOBALS)
+    elif definition.has_flag_arguments or definition.dest.startswith("config:"):
+        _refuse_dropped_nulls(definition, passing, nulls)
+    if passing.style in (None, "args"):
+        _refuse_fixed_switches(passing, given)
+        if passing.parser.is_imported_by_guild and definition.dest.startswith("args"):
+            _mend_definition(definition, passing)
+    adapted = {name: _adapt_value(definition, passing, name, v) for name, v in given.items()}
+    if passing.style not in (None, GLOBALS):
+        passing = _with_files(definition, script, passing)
+    return Choice(passing, adapted)
+
+
+def _keeps_imported_flags(definition: Definition, script: Script, pass_as: str | None) -> bool:
+    imported = script.parser.is_imported_by_guild and definition.dest.startswith("args")
+    return imported and not pass_as and definition.is_guild_import
+
+
+def _refuse_dropped_nulls(definition: Definition, passing: Passing, nulls: set[str]) -> None:
+    """Guild leaves a null flag out, and the script then takes its own default."""
+    for name in sorted(nulls):
+        kind = passing.declaration(name).kind
+        has_default = kind != "NoneType" if kind else definition.defaults.get(name) is not None
+        if has_default:
+            raise UsageError(
+                f"{name}=null cannot be passed: Guild would leave it out, and the script would "
+                "take its default. Drop that value, or make None the script's default."
+            )
+
+
+def _refuse_fixed_switches(passing: Passing, given: Flags) -> None:
+    """Guild would record `no` for a switch that stays on whatever it is given."""
+    for name, value in given.items():
+        if any(item is False for item in values(value)) and passing.declaration(name).off is None:
+            invocation.arguments(replace(passing, style="args"), name, False)
+
+
+def _mend_definition(definition: Definition, passing: Passing) -> None:
+    """Tells Guild of the switches and lists that it has missed, or taken the wrong way round."""
+    for name in definition.names:
+        declared = passing.declaration(name)
+        sides = {True: declared.on, False: declared.off}
+        named = {side: args[0] for side, args in sides.items() if args and len(args) == 1}
+        if named and not passing.is_command:
+            definition.mend_switch(name, named)
+        elif declared.lists == "spread" and not passing.style:
+            definition.mend_list(name)
+
+
+def _adapt_value(definition: Definition, passing: Passing, name: str, value: Any) -> Any:
+    takes_text = passing.declaration(name).kind == "str" or definition.types.get(name) == "string"
+
+    def adapt(item: Any) -> Any:
+        if isinstance(item, bool) and takes_text:  # Guild's YAML has made one of `no`
+            return "yes" if item else "no"
+        return definition.join(name, item) if isinstance(item, list) else item
+
+    return [adapt(item) for item in value] if isinstance(value, list) else adapt(value)
+
+
+def _with_files(definition: Definition, script: Script, passing: Passing) -> Passing:
+    """Sees to it that a run has the files which its command names."""
+    root, leading = definition.project_dir.resolve(), []
+    if passing.is_command:
+        named = (word.partition("=")[2] or word for word in script.command)
+        files = (name for name in named if os.path.isfile(root / name))
+        small = (name for name in files if (root / name).stat().st_size < LARGE)
+        definition.copy_too(filter(None, (_within(root, root / name) for name in small)))
+    if name := passing.config_file:
+        if not (inside := _within(root, root / name)):
+            raise UsageError(f"the config file {name} must lie in {root}. Copy it there.")
+        ConfigFile(root / name)
+        definition.copy_too([inside])
+        return replace(passing, style=f"config:{inside}", leading=[])
+    if script.module and passing.style == script.parser.style:
+        leading = script.parser.leading_arguments(script.module, script.command)
+        leading += _config_folder(definition, script, script.module)
+    return replace(passing, leading=leading)
+
+
+def _config_folder(definition: Definition, script: Script, module: Module) -> list[str]:
+    name, root = script.parser.config_folder(module), definition.project_dir.resolve()
+    if not name or not (folder := (module.path.parent / name).resolve()).is_dir():
+        return []
+    if inside := _within(root, folder):
+        definition.copy_too([f"{inside}/*.y*ml".removeprefix("./")])
+        return []
+    definition.require(folder, CONFIG_FOLDER)
+    copy = os.path.relpath(root / CONFIG_FOLDER / folder.name, module.path.parent.resolve())
+    return script.parser.config_folder_arguments(copy, script.command)
+
+
+def _within(root: Path, path: Path) -> str | None:
+    name = os.path.relpath(path, root)
+    return None if name.split(os.sep)[0] == ".." else name

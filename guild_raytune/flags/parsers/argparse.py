@@ -1,0 +1,38 @@
+"""argparse. Guild imports its flags itself, unless the parser lies outside the main file."""
+
+import ast
+from collections.abc import Iterator
+
+from guild_raytune.core.source import Module, keyword, literal, strings
+from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of, plain
+
+
+class Argparse(FlagParser):
+    name = title = "argparse"
+    priority = 1
+    is_imported_by_guild = True
+
+    def is_used_by(self, module: Module) -> bool:
+        return "argparse" in module.imports or any(module.calls(".add_argument"))
+
+    def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
+        for call in module.calls(".add_argument"):
+            for option in (text for text in strings(call) if text.startswith("-")):
+                yield option, _declared(option, call)
+
+
+def _declared(option: str, call: ast.Call) -> Declared:
+    action, type_, default = (keyword(call, name) for name in ("action", "type", "default"))
+    action_name = literal(action) or (ast.unparse(action) if action else "")
+    if action_name == "store_true":
+        return Declared(option, [option], None if literal(default) else [])
+    if action_name == "store_false":  # as in Guild, the flag's value is the one that is stored
+        return Declared(option, [], [option])
+    if action_name.endswith("BooleanOptionalAction"):
+        return Declared(option, [option], [f"--no-{option[2:]}"])
+    if type_ and ast.unparse(type_) == "bool":  # bool("false") is True
+        return Declared(option, [option, "1"], [option, ""])
+    is_spread = literal(keyword(call, "nargs")) not in (None, "?")
+    lists = "spread" if is_spread else "repeated" if action_name == "append" else None
+    kind = kind_of(type_, default) if default else "NoneType"
+    return Declared(option, lists=lists, kind=kind, default=plain(default))

@@ -1,0 +1,17 @@
+"""Hugging Face's parser, which makes options of the fields of dataclasses."""
+
+from typing import ClassVar
+
+from guild_raytune.core.source import Module
+from guild_raytune.flags.parsers.base import FlagParser
+
+
+class HfArgumentParser(FlagParser):
+    name, title = "huggingface", "HfArgumentParser"
+    priority = 6
+    # Its booleans take these words, and so `save_strategy=no`, which Guild reads as one, works too.
+    words: ClassVar = {True: "yes", False: "no"}
+    unknown_flag = "not used by the HfArgumentParser"
+
+    def is_used_by(self, module: Module) -> bool:
+        return any(name.endswith((".HfArgumentParser", ".TrlParser")) for name in module.names)

@@ -1,0 +1,55 @@
+"""Finds the script that a command runs, and the flags that its source declares."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.client.entry import Entry
+from guild_raytune.compat.guild.definition import Definition
+from guild_raytune.core.source import Module, Project
+from guild_raytune.flags import parsers
+from guild_raytune.flags.parsers import base
+from guild_raytune.flags.parsers.base import FlagParser
+
+
+class Script:
+    """What a command runs, and the library that parses its command line."""
+
+    def __init__(self, definition: Definition, command: list[str]) -> None:
+        self.command, self.main = command, _main_file(definition, command)
+        root = definition.project_dir
+        self.modules = list(Project(root).modules([self.main])) if self.main else []
+        self.parser, self.module = next(self._parsers(), (FlagParser(), None))
+        self.declared: dict[str, dict[str, Any]] = {}
+        if not self.module:
+            return
+        for module in self.modules:
+            for name, declared in self.parser.declarations(module):
+                known = self.declared.setdefault(base.key(name), asdict(declared))
+                if known["kind"] != declared.kind and not known["option"]:
+                    known["kind"] = None  # two things of that name
+
+    def _parsers(self) -> Iterator[tuple[FlagParser, Module | None]]:
+        ordered = sorted(parsers.ALL, key=lambda p: -p.priority)
+        return ((p, module) for module in self.modules for p in ordered if p.is_used_by(module))
+
+    def declares(self, name: str) -> bool:
+        return base.key(name) in self.declared
+
+
+def _main_file(definition: Definition, command: list[str]) -> Path | None:
+    """A launcher such as torchrun names it among its arguments."""
+    root = definition.project_dir
+    modules = (Entry(command[i + 1], None, ()) for i, arg in enumerate(command[:-1]) if arg == "-m")
+    scripts = (Entry(None, arg, ()) for arg in command if arg.endswith(".py"))
+    entries = filter(None, [Entry.parse(command), *modules, *scripts])
+    return next(filter(None, (entry.source(root) for entry in entries)), None)
+
+
+def takes_any_flag(definition: Definition) -> bool:
+    """Whether it is a script whose flags Guild cannot import."""
+    if definition.is_from_guildfile:
+        return False
+    script = Script(definition, definition.command)
+    return bool(script.module and not script.parser.is_imported_by_guild)

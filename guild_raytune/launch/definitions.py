@@ -1,0 +1,171 @@
+"""The built-in operations, in the form of guild.yml."""
+
+from typing import Any
+
+from guild_raytune.compat.guild.models import OPERATIONS
+from guild_raytune.integrations.lightning import DEFAULT_EPOCHS
+from guild_raytune.plan.options import PLAIN_FLAGS, SETTABLE, TABLE
+
+TRAIN, TUNER, LAUNCH = (f"{OPERATIONS}.{name}" for name in ("train", "tuner", "launch"))
+
+# These hold only while no model or trainable of the user's is named.
+BUNDLED_FLAGS = {
+    "lr": ("loguniform[1e-4:1e-1]", "Learning rate"),
+    "hidden": ([32, 64, 128], "Units in the hidden layer"),
+    "batch_size": (64, "Samples in a batch"),
+    "seed": (0, "Random seed"),
+}
+BUNDLED_OPTIONS = {"scheduler": "asha"}
+
+_SEARCH = """\
+Search an operation's flags with Ray Tune; every trial is a Guild run.
+
+Use it as 'guild run OPERATION -o raytune', and give the options below as '-Fo NAME=VALUE'.
+"""
+_TRAIN = """\
+Tune a Lightning model or a Tune trainable with Ray Tune.
+
+With no flags it tunes a small classifier on scikit-learn's digits under ASHA. For your own, name \
+'model' and 'data'. Any other flag goes to the constructor that takes it: 'model.X' and 'data.X' \
+say which, and 'trainer.X' goes to the Trainer. Give flags lists or functions, such as \
+lr='loguniform[1e-4:1e-1]', to search them. 'guild run raytune --help-op' lists the options for -Fo.
+"""
+_COMMAND = """\
+Tune any command with Ray Tune.
+
+Give the command as cmd='python -m pkg.train --epochs 9'. It is split into words as a shell would \
+split it, but no shell runs it. {name} in it stands for that flag's value, and the other flags are \
+passed as 'pass-as' says. Give flags lists or functions, such as lr='loguniform[1e-4:1e-1]', to \
+search them. 'guild run raytune --help-op' lists the options for -Fo.
+"""
+_STATUS = "Show a search's progress, its running trials, its leaders and its failures."
+_ADD = """\
+Make a search run one configuration next.
+
+Give its flags, as in lr=0.003 hidden=64. A searched flag that you leave out has the script's \
+default. A search that is not running takes it up when you restart it.
+"""
+_SET = """\
+Change the limits of a search while it runs.
+
+With max-concurrent=0 the running trials finish, and then the search waits. The value null takes a \
+limit away. A search that is not running takes the change up when you restart it.
+"""
+_CONFIRM = """\
+Run a search's best configurations again, to see whether its winner really is the best.
+
+Give one flag a list of values, as in seed='range[1:5]'. Each configuration runs once for each \
+value, in a new search that ranks them by their means.
+"""
+CONFIRM_TOP = 3
+_TOP = {"description": "How many configurations to run", "type": "int", "default": CONFIRM_TOP}
+_WHICH = {"description": "The start of a search's id (default is the latest)", "type": "string"}
+
+
+def search() -> dict[str, Any]:
+    flags = {name: _option(name) for name in TABLE}
+    return _operation("search", _SEARCH, flags) | {"can-stage-trials": True}
+
+
+def built_in() -> dict[str, Any]:
+    return {
+        "train": _train(),
+        "command": _command(),
+        "status": _in_place(_STATUS, {"json": _flag("Print JSON", "boolean")}),
+        "add": _in_place(_ADD, {}),
+        "set": _in_place(_SET, _settable()),
+        "confirm": _in_place(_CONFIRM, {"top": _TOP}),
+        "publish": _publish(),
+        "import": _import(),
+        "check": _check(),
+    }
+
+
+def trainer_flags() -> dict[str, Any]:
+    return {
+        "model": _flag("A LightningModule, as module:Name", "string"),
+        "data": _flag("A LightningDataModule, as module:Name", "string"),
+        "trainable": _flag("In place of those, a Tune trainable as module:name", "string"),
+        "data-dir": _flag("A folder that every trial reads, passed on as 'data_dir'", "path"),
+        "epochs": _flag(f"The Trainer's max_epochs (default is {DEFAULT_EPOCHS})", "int"),
+        "train-workers": _flag("DDP processes in each trial (default is 1)", "int"),
+    }
+
+
+def _train() -> dict[str, Any]:
+    bundled = {
+        name: {"default": default, "description": f"{meaning}, for the bundled classifier"}
+        for name, (default, meaning) in BUNDLED_FLAGS.items()
+    }
+    flags = trainer_flags() | bundled | {name: _option(name) for name in PLAIN_FLAGS}
+    return {
+        "description": _TRAIN,
+        "exec": f"${{python_exe}} -um {TRAIN}",
+        "flags": flags,
+        "raytune": {},
+    }
+
+
+def _command() -> dict[str, Any]:
+    return {
+        "description": _COMMAND,
+        "exec": f"${{python_exe}} -um {LAUNCH}",
+        "flags": {"cmd": _flag("The command", "string"), "pass-as": _option("pass-as")},
+        "raytune": {},
+    }
+
+
+def _in_place(description: str, flags: dict[str, Any]) -> dict[str, Any]:
+    return _operation("in_place", description, {"search": _WHICH} | flags)
+
+
+def _settable() -> dict[str, Any]:
+    meanings = {name: row.metadata["meaning"] for name, row in TABLE.items()}
+    meanings["max-trials"] = "How many configurations the searcher chooses in all"
+    return {name: {"description": meanings[name]} for name in SETTABLE}
+
+
+def _publish() -> dict[str, Any]:
+    flags = {
+        "search": _WHICH,
+        "dest": _flag("The folder to write to", "string") | {"default": "report"},
+        "top": _flag("Trials that get a page of their own", "int") | {"default": 3, "min": 0},
+    }
+    return _operation("publish", "Write a report on a search, as Markdown and HTML.", flags)
+
+
+def _import() -> dict[str, Any]:
+    flags = {
+        "path": _flag("An experiment's folder, or one that holds several", "existing-path")
+        | {"required": True},
+        "minimize": _flag("The scalar that ranks trials, if lower is better", "string"),
+        "maximize": _flag("The scalar that ranks trials, if higher is better", "string"),
+    }
+    return _operation("import_results", "Import Ray Tune's results as Guild runs.", flags)
+
+
+def _check() -> dict[str, Any]:
+    description = (
+        "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
+    )
+    return _operation("check", description, {})
+
+
+def _operation(module: str, description: str, flags: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "description": description,
+        "exec": f"${{guild_python_exe}} -um {OPERATIONS}.{module}",
+        "flags": flags,
+        "sourcecode": False,
+        "output-scalars": False,
+        "pip-freeze": False,
+    }
+
+
+def _flag(description: str, kind: str) -> dict[str, Any]:
+    return {"description": description, "type": kind}
+
+
+def _option(name: str) -> dict[str, Any]:
+    row = TABLE[name].metadata
+    return {"description": f"{row['meaning']} (default is {row['shown']})".replace("`", "'")}

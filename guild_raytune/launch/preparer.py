@@ -1,0 +1,205 @@
+"""Turns a `guild run` command into a checked plan, before any run is written."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.compat.guild.definition import Definition
+from guild_raytune.compat.guild.launch import Launch
+from guild_raytune.compat.guild.operation import decode_flag
+from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
+from guild_raytune.core import input_limits
+from guild_raytune.core.errors import UsageError, refusing
+from guild_raytune.core.values import Flags
+from guild_raytune.flags import choice, outputs
+from guild_raytune.flags.checks import FlagChecks
+from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+from guild_raytune.flags.script import takes_any_flag
+from guild_raytune.launch import (
+    batch_files,
+    definitions,
+    guildfile,
+    in_place,
+    links,
+    own_tuner,
+    trainer_flags,
+)
+from guild_raytune.plan import rules
+from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
+from guild_raytune.plan.options import PLAIN_FLAGS, Options, option_name
+from guild_raytune.plan.plan import Plan
+from guild_raytune.reporting import destination
+from guild_raytune.resources.capacity import Capacity
+from guild_raytune.store import lock
+from guild_raytune.store.search import load_plan
+
+
+class RunPreparer:
+    def __init__(self) -> None:
+        self._confirmation: Plan | None = None
+
+    def option_name(self, given: str) -> str:
+        return option_name(given)
+
+    def carry_out(self, name: str, given: Flags) -> str | None:
+        """Returns the id of a search to take as the proto of a new one, if one is to follow."""
+        self._confirmation = in_place.carry_out(name, given)
+        return self._confirmation.confirms if self._confirmation else None
+
+    def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]:
+        known = definition.defaults
+        closed = bool(known) and not (definition.is_built_in or takes_any_flag(definition))
+        return batch_files.read(path, known, decode_flag, closed)
+
+    def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
+        """Returns the options that were given as plain flags, and takes them out of `given`."""
+        with refusing("guild.yml"):
+            input_limits.check_yaml(definition.text)
+        guildfile.refuse_unquoted_ranges(definition, given)
+        guildfile.expand_sequences(definition)
+        options, plain = {}, tuple[str, ...]()
+        if definition.is_trainer:
+            plain = PLAIN_FLAGS
+        elif definition.is_command:
+            plain = ("pass-as",)
+        for flags in (definition.defaults, given):
+            for name in [name for name in flags if name.replace("_", "-") in plain]:
+                options[option_name(name)] = flags.pop(name)
+                definition.undeclare([name])
+        if definition.is_trainer:
+            trainer_flags.adapt(definition, given, earlier)
+        return {name: value for name, value in options.items() if value is not None}
+
+    def choose_passing(
+        self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
+    ) -> tuple[dict[str, Any], Flags]:
+        """Returns how the flags are passed, and their values. `options` are the command line's."""
+        passing = replace(Passing(**stored or {}), is_command=definition.is_command)
+        asked = options.get("pass-as")
+        if not (asked or stored):
+            asked = guildfile.read_block(definition.block).options.get("pass-as")
+        pass_as = Options.parse({"pass-as": asked or None}).pass_as
+        if not definition.is_trainer:
+            passing, given = choice.choose(definition, given, earlier, passing, pass_as)
+        elif pass_as:
+            raise UsageError("raytune:train gives its flags to constructors. Drop pass-as.")
+        return passing.as_data(), given
+
+    def has_space(self, flags: Flags) -> bool:
+        return any(parse_dimension(name, value) for name, value in flags.items())
+
+    def prepare(self, launch: Launch) -> None:
+        if launch.is_search:
+            _store_passing(launch, self._prepare_search(launch).options.link)
+        elif definition := launch.definition:
+            if not definition.is_built_in:
+                own_tuner.notice(launch, definition)
+            if launch.passing:
+                linked = guildfile.read_block(definition.block).options.get("link")
+                _store_passing(launch, Options.parse({"link": linked}).link or None)
+
+    def _prepare_search(self, launch: Launch) -> Plan:
+        if sys.platform != "linux":
+            raise UsageError(f"a search needs Linux, and this is {sys.platform}")
+        refuse_unwritable_home()
+        if launch.has_several_objectives:
+            raise UsageError(f"--minimize or --maximize is given twice. {SEVERAL_OBJECTIVES}")
+        if first := self._confirmation:
+            launch.replace_search(first.flags, first.given_options)
+        stored = first or (load_plan(launch.stored_plan) if launch.stored_plan else None)
+        base = stored or self._plan_of_definition(launch)
+        given = base.given_options | launch.plain_options | launch.options
+        options = {name: value for name, value in given.items() if value is not None}
+        if options.get("publish"):
+            options["publish"] = str(launch.cwd / os.path.expanduser(str(options["publish"])))
+        plan = replace(
+            base,
+            flags=launch.flags,
+            rows=launch.rows or base.rows,
+            given_objective=launch.objective or base.given_objective,
+            given_options=options,
+            max_trials=launch.max_trials or base.max_trials,
+        )
+        rules.check(plan)
+        if plan.options.max_concurrent == 0 and not launch.restarted:
+            raise UsageError("with max-concurrent=0 no trial would start. Give it 1 or more.")
+        _refuse_conditional_placeholders(plan, launch.command)
+        if plan.options.publish:
+            destination.check(Path(plan.options.publish))
+        if stored and (search := launch.restarted):
+            lock.refuse_if_held(search)
+            plan.refuse_changes_from(stored)
+        if launch.starts_trials and not plan.options.address:
+            Capacity.of_this_machine(plan.options, launch.env).slots(plan.request, plan.options)
+        objective = str(plan.objective) if plan.needs_objective else None
+        launch.store_plan(plan.as_data(), options, objective, plan.max_trials)
+        return plan
+
+    def _plan_of_definition(self, launch: Launch) -> Plan:
+        definition = launch.definition
+        assert definition
+        objective, max_trials, options = guildfile.read_block(definition.block)
+        objective, workers = objective or definition.objective, 1
+        flags = launch.flags | next(iter(launch.rows), {})
+        if definition.is_trainer:
+            workers = flags.get("train-workers") or 1
+            if not flags.get("trainable"):
+                objective = objective or trainer_flags.validation_loss(
+                    definition, flags.get("model")
+                )
+            searcher = Options.parse({"searcher": (options | launch.options).get("searcher")})
+            has_scheduler = searcher.scheduler != Options().scheduler
+            if not (flags.get("model") or flags.get("trainable") or has_scheduler):
+                options = definitions.BUNDLED_OPTIONS | options
+        elif (options | launch.options).get("resize-workers"):
+            raise UsageError("resize-workers is for raytune:train, which starts them. Drop it.")
+        checks = FlagChecks(definition, Passing(**launch.passing or {}))
+        types = checks.types(flags)
+        for warning in checks.warnings(flags, types):
+            print(warning, file=sys.stderr)
+        return Plan(
+            launch.flags,
+            types=types,
+            given_objective=objective,
+            given_options=options,
+            max_trials=max_trials,
+            workers=workers,
+            secrets=definition.secrets,
+            defaults=checks.defaults(flags),
+        )
+
+
+def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:
+    text = " ".join([*command, str(plan.flags.get(COMMAND_FLAG))])
+    for name in (each.flag for each in plan.options.when if f"{{{each.flag}}}" in text):
+        raise UsageError(
+            f"when leaves {name} out of some trials, but the command has a place for its value. "
+            "Take that out, so that the flag is passed only where it applies."
+        )
+
+
+def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
+    """With None for `linked`, a repeated run keeps its links."""
+    passing = Passing(**launch.passing or {})
+    if linked is not None:
+        passing = replace(passing, links=links.resolve(linked, launch.project_dir))
+    if launch.is_search and not launch.restarted:
+        passing = replace(passing, outputs=_shared_outputs(launch, passing))
+    if definition := launch.definition:
+        definition.extras.excluded += passing.links
+        checks = FlagChecks(definition, passing)
+        for row in launch.rows or [{}]:
+            flags = launch.flags | row
+            checks.check(flags if launch.is_batch else {n: [value] for n, value in flags.items()})
+    kept = passing.for_flags([*launch.flags, *(name for row in launch.rows for name in row)])
+    is_needed = bool(passing.style or passing.links or passing.outputs)
+    launch.store_passing(kept.as_data(), is_needed, passing.style not in (None, GLOBALS))
+
+
+def _shared_outputs(launch: Launch, passing: Passing) -> dict[str, dict[str, Any]]:
+    varied = {name for row in launch.rows for name in row}
+    constants = {name: value for name, value in launch.flags.items() if name not in varied}
+    return outputs.find(constants, passing.links, Run.new().dir)

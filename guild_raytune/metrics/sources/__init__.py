@@ -1,0 +1,1 @@
+"""One module for each place where a trial's numbers are read."""

@@ -1,0 +1,232 @@
+"""Everything that was asked of a search. `guild run` checks it, and stores it with the run."""
+
+import itertools
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.files import FORMAT, check_format
+from guild_raytune.core.objective import Objective
+from guild_raytune.core.values import Flags
+from guild_raytune.plan import traits
+from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.goals import Goals
+from guild_raytune.plan.options import Options
+from guild_raytune.plan.space import Space
+
+DEFAULT_TRIALS = 20
+DEFAULT_FAILURES = 10
+MAX_TRIALS = 100_000
+NO_CAP = 10**9  # steps, for the schedulers that want a limit
+
+
+@dataclass
+class Plan:
+    """All parts of a search share one. Only `change` alters it, on the controller's loop."""
+
+    flags: Flags  # with their lists and functions
+    rows: list[Flags] = field(default_factory=list)  # of batch files, to be laid over the flags
+    types: dict[str, str] = field(default_factory=dict)  # of the flags that declare one
+    given_objective: str | None = None
+    given_options: dict[str, Any] = field(default_factory=dict)
+    max_trials: int | None = None
+    seed: int = 0
+    workers: int = 1
+    secrets: list[str] = field(default_factory=list)  # names, from the operation's `env-secrets`
+    defaults: Flags = field(default_factory=dict)  # the script's own, of the searched flags
+    confirms: str | None = None  # the id of the search whose leaders it runs again
+    also_averaged: list[str] = field(default_factory=list)  # the flags that that one averaged over
+
+    def as_data(self) -> dict[str, Any]:
+        return {"format": FORMAT} | asdict(self)
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> "Plan":
+        """The first releases stored no version with it."""
+        check_format("the search's plan", data.get("format", 1))
+        return cls(**{name: value for name, value in data.items() if name != "format"})
+
+    @cached_property
+    def options(self) -> Options:
+        return Options.parse(self.given_options)
+
+    @property
+    def searcher(self) -> traits.SearcherTraits:
+        return traits.SEARCHERS.get(self.options.searcher, traits.CUSTOM_SEARCHER)
+
+    @property
+    def scheduler(self) -> traits.SchedulerTraits:
+        return traits.SCHEDULERS.get(self.options.scheduler, traits.CUSTOM_SCHEDULER)
+
+    @property
+    def has_custom_algorithm(self) -> bool:
+        return self.searcher.is_custom or self.scheduler.is_custom
+
+    @cached_property
+    def objective(self) -> Objective:
+        return Objective.parse(self.given_objective or "loss")
+
+    @cached_property
+    def goals(self) -> Goals:
+        o = self.options
+        others = [Objective(name) for name in o.also_minimize]
+        others += [Objective(name, maximize=True) for name in o.also_maximize]
+        return Goals(self.objective, tuple(others), o.require)
+
+    @property
+    def needs_objective(self) -> bool:
+        o = self.options
+        adaptive = (
+            self.searcher.adapts or self.scheduler.decides_at != "no step" or o.resize == "best"
+        )
+        counts = o.max_steps or o.step_budget or o.patience or o.target is not None
+        compares = o.average_over or not self.goals.is_plain
+        return bool(self.given_objective or adaptive or counts or compares)
+
+    @property
+    def max_failures_in_a_row(self) -> int:
+        """0 is no limit. A part of a grid may well fail, and its trials then come in a row."""
+        given = self.options.max_failures_in_a_row
+        return (0 if self.grid_size else DEFAULT_FAILURES) if given is None else given
+
+    def concurrency(self, slots: int) -> int:
+        """How many trials run at a time, where so many fit."""
+        return slots if (most := self.options.max_concurrent) is None else min(slots, most)
+
+    def changed(self, settings: Mapping[str, Any]) -> "Plan":
+        """With other options, among which `max-trials` counts. None takes one away."""
+        options = self.given_options | dict(settings)
+        count = options.pop("max-trials", self.max_trials)
+        given = {name: value for name, value in options.items() if value is not None}
+        return replace(self, given_options=given, max_trials=count)
+
+    def change(self, settings: Mapping[str, Any]) -> None:
+        new = self.changed(settings)
+        self.given_options, self.max_trials = new.given_options, new.max_trials
+        self.options = new.options
+
+    @property
+    def request(self) -> Allocation:
+        return Allocation(self.options.cpus_per_trial, self.options.gpus_per_trial, self.workers)
+
+    @property
+    def averaged(self) -> list[str]:
+        """The flags over whose values a configuration's result is the mean."""
+        return [name for name in (self.options.average_over, *self.also_averaged) if name]
+
+    @cached_property
+    def members(self) -> list[Flags]:
+        """What tells the trials of one configuration apart. Without `average-over` there is one."""
+        combinations = itertools.product(*(self.flags[name] for name in self.averaged))
+        return [dict(zip(self.averaged, values, strict=True)) for values in combinations]
+
+    @cached_property
+    def spaces(self) -> list[Space]:
+        """One for each row of the batch files."""
+        flags = {n: v for n, v in self.flags.items() if n not in self.averaged}
+        return [
+            Space.parse(flags | row, self.types, self.options.when) for row in self.rows or [{}]
+        ]
+
+    @property
+    def space(self) -> Space:
+        return self.spaces[0]
+
+    @cached_property
+    def searched(self) -> list[str]:
+        """The flags that differ between trials."""
+        names = {name for space in self.spaces for name in space.dimensions}
+        names.update(*self.rows, self.members[0])
+        return sorted(names)
+
+    def varied(self, flags: Flags) -> list[str]:
+        """The searched flags, and any others to which a searcher or a person gave those values."""
+        own = (
+            n
+            for n in flags
+            if n not in self.flags or _canonical(flags[n]) != _canonical(self.flags[n])
+        )
+        return sorted({*self.searched, *own})
+
+    @cached_property
+    def grid_size(self) -> int | None:
+        """How many points its lists and rows make, or None if points are drawn without end."""
+        if self.rows or (self.space.is_grid and not self.searcher.adapts):
+            return sum(space.grid.size or 0 for space in self.spaces)
+        return None
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether a limit ends it, and no number of trials."""
+        o = self.options
+        has_limit = o.time_budget or o.step_budget or o.patience
+        return bool(self.searcher.fills_budget and has_limit and not self.max_trials)
+
+    @property
+    def configurations(self) -> int:
+        if self.grid_size is not None:
+            asked = self.max_trials or self.grid_size
+            return min(asked, self.grid_size) if all(s.is_grid for s in self.spaces) else asked
+        most, searcher = MAX_TRIALS // len(self.members), self.searcher
+        asked = most if self.is_open_ended else self.max_trials or DEFAULT_TRIALS
+        # A searcher from a factory may have a space of its own.
+        runs_out = searcher.fills_budget or (self.space.is_grid and not searcher.is_custom)
+        return min(asked, self.space.size or asked) if runs_out else asked
+
+    @property
+    def trials(self) -> int:
+        return self.configurations * len(self.members)
+
+    def count_trials(self, known: int, chosen: int) -> int:
+        """How many there will be, if the searcher chose so many of the known configurations."""
+        return (max(self.configurations, chosen) + known - chosen) * len(self.members)
+
+    def refuse_changes_from(self, earlier: "Plan") -> None:
+        """Raises if an earlier plan's trials cannot be compared with this one's."""
+
+        def essence(plan: Plan) -> dict[str, Any]:
+            return {f"flag {name}": value for name, value in plan.flags.items()} | {
+                "the batch file": plan.rows,
+                "the objective": str(plan.objective),
+                "average-over": plan.options.average_over,
+                "pass-as": plan.options.pass_as,
+                "when": sorted(f"{each.flag}:{each}" for each in plan.options.when),
+                "the way of choosing trials": "a grid" if plan.grid_size else "drawing",
+            }
+
+        old, new = essence(earlier), essence(self)
+        for name in old | new:
+            if _canonical(old.get(name)) != _canonical(new.get(name)):
+                raise UsageError(
+                    f"cannot resume with a changed search: {name} was {old.get(name)}, and is now "
+                    f"{new.get(name)}. Start a new search; with -Fo prev-trials=operation its "
+                    "searcher learns from this one."
+                )
+
+    def describe_space(self) -> dict[str, dict[str, Any]]:
+        """For each searched flag, its values in words and whether they are on a log scale."""
+        described = {}
+        for name in self.searched:
+            dimension = parse_dimension(name, self.flags.get(name), self.types.get(name))
+            in_rows = not dimension or any(name in row for row in self.rows)
+            source = f"search {self.confirms[:8]}" if self.confirms else "the batch file"
+            text = f"from {source}" if in_rows else str(dimension)
+            suffix = ", averaged over" if name in self.averaged else ""
+            if tests := [str(each) for each in self.options.when if each.flag == name]:
+                suffix = f", when {' and '.join(tests)}"
+            described[name] = {"text": text + suffix, "log": getattr(dimension, "log", False)}
+        return described
+
+    def gpu_group(self, flags: Flags) -> int | None:
+        """Which device `gpu-by` gives to a trial."""
+        name = self.options.gpu_by
+        return self.flags[name].index(flags[name]) if name else None
+
+
+def _canonical(value: Any) -> str:
+    """The same for a value that was stored as JSON and read back."""
+    return json.dumps(json.loads(json.dumps(value, default=str)), sort_keys=True)

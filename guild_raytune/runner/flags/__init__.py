@@ -1,1 +1,0 @@
-"""How a trial gets its flags, where the way that Guild knows would not bring them."""
