@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from guild_raytune.core.objective import Objective
 
+Counters = tuple[tuple[str, int], ...]  # the script's own, as in (("epoch", 3), ("batch", 40))
+
 
 class Rank(enum.IntEnum):
     """Of several sources that give the same name, the one that comes first here is preferred."""
@@ -48,7 +50,7 @@ class Scalar(NamedTuple):
     at: int | None = None  # the script's own step number, if it gave one
     folder: str = ""  # set if it stands in one of the run's own TensorBoard files already
     step: int = 0  # for a report of the objective, its number from 1
-    counters: tuple[int, ...] = ()  # for such a step, the script's own, such as epoch and batch
+    counters: Counters = ()  # of such a step
 
 
 @dataclass(frozen=True)

@@ -24,3 +24,8 @@ def duration(seconds: float) -> str:
 
 def signal_name(signum: int) -> str:
     return signal.Signals(signum).name if signum in list(signal.Signals) else f"signal {signum}"
+
+
+def some(names: list[str], most: int, separator: str = ", ") -> str:
+    """The first of them, and an ellipsis if there are more."""
+    return separator.join(names if len(names) <= most else [*names[:most], "..."])

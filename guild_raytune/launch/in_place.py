@@ -9,7 +9,7 @@ from guild_raytune.plan.plan import Plan
 def carry_out(name: str, given: Flags) -> Plan | None:
     """Returns the plan of a search that is to follow."""
     from guild_raytune.launch import confirm, requests
-    from guild_raytune.reporting import status
+    from guild_raytune.reporting.console import status
     from guild_raytune.store.search import SearchRecord
 
     flags = dict(given)

@@ -31,7 +31,7 @@ from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
 from guild_raytune.plan.options import PLAIN_FLAGS, Options, option_name
 from guild_raytune.plan.plan import Plan
-from guild_raytune.reporting import destination
+from guild_raytune.reporting.report import destination
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.store import lock
 from guild_raytune.store.search import load_plan

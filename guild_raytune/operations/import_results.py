@@ -7,8 +7,10 @@ from guild_raytune.core import exit_handling
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.text import did_you_mean
-from guild_raytune.reporting import formatting, summary
-from guild_raytune.reporting.console import Console
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.analysis import Analysis
+from guild_raytune.reporting.console import summary
+from guild_raytune.reporting.console.printer import Console
 from guild_raytune.search import outcome
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.tuner import importer, recorder, results, stored
@@ -97,9 +99,10 @@ def _doubt_about_winner(search: SearchRecord) -> str | None:
     leader = min(search.scores(), key=lambda score: score.loss, default=None)
     if not (leader and search.best and leader.loss < search.best.loss):
         return None
+    described = summary.describe(Analysis(search), leader)
     return (
         f"Warning: a trial that Tune stopped sooner has a better value: "
-        f"{summary.describe(search, leader)}. Tune does not store why, so it counts as pruned. If "
+        f"{described}. Tune does not store why, so it counts as pruned. If "
         "it had reached the goal of a 'stop' condition, it is the true winner."
     )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import exit_handling
-from guild_raytune.reporting import report
+from guild_raytune.reporting.report import writer
 from guild_raytune.store.search import SearchRecord
 
 
@@ -15,7 +15,7 @@ def main() -> int:
     folder = Path(
         os.environ["CMD_DIR"], os.environ["PROJECT_DIR"], os.path.expanduser(flags["dest"])
     )
-    page = report.write(search, folder, flags["top"], print)
+    page = writer.write(search, folder, flags["top"], print)
     print(f"Wrote the report on search {search.run.short_id}: {page} and README.md")
     return 0
 

@@ -1,1 +1,1 @@
-"""What people read: the console and the published report."""
+"""What people read: one analysis of a search, and its views."""

@@ -1,133 +1,73 @@
-"""What a search found, as the numbers that the report's tables and plots share."""
+"""What a search found. The summary, the status, the report and `load()` all take it from here."""
 
-import math
-import random
 import statistics
-import warnings
-from dataclasses import dataclass
+from collections import defaultdict
 from functools import cached_property
-from typing import Any
 
-from guild_raytune.core.objective import Objective
 from guild_raytune.core.states import State
-from guild_raytune.reporting import formatting
-from guild_raytune.reporting.contents.masking import Masker
-from guild_raytune.search.ranking import Score
+from guild_raytune.search import failures
+from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store.search import SearchRecord
-from guild_raytune.store.trial import TrialRecord
-
-_LEAST_FOR_IMPORTANCE = 6
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One flag's values over the ranked configurations."""
-
-    name: str
-    values: list[float]  # for text flags, positions in `labels`; NaN where a flag did not apply
-    labels: list[str] | None
-    log: bool
-
-    @property
-    def known(self) -> list[float]:
-        return [value for value in self.values if not math.isnan(value)]
 
 
 class Analysis:
-    def __init__(self, search: SearchRecord, masker: Masker) -> None:
-        self.search, self.masker = search, masker
-        self.objective = Objective.parse(search.data.objective or "")
-        self.trials = search.trials
+    def __init__(self, search: SearchRecord) -> None:
+        self.search, self.trials, self.best = search, search.trials, search.best
+        self.objective = search.goals.objective
+        # A script may run several experiments, each with its own objective.
         self.scores = [s for s in search.scores() if s.trials[0].objective == self.objective]
-
-    def masked(self, text: str) -> str:
-        return self.masker.text(text)
-
-    def flag(self, name: str, value: Any) -> str:
-        return formatting.flag_value(self.masker.flag(name, value))
+        self.leaders = [score for score in self.scores if score.is_feasible]
 
     @property
-    def best(self) -> Score[TrialRecord] | None:
-        return next((each for each in self.scores if each.is_feasible), None)
-
-    @cached_property
     def flags(self) -> list[str]:
-        """The searched ones, less that of `average-over`."""
-
-        def is_shared(name: str, found: Score[TrialRecord]) -> bool:
-            return len({repr(trial.data.flags.get(name)) for trial in found.trials}) == 1
-
-        space = self.search.data.space
-        return [name for name in space if all(is_shared(name, s) for s in self.scores[:1])]
+        """The searched ones, less those that tell the trials of a configuration apart."""
+        averaged = self.search.plan.averaged if self.search.plan else ()
+        return [name for name in self.search.data.space if name not in averaged]
 
     @cached_property
-    def axes(self) -> list[Axis]:
-        axes = (self._axis(name) for name in self.flags)
-        return [axis for axis in axes if len(set(axis.known)) > 1]
-
-    def _axis(self, name: str) -> Axis:
-        flags = [found.trials[0].data.flags for found in self.scores]
-        values = [each[name] for each in flags if name in each]
-        shown = (self.masker.flag(name, value) for value in values)
-        if all(_is_finite_number(value) for value in shown):
-            log = self.search.data.space[name]["log"] and min(values, default=1) > 0
-            return Axis(name, [each.get(name, math.nan) for each in flags], None, log)
-        texts = sorted({str(value): value for value in values}.items())
-        positions = {text: position for position, (text, _) in enumerate(texts)}
-        places = [positions[str(each[name])] if name in each else math.nan for each in flags]
-        return Axis(name, places, [self.flag(name, value) for _, value in texts], False)
+    def failures(self) -> list[tuple[str, list[TrialData]]]:
+        """The failed trials by their cause. The commonest comes first."""
+        groups = defaultdict(list)
+        for trial in self._in_state(State.FAILED):
+            groups[failures.kind(trial)].append(trial)
+        commonest = sorted(groups.values(), key=len, reverse=True)
+        return [(failures.describe(alike[0]), alike) for alike in commonest]
 
     @cached_property
-    def importance(self) -> dict[str, float]:
-        """Optuna's fANOVA, on ranks so that one diverged trial does not explain everything."""
-        if len(self.axes) < 2 or len(self.scores) < _LEAST_FOR_IMPORTANCE:
-            return {}
-        import optuna
-        from optuna.distributions import CategoricalDistribution, FloatDistribution
+    def others_without_value(self) -> list[tuple[str, list[TrialData]]]:
+        """The trials that were terminated or have diverged, by what became of them."""
+        groups = defaultdict(list)
+        for trial in self._in_state(State.TERMINATED):
+            groups[trial.message].append(trial)
+        for trial in self._in_state(State.COMPLETED, State.PRUNED):
+            if trial.steps and trial.value("last") is None:
+                groups[f"ended with {trial.objective.name} = {trial.progress.last}"].append(trial)
+        return list(groups.items())
 
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        losses = sorted({found.loss for found in self.scores})
-        if len(losses) < 2:
-            return {}
-        ranks, study = {loss: rank for rank, loss in enumerate(losses)}, optuna.create_study()
-        distributions: dict[str, Any] = {
-            axis.name: CategoricalDistribution(range(len(axis.labels)))
-            if axis.labels
-            else FloatDistribution(min(axis.known), max(axis.known), log=axis.log)
-            for axis in self.axes
-        }
-        rng = random.Random(0)
-        for row in range(0, len(self.scores), 1 + len(self.scores) // 300):
-            # Where a flag did not apply, a random value keeps its parent's effect from it.
-            given = ((axis, axis.values[row]) for axis in self.axes)
-            params = {a.name: rng.choice(a.known) if math.isnan(v) else v for a, v in given}
-            rank = ranks[self.scores[row].loss]
-            study.add_trial(
-                optuna.trial.create_trial(params=params, distributions=distributions, value=rank)
-            )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=24, max_depth=8, seed=0)
-            return optuna.importance.get_param_importances(study, evaluator=evaluator)
+    def _in_state(self, *states: State) -> list[TrialData]:
+        return [trial.data for trial in self.trials if trial.state in states]
 
-    def used(self, kind: str) -> float:
+    @cached_property
+    def _skipped(self) -> list[tuple[TrialData, int]]:
+        """Each pruned trial, with the steps that it lacks of a typical completed one."""
+        if not (full := [trial.steps for trial in self._in_state(State.COMPLETED)]):
+            return []
+        typical, pruned = statistics.median_low(full), self._in_state(State.PRUNED)
+        return [(trial, max(0, typical - trial.steps)) for trial in pruned if trial.steps]
+
+    @property
+    def steps_saved(self) -> int:
+        return sum(steps for _, steps in self._skipped)
+
+    def seconds_saved(self, kind: str) -> float:
+        """What those steps would have used, at each trial's own pace."""
+        return sum(_held(trial, kind) * steps / trial.steps for trial, steps in self._skipped)
+
+    def seconds_used(self, kind: str) -> float:
         """Seconds, times the `cpus` or `gpus` that were held."""
-        return sum(held_seconds(trial, kind) for trial in self.trials)
-
-    def saved(self, kind: str) -> float | None:
-        """What the pruned trials would have gone on to use, at their own pace."""
-        full = [trial.data.steps for trial in self.trials if trial.state == State.COMPLETED]
-        pruned = [t for t in self.trials if t.state == State.PRUNED and t.data.steps]
-        if not (full and pruned):
-            return None
-        steps = statistics.median(full)
-        return sum(held_seconds(t, kind) * max(0, steps / t.data.steps - 1) for t in pruned)
+        return sum(_held(trial.data, kind) for trial in self.trials)
 
 
-def _is_finite_number(value: Any) -> bool:
-    return type(value) in (int, float) and math.isfinite(value)
-
-
-def held_seconds(trial: TrialRecord, kind: str) -> float:
-    ended = (attempt for attempt in trial.data.attempts if attempt["ended"])
+def _held(trial: TrialData, kind: str) -> float:
+    ended = (attempt for attempt in trial.attempts if attempt["ended"])
     return sum((a["ended"] - a["started"]) * a[kind] * a["workers"] for a in ended)

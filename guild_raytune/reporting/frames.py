@@ -68,7 +68,7 @@ class Search:
         rows = [
             (trial.run.id, scalar.name, scalar.step or scalar.at, scalar.value, scalar.time)
             for trial in self._record.trials
-            for scalar in trial.history.with_own_files()
+            for scalar in trial.journal.with_own_files()
         ]
         frame = pd.DataFrame(rows, columns=["trial", "metric", "step", "value", "time"])
         return frame.assign(time=pd.to_datetime(frame["time"], unit="s", utc=True))

@@ -1,4 +1,4 @@
-"""Runs a trial's command once, and turns what it does into events."""
+"""Runs a trial's command once, and stops it when told to."""
 
 import contextlib
 import fcntl
@@ -13,7 +13,7 @@ import threading
 import time
 import traceback
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,32 +23,23 @@ from guild_raytune.core import privacy
 from guild_raytune.core.events import (
     STDERR,
     STDOUT,
-    Checkpointed,
     Ended,
     Event,
-    Finishing,
-    Output,
-    Scalars,
-    SourceChosen,
     Started,
     Warned,
 )
-from guild_raytune.core.scalars import OUTPUT, REPORT, TENSORBOARD, Rank, Scalar, Source
+from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.flags import outputs
-from guild_raytune.metrics.measurements import Measurements
-from guild_raytune.metrics.router import MetricRouter
-from guild_raytune.metrics.sources.printed import Printed
-from guild_raytune.metrics.sources.tensorboard import TensorBoardFiles
+from guild_raytune.metrics.readings import Announcement
 from guild_raytune.runner.channel import Channel
-from guild_raytune.runner.continuation import Continuation
 from guild_raytune.runner.ending import Ending
 from guild_raytune.runner.event_buffer import EventBuffer, Wakeup
-from guild_raytune.runner.file_upload import FileUploader
 from guild_raytune.runner.forkserver_client import Child, log_tail
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.overwrites import Overwrites
+from guild_raytune.runner.recording import Recording
 from guild_raytune.runner.stop_sequence import StopSequence
 from guild_raytune.runner.terminal_filter import TerminalFilter
 
@@ -60,23 +51,9 @@ class Attempt:
     """Its own thread reads the trial, so that a busy search does not hold the trial up."""
 
     def __init__(self, job: Job, wakeup: Wakeup) -> None:
-        self._job, objective = job, job.context.objective
-        self._buffer = EventBuffer(wakeup)
-        self._continuation: Continuation | None = None
-        self._router = MetricRouter(objective, job.context.steps, job.max_steps, self._place)
-        if job.chosen:
-            self._router.expect(job.chosen.source, is_settled=True)
-        elif job.reports:
-            self._router.expect(REPORT)
-        series = job.chosen.example.series if job.chosen and job.chosen.example else None
-        self._printed = Printed(objective, job.patterns, job.flags, series, job.further)
-        self._judged = (objective, *job.further)
-        self._uploader = FileUploader(job.run_dir) if job.uploads else None
-        self._secrets = privacy.secret_values(job.env, job.secrets)
-        self._has_masked = False
+        self._job, self._buffer = job, EventBuffer(wakeup)
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
         self._written_at = time.monotonic()
-        self._measurements = Measurements(objective, job.further, job.measured)
         self._ending = Ending(job)
         self._overwrites = Overwrites()
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
@@ -109,9 +86,9 @@ class Attempt:
 
     def _supervise(self) -> Ended:
         job = self._job
-        self._continuation = Continuation(job, job.earlier) if job.earlier else None
+        self._recording = recording = Recording(job, self._buffer)
+        self._steps = recording.curve.steps
         outputs.make(job.outputs)
-        self._files = TensorBoardFiles(job.run_dir, self._judged)
         address = str(Path(job.forkserver).with_name(uuid.uuid4().hex[:8]))
         replace(job.context, address=address, allocation=job.allocation).write(job.run_dir)
         received_signals.path(job.run_dir).write_bytes(b"")
@@ -128,17 +105,10 @@ class Attempt:
             TrialContext.path(job.run_dir).unlink(missing_ok=True)
             received_signals.path(job.run_dir).unlink(missing_ok=True)
         ended = self._ended()
-        if self._uploader:
-            self._put(self._uploader.rest())
+        if recording.uploader:
+            recording.put_each(recording.uploader.rest())
             shutil.rmtree(job.run_dir, ignore_errors=True)
         return ended
-
-    def _place(self, first: Scalar | None) -> int:
-        if not self._continuation:
-            return self._job.context.steps
-        if not (steps := self._continuation.place(first)):
-            self._measurements.earlier = {}
-        return steps
 
     def _follow(self) -> None:
         self._pipes = {STDOUT: self._child.stdout, STDERR: self._child.stderr}
@@ -158,17 +128,15 @@ class Attempt:
             while self._read(stream):
                 pass
             self._print(stream, terminal.close())
-        self._read_files()
-        self._add_printed(self._printed.flush())
-        self._put(self._router.close())
-        self._put(self._measurements.last(self._router))
+        self._recording.close()
         self._overwrites.check(math.inf)
 
     @property
     def _patience(self) -> float:
         """How long the loop may sleep. A trial that has long been silent needs little of it."""
-        is_quiet = time.monotonic() - max(self._written_at, self._files.last_found) > _QUIET_SECONDS
-        is_ending = self._ordered or self._router.at_max_steps
+        last_heard = max(self._written_at, self._recording.files.last_found)
+        is_quiet = time.monotonic() - last_heard > _QUIET_SECONDS
+        is_ending = self._ordered or self._steps.is_at_most
         return _IDLE_SECONDS if is_quiet and not is_ending else _SETTLE_SECONDS
 
     def _watch(self, file: Any, callback: Callable[..., object]) -> None:
@@ -186,23 +154,22 @@ class Attempt:
             if "exit" in message:
                 self._ending.exit_code = message["exit"]
                 self._ending.look_for_signals(message.get("signal"))
-                self._measurements.finish(message.get("used"))
+                self._recording.measurements.finish(message.get("used"))
             else:
                 self._has_started, job = True, self._job
-                self._measurements.start(job.allocation, message)
+                self._recording.measurements.start(job.allocation, message)
                 env = privacy.public(job.env, job.secrets)
-                self._put([Started(job.node, job.allocation, message["forked"], env, job.uploads)])
+                started = Started(job.node, job.allocation, message["forked"], env, job.uploads)
+                self._recording.put(started)
 
     def _update(self) -> None:
         now = time.monotonic()
         if now - self._written_at > _SETTLE_SECONDS:
             self._settle()
-        self._measurements.sample_if_due(now)
-        if now >= self._files.next_look:
-            self._read_files()
-        self._add_printed(self._printed.flush(time.time()))
-        self._put(self._router.release_if_due(time.time()))
-        self._overwrites.check(self._router.steps)
+        self._recording.measurements.sample_if_due(now)
+        if now >= self._recording.files.next_look:
+            self._recording.read_files()
+        self._overwrites.check(self._steps.count)
         if self._channel.is_awaited and not self._awaited_count:
             self._awaited_count = self._buffer.count
             self._buffer.hurry()
@@ -211,14 +178,16 @@ class Attempt:
 
     def _apply_stop(self) -> None:
         acknowledged, order = self._acknowledged, self._ordered
-        order = order or (StopReason.MAX_STEPS if self._has_had_its_steps() else None)
-        order = order or (StopReason.INTERRUPT if self._error else None)
+        if not order and self._has_had_its_steps():
+            order = StopReason.MAX_STEPS
+        elif not order and self._error:
+            order = StopReason.INTERRUPT
         if order and not self._has_started:  # it still waits for the fork server
             self._ending.before_our_signal()
             self._ending.exit_code = -signal.SIGTERM
-        source = self._router.source
-        is_logging = order == StopReason.PRUNE or self._router.overran  # so it will log again
-        is_tracked = bool(source and source.rank == Rank.TRACKER and is_logging)
+        chosen = self._recording.curve.chosen
+        is_logging = order == StopReason.PRUNE or self._steps.overran  # so it will log again
+        is_tracked = bool(chosen and chosen.source.rank == Rank.TRACKER and is_logging)
         can_be_asked = self._is_training or is_tracked
         if order and self._stop_sequence.order(order, can_be_asked):
             self._channel.ask_to_stop()
@@ -232,8 +201,8 @@ class Attempt:
 
     def _has_had_its_steps(self) -> bool:
         """A framework can be asked to stop at `max-steps`. Any other script is left to save."""
-        if self._router.overran or not self._router.at_max_steps or self._is_finishing:
-            return self._router.overran
+        if self._steps.overran or not self._steps.is_at_most or self._is_finishing:
+            return self._steps.overran
         return self._is_training or (self._has_started and self._stop_sequence.is_wound_down())
 
     def _read(self, stream: int) -> bool:
@@ -255,110 +224,51 @@ class Attempt:
 
     def _print(self, stream: int, lines: str) -> None:
         if lines:
-            now, masked = time.time(), privacy.mask(lines, self._secrets)
-            self._has_masked |= masked != lines
             self._ending.add_output(lines)
-            self._put([Output(masked.encode(), stream, now)])
-            self._add_printed(list(self._printed.read(lines, now)))
-
-    def _add_printed(self, scalars: list[Scalar]) -> None:
-        if self._has_masked:  # they are read from the unmasked lines
-            scalars = [each for each in scalars if not self._reveals(each)]
-        if scalars:
-            self._put(self._router.add(OUTPUT, scalars))
-
-    def _reveals(self, scalar: Scalar) -> bool:
-        if scalar.name in self._judged:
-            return False
-        return privacy.reveals(scalar.name, scalar.value, self._secrets)
+            self._recording.add_output(stream, lines)
 
     @property
     def _error(self) -> str:
-        """A source that cannot be read does no harm if the objective comes from elsewhere."""
-        if self._overwrites.problem:
+        """Why the search cannot go on."""
+        if self._overwrites.problem or not self._job.needs_objective:
             return self._overwrites.problem
-        router, needed = self._router, self._job.needs_objective
-        problems = [
-            why for name, why in self._files.problems() if router.owner(name) == TENSORBOARD
-        ]
-        problems += [self._printed.problem] if router.may_feed(OUTPUT) else []
-        return privacy.mask(problems[0], self._secrets) if needed and problems else ""
-
-    def _read_files(self) -> None:
-        """Guild reads those files itself, so unless they are remote only the judged ones matter."""
-        scalars, judged = self._files.read(), self._judged
-        if self._uploader:
-            kept = (scalar for scalar in scalars if scalar.name in judged or "#" not in scalar.name)
-            scalars = (scalar._replace(folder="") for scalar in kept)
-        elif not self._job.needs_all_metrics:
-            scalars = (scalar for scalar in scalars if scalar.name in judged)
-        self._put(self._router.add(TENSORBOARD, scalars))
+        return self._recording.masked(self._recording.curve.problem)
 
     def _receive(self, messages: list[dict[str, Any]]) -> None:
+        recording = self._recording
         for message in messages:
-            if "training" in message:
+            if "metrics" in message:
+                self._receive_report(message)
+            elif "training" in message:
                 self._is_training = message["training"]
-                self._router.expect(Source(*message["source"]))
+                recording.curve.expect(Announcement(Source(*message["source"])))
             elif "expect" in message:
-                self._router.expect(Source(*message["expect"]))
+                recording.curve.expect(Announcement(Source(*message["expect"])))
             elif "refusal" in message:
                 self._ending.refusal = message["refusal"]
-            elif "cannot_resume" in message and self._continuation:
-                self._continuation.refusal = privacy.mask(message["cannot_resume"], self._secrets)
+            elif "cannot_resume" in message and recording.continuation:
+                recording.continuation.refusal = recording.masked(message["cannot_resume"])
             elif "overwrites" in message:
-                self._overwrites.add(message, self._router.steps)
+                self._overwrites.add(message, self._steps.count)
             elif "warning" in message:
-                self._put([Warned(privacy.mask(message["warning"], self._secrets))])
-            else:
-                self._receive_report(message)
+                recording.put(Warned(recording.masked(message["warning"])))
 
     def _receive_report(self, message: dict[str, Any]) -> None:
-        when, checkpoint = message["time"], message["checkpoint"]
-        if checkpoint:  # what was printed before it belongs to it
+        if message["checkpoint"]:  # what was printed before it belongs to it
             self._read(STDOUT)
             self._read(STDERR)
             self._settle()
-            when = time.time()
-        objective = self._job.context.objective
-        metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
-        scalars = [Scalar(name, value, when, message["at"]) for name, value in metrics]
-        source = Source(*message["source"])
-        events = self._router.add(source, scalars)
         self._is_finishing = message["final"]
-        if self._is_finishing:
-            events.append(Finishing())
-        if checkpoint and not self._router.overran:
-            self._router.begin()
-            if self._uploader:
-                self._put(self._uploader.checkpoint(checkpoint))
-            events += self._measurements.at(when)
-            events.append(Checkpointed(checkpoint, self._router.steps, when, source != REPORT))
-        self._buffer.put(*self._completed(events))
-
-    def _put(self, events: Iterable[Event]) -> None:
-        for event in self._completed(events):
-            self._buffer.put(event)
-
-    def _completed(self, events: Iterable[Event]) -> Iterator[Event]:
-        for event in events:
-            if self._continuation:
-                yield from self._continuation.before(event)
-            if isinstance(event, Scalars):
-                yield self._measurements.added_to(event)
-            elif event == SourceChosen(OUTPUT) and (example := self._printed.example):
-                line = privacy.mask(example.line, self._secrets)
-                yield SourceChosen(OUTPUT, example._replace(line=line))
-            else:
-                yield event
+        self._recording.add_report(message)
 
     def _ended(self) -> Ended:
-        ended = self._ending.event(self._stop_sequence.reason, bool(self._router.steps))
+        ended = self._ending.event(self._stop_sequence.reason, bool(self._steps.count))
         if error := self._error:
             ended = Ended(ended.exit_code, StopReason.INTERRUPT, error=error)
-        if self._continuation:
-            ended = self._continuation.end(ended, self._router.steps)
-            self._buffer.put(*self._continuation.before(None))
-        return replace(ended, overran=self._router.overran)
+        if continuation := self._recording.continuation:
+            ended = continuation.end(ended, self._steps.count)
+            self._buffer.put(*continuation.before(None))
+        return replace(ended, overran=self._steps.overran)
 
 
 def _enlarge(pipe: int) -> None:

@@ -15,6 +15,8 @@ from guild_raytune.core import checkpoints, eventfile
 from guild_raytune.core.events import Ended, Event, Resumed, Scalars
 from guild_raytune.core.scalars import Progress, Scalar
 from guild_raytune.core.states import Fault, Reset
+from guild_raytune.metrics.readings import Reading
+from guild_raytune.metrics.steps import counters
 from guild_raytune.runner import earlier_files
 from guild_raytune.runner.earlier_files import SetAside
 from guild_raytune.runner.job import Earlier, Job
@@ -24,7 +26,7 @@ _MOST_HELD = 100_000
 _READING_SECONDS = 0.1  # between a step and the time that the runner gives it
 
 
-def steps_kept(earlier: Sequence[Scalar], first: Scalar | None, has_read_files: bool) -> int:
+def steps_kept(earlier: Sequence[Scalar], first: Reading | None, has_read_files: bool) -> int:
     """How many of the earlier steps come before the `first` step of a new attempt.
 
     The script's own counters decide. Without them, a script goes on if it has read a file that it
@@ -32,8 +34,8 @@ def steps_kept(earlier: Sequence[Scalar], first: Scalar | None, has_read_files: 
     """
     counts = [step.counters for step in earlier]
     is_counted = all(counts) and all(a < b for a, b in itertools.pairwise(counts))
-    if first and first.counters and is_counted:
-        return bisect.bisect_left(counts, first.counters)
+    if first and counters(first) and is_counted:
+        return bisect.bisect_left(counts, counters(first))
     if first and earlier and first.value == earlier[0].value:
         return 0
     return len(earlier) if has_read_files else 0
@@ -71,7 +73,7 @@ class Continuation:
         files = earlier_files.regular_files(self._left)
         return [p for p in files if p.stat().st_mtime >= since and not eventfile.is_one(p.name)]
 
-    def place(self, first: Scalar | None) -> int:
+    def place(self, first: Reading | None) -> int:
         """The number of steps before this one, which is the attempt's first."""
         if self._job.context.checkpoint:
             return self._job.context.steps

@@ -1,10 +1,7 @@
-"""Groups failed trials by their cause."""
+"""Tells which trials failed alike."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 
-from guild_raytune.core.states import State
 from guild_raytune.search.trial_state import TrialData
 
 _VARYING = re.compile(r"\b[0-9a-f]{8,}\b|0x[0-9a-f]+|-?\d[\d.e+-]*")  # run ids and numbers
@@ -23,12 +20,3 @@ def is_known(trial: TrialData, cause: str) -> bool:
     """Whether that error has ended an attempt that earlier files cannot have held up."""
     known = (attempt["cause"] for attempt in trial.attempts if "cause" in attempt)
     return _VARYING.sub("#", cause) in [_VARYING.sub("#", each) for each in known]
-
-
-def grouped(trials: Iterable[TrialData]) -> list[list[TrialData]]:
-    """The commonest cause comes first."""
-    groups = defaultdict(list)
-    for trial in trials:
-        if trial.state == State.FAILED:
-            groups[kind(trial)].append(trial)
-    return sorted(groups.values(), key=len, reverse=True)

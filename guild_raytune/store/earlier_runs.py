@@ -11,7 +11,7 @@ from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
 from guild_raytune.plan.plan import Plan
 from guild_raytune.search.resume import EarlierPoint
-from guild_raytune.store.history import History
+from guild_raytune.store.journal import Journal
 from guild_raytune.store.search import SearchRecord
 
 
@@ -58,4 +58,4 @@ def _identity(run: Run, by_source: bool) -> tuple[object, ...]:
 
 def _curve(run: Run, name: str) -> list[float]:
     """What ranked a trial of ours. Its TensorBoard files may hold more under that name."""
-    return [s.value for s in History(run) if s.name == name] or scalars.values(run, name)
+    return [s.value for s in Journal(run) if s.name == name] or scalars.values(run, name)

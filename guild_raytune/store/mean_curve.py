@@ -14,9 +14,9 @@ def name_of(objective: str) -> str:
 
 def add(members: Sequence[TrialRecord], value: float) -> None:
     """The curve ends at the `value` that ranks the configuration."""
-    curves = [list(member.history.objective()) for member in members]
+    curves = [list(member.journal.objective()) for member in members]
     name, steps = name_of(members[0].objective.name), max(map(len, curves))
-    if not all(curves) or any(name in member.history.names() for member in members):
+    if not all(curves) or any(name in member.journal.names() for member in members):
         return
     padded = [itertools.chain(curve, itertools.repeat(curve[-1])) for curve in curves]
     means = [
@@ -26,4 +26,4 @@ def add(members: Sequence[TrialRecord], value: float) -> None:
     if not math.isclose(means[-1].value, value):  # under rank-by=best
         means.append(means[-1]._replace(value=value, at=steps + 1))
     for member in members:
-        member.history.append(means)
+        member.journal.append(means)

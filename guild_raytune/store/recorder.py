@@ -147,7 +147,7 @@ class Recorder:
             record.note(f"attempt {attempts + 1} goes on {trial.describe_start()}")
         else:
             record.note(f"attempt {attempts + 1} starts with no checkpoint")
-            steps = list(record.history.objective())
+            steps = list(record.journal.objective())
         if trial.is_resized(allocation):
             record.note(f"resized to {allocation.describe()}")
         given = self._command.given_files(record.run)

@@ -15,6 +15,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import SEARCH_FILE
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.states import State
+from guild_raytune.core.text import some
 from guild_raytune.plan.goals import Goals
 from guild_raytune.plan.plan import MAX_TRIALS, Plan
 from guild_raytune.search import ranking
@@ -284,7 +285,7 @@ def _describe(values: list[Any]) -> dict[str, Any]:
         low, high = min(values), max(values)
         return {"text": f"tried from {low:.3g} to {high:.3g}", "log": 0 < 30 * low < high}
     return {
-        "text": "tried " + ", ".join(distinct[:10]) + ", ..." * (len(distinct) > 10),
+        "text": f"tried {some(distinct, 10)}",
         "log": False,
     }
 

@@ -32,7 +32,7 @@ from guild_raytune.search.resume import EarlierTrial
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import formats, received_files, script_events
-from guild_raytune.store.history import History, Mark
+from guild_raytune.store.journal import Journal, Mark
 from guild_raytune.store.lock_process import LockProcess
 
 FILE = "trial.json"
@@ -43,7 +43,7 @@ class TrialRecord:
 
     def __init__(self, run: Run, search_id: str, data: TrialData, keep_checkpoints: int = 1):
         self.run, self._search_id, self.data = run, search_id, data
-        self.history = History(run)
+        self.journal = Journal(run)
         self.keep_checkpoints = keep_checkpoints
         self._checkpoints: list[dict[str, Any]] = []
         self._lock_process: LockProcess | None = None
@@ -54,7 +54,7 @@ class TrialRecord:
 
     @classmethod
     def open(cls, run: Run) -> "TrialRecord":
-        search_id, data, kept = formats.load_trial(run.ours / FILE, History(run), run.id)
+        search_id, data, kept = formats.load_trial(run.ours / FILE, Journal(run), run.id)
         record = cls(run, search_id, data)
         record._checkpoints = kept
         return record
@@ -114,12 +114,12 @@ class TrialRecord:
             case Started():
                 self._start(event, is_live)
             case Scalars(scalars):
-                self.history.append(scalars)
+                self.journal.append(scalars)
             case Output(lines, stream, when):
                 self.run.append_output(lines, stream, when)
             case Checkpointed():
                 self._checkpoints.append(asdict(event) | {"inherited": self._inherited})
-                self._mark = event.path, self.history.mark()
+                self._mark = event.path, self.journal.mark()
                 self.save()
             case Resumed(progress):
                 self._resume(progress.steps)
@@ -129,7 +129,7 @@ class TrialRecord:
     def _start(self, event: Started, is_live: bool) -> None:
         if len(self.data.attempts) == 1:
             self.run.set("started", int(self.data.attempts[0]["started"] * 1e6))
-        self._inherited = self.history.count
+        self._inherited = self.journal.count
         self.save()
         self.run.set("allocation", asdict(event.allocation))
         self.run.set("node", event.node)
@@ -146,7 +146,7 @@ class TrialRecord:
 
     def drop_overrun(self) -> None:
         """Takes out what the trial wrote of the steps beyond `max-steps`."""
-        script_events.cut(self.run.dir, max(scalar.time for scalar in self.history.objective()))
+        script_events.cut(self.run.dir, max(scalar.time for scalar in self.journal.objective()))
         self._tidy_checkpoints()
 
     def drop_old_checkpoints(self) -> None:
@@ -182,9 +182,9 @@ class TrialRecord:
         if not self.state.final:
             self._tidy_checkpoints()
         if not self._checkpoints:
-            return EarlierTrial(self.data, self.history, None)
+            return EarlierTrial(self.data, self.journal, None)
         count, when = self._checkpoints[-1]["inherited"], self._checkpoints[-1]["time"]
-        return EarlierTrial(self.data, self.history, (when, self.history.until(count, when)))
+        return EarlierTrial(self.data, self.journal, (when, self.journal.until(count, when)))
 
     def note(self, text: str) -> None:
         """Adds a line of ours to the trial's output."""
@@ -202,22 +202,22 @@ class TrialRecord:
         script_events.unhide(self.run.dir)
         self._event_files = script_events.sizes(self.run.dir)
         if not data.saved:
-            self.history.rewrite(math.inf, math.inf)  # a kill may have torn its last line
+            self.journal.rewrite(math.inf, math.inf)  # a kill may have torn its last line
             self._mark = None
             return
         last = self._checkpoints[-1]
         if mark and mark[0] == last["path"]:
-            self.history.truncate(mark[1], last["time"])
+            self.journal.truncate(mark[1], last["time"])
         else:
-            self.history.rewrite(last["inherited"], last["time"])
+            self.journal.rewrite(last["inherited"], last["time"])
         script_events.cut(self.run.dir, last["time"])
-        self._mark = last["path"], self.history.mark()
+        self._mark = last["path"], self.journal.mark()
 
     def _resume(self, steps: int) -> None:
         """For an attempt that goes on after so many steps, and from no checkpoint of ours."""
-        is_repeating = not steps or any(scalar.step > steps for scalar in self.history)
-        stepped = self.history.keep_steps(steps)
-        self._inherited = self.history.count
+        is_repeating = not steps or any(scalar.step > steps for scalar in self.journal)
+        stepped = self.journal.keep_steps(steps)
+        self._inherited = self.journal.count
         if is_repeating:
             untouched = script_events.sizes(self.run.dir).items() & self._event_files.items()
             script_events.cut(self.run.dir, max(stepped, self._began), dict(untouched))
@@ -239,10 +239,10 @@ class TrialRecord:
         shutil.copytree(source.run.dir / folder, staged)
         name = str(Path(theirs["path"]).relative_to(folder))
         path = checkpoints.commit(self.run.dir, theirs["step"], name)
-        self.history.rewrite(theirs["inherited"], theirs["time"], source.history)
+        self.journal.rewrite(theirs["inherited"], theirs["time"], source.journal)
         script_events.cut(self.run.dir, self._began)
-        self._checkpoints = [theirs | {"path": path, "inherited": self.history.count}]
-        self._mark = path, self.history.mark()
+        self._checkpoints = [theirs | {"path": path, "inherited": self.journal.count}]
+        self._mark = path, self.journal.mark()
 
     def write_flags_change(self, data: TrialData) -> None:
         """`data` has it as its last change."""
@@ -296,7 +296,7 @@ class TrialRecord:
         if self.state in (State.RUNNING, State.WAITING):
             when = max(path.stat().st_mtime for path in self.run.path().iterdir())
             trial = Trial(self.data)
-            trial.replay(self.history, None)  # trial.json may lack its last steps
+            trial.replay(self.journal, None)  # trial.json may lack its last steps
             trial.end_attempt(Ended(0, StopReason.INTERRUPT), when)
             self.end(trial.data, when=when)
         elif self.state != State.STAGED and self.run.get("exit_status") is None:

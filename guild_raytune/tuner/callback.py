@@ -12,7 +12,7 @@ from ray import tune
 
 from guild_raytune.compat.ray.experiment import Experiment
 from guild_raytune.core.errors import RayTuneError
-from guild_raytune.reporting.console import Console
+from guild_raytune.reporting.console.printer import Console
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.tuner import recorder
 from guild_raytune.tuner.live import LiveExperiment

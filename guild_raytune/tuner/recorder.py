@@ -96,8 +96,8 @@ class TuneRecorder:
 
     def repeat_from(self, record: TrialRecord, at: int) -> None:
         """Drops the scalars from that step on, which the trial is about to report again."""
-        record.history.rewrite(sum((scalar.at or 0) < at for scalar in record.history), -math.inf)
-        self._trials[record].replay(record.history, None)
+        record.journal.rewrite(sum((scalar.at or 0) < at for scalar in record.journal), -math.inf)
+        self._trials[record].replay(record.journal, None)
 
     def result(self, record: TrialRecord, result: Mapping[str, Any], when: float) -> None:
         """A step that comes again replaces the earlier one, and those after it."""

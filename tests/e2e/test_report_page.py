@@ -9,14 +9,14 @@ from records import varied_search
 
 from guild_raytune.operations.search import refresh_report
 from guild_raytune.plan.plan import Plan
-from guild_raytune.reporting import report
+from guild_raytune.reporting.report import writer
 from guild_raytune.search.notifications import Tick, TrialEnded
 
 
 @pytest.mark.skipif(not Browser.program, reason="it needs Chromium")
 def test_the_html_page_in_a_browser(home, tmp_path):
     search = varied_search(12)
-    page = shutil.copy(report.write(search, tmp_path / "out", 1), tmp_path / "alone.html")
+    page = shutil.copy(writer.write(search, tmp_path / "out", 1), tmp_path / "alone.html")
     with Browser() as tab:
         tab.goto(f"file://{page}")
         assert tab.title() == f"Search {search.run.short_id}: train"

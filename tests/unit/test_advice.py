@@ -16,8 +16,9 @@ from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.states import State
 from guild_raytune.metrics import gpu_meter
 from guild_raytune.plan.plan import Plan
-from guild_raytune.reporting import advice, spread, status
+from guild_raytune.reporting import advice, spread
 from guild_raytune.reporting.advice import resources
+from guild_raytune.reporting.console import status
 
 pytestmark = pytest.mark.usefixtures("home")
 

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from guild_raytune.core.events import Ended
-from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.scalars import OUTPUT, Scalar
 from guild_raytune.core.states import Fault, Reset, State
+from guild_raytune.metrics.readings import Reading
 from guild_raytune.metrics.sources.printed import Printed
 from guild_raytune.runner import earlier_files
 from guild_raytune.runner.continuation import steps_kept
@@ -24,7 +25,7 @@ LAYOUTS = [
 
 def read(layout, epochs):
     text = "".join(layout.format(e=epoch, v=1 / (epoch + 1)) + "\n" for epoch in epochs)
-    return [s for s in Printed("loss", None, ()).read(text, 0) if s.name == "loss"]
+    return [s for s in Printed(["loss"], None, ()).read(text, 0) if s.name == "loss"]
 
 
 @given(st.sampled_from(LAYOUTS), st.integers(1, 30), st.integers(0, 30), st.booleans())
@@ -36,10 +37,12 @@ def test_the_scripts_counters_say_where_it_goes_on(layout, done, saved, has_read
 @pytest.mark.parametrize(
     ("value", "has_read", "kept"), [(0.4, True, 2), (0.4, False, 0), (0.9, True, 0)]
 )
-@pytest.mark.parametrize("counters", [(), (0,)])
+@pytest.mark.parametrize("counters", [(), (("epoch", 0),)])
 def test_without_counters_that_move_its_reading_decides(value, has_read, kept, counters):
     earlier = [Scalar("loss", v, 0, counters=counters) for v in (0.9, 0.5)]
-    assert steps_kept(earlier, Scalar("loss", value, 0, counters=counters), has_read) == kept
+    assert (
+        steps_kept(earlier, Reading(OUTPUT, "loss", value, 0, counters=counters), has_read) == kept
+    )
 
 
 def test_only_reading_a_file_counts(tmp_path):

@@ -1,6 +1,7 @@
 """What each kind of ending makes of a trial, and of its search."""
 
 import socket
+from collections import Counter
 
 import pytest
 from simulation import Script, Search
@@ -104,7 +105,7 @@ class TestFailuresInARow:
         search = self.search()
         with pytest.raises(RepeatedFailureError, match="10 trials in a row failed alike: FileNot"):
             search.run()
-        assert [len(group) for group in failures.grouped(r.data for r in search.trials)] == [10]
+        assert [*Counter(failures.kind(r.data) for r in search.trials).values()] == [10]
         self.is_broken, search.options["retry-failed"] = False, True
         assert [run.state for run in search.run().trials] == ["completed"] * 30
 

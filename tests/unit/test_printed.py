@@ -4,13 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from guild_raytune.metrics import curve
+from guild_raytune.metrics.curve import Rules
 from guild_raytune.metrics.sources.printed import Printed
 from guild_raytune.runner.terminal_filter import MAX_LINE, TerminalFilter
 
 
 def losses(text, name="loss", patterns=None):
-    reader = Printed(name, patterns, ["lr"])
-    return [s.value for s in [*reader.read(text, 0), *reader.flush()] if s.name == name]
+    scalars, _ = curve.of(Printed([name], patterns, ["lr"]).read(text, 0), Rules(name))
+    return [scalar.value for scalar in scalars if scalar.step]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,9 @@ def test_any_float_reads_back(value, separator, prefix):
 
 
 def test_guilds_own_notation_gives_steps_and_skips_flags():
-    scalars = Printed("loss", None, ["lr"]).read("step: 5\nlr: 1\nacc: 0.5\nloss: 2 (step 7)\n", 0)
+    scalars = Printed(["loss"], None, ["lr"]).read(
+        "step: 5\nlr: 1\nacc: 0.5\nloss: 2 (step 7)\n", 0
+    )
     assert [(s.name, s.value, s.at) for s in scalars] == [("acc", 0.5, 5), ("loss", 2, 7)]
 
 
@@ -121,9 +125,9 @@ def test_plain_lines_after_a_bar_are_all_kept(count):
 
 @given(st.lists(st.sampled_from(["loss", "acc", ":", " ", "\t", "=", "1", "nan", "(2)", "\n"])))
 def test_a_block_of_lines_gives_what_each_line_gives(words):
-    text, reader = "".join(words), Printed("loss", None, [])
+    text, reader = "".join(words), Printed(["loss"], None, [])
     each = [scalar for line in text.split("\n") for scalar in reader._read(line, 0)]
-    assert repr(list(Printed("loss", None, []).read(text, 0))) == repr(each)
+    assert repr(list(Printed(["loss"], None, []).read(text, 0))) == repr(each)
 
 
 def test_an_endless_line_is_broken():

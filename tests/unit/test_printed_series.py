@@ -6,15 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from guild_raytune.core.events import SourceChosen
+from guild_raytune.core.scalars import OUTPUT, Example
+from guild_raytune.metrics import curve
+from guild_raytune.metrics.curve import Curve, Rules
 from guild_raytune.metrics.sources.printed import Printed
 
 
 def read(text, objective="loss", series=None):
     """The values of each name, and the problem."""
-    reader, found = Printed(objective, None, ["lr", objective], series), {}
-    for scalar in [*reader.read(text, 0), *reader.flush()]:
+    chosen = SourceChosen(OUTPUT, Example("", 0, series)) if series else None
+    readings, found = Printed([objective], None, ["lr", objective]).read(text, 0), {}
+    scalars, problem = curve.of(readings, Rules(objective, chosen=chosen))
+    for scalar in scalars:
         found.setdefault(scalar.name, []).append(scalar.value)
-    return found, reader.problem
+    return found, problem
 
 
 @pytest.mark.parametrize(
@@ -95,11 +101,22 @@ def test_the_plain_series_counts_or_else_the_only_one(text):
 
 
 def test_a_second_series_that_comes_late_is_a_problem_too():
-    reader = Printed("loss", None, [])
-    assert list(reader.read("[train] loss: 2\n[train] loss: 1\n", 100)) == reader.flush(101) == []
-    assert [scalar.value for scalar in reader.flush(104)] == [2, 1]
-    assert [scalar.name for scalar in reader.read("[val] loss: 5\n", 200)] == ["val/loss"]
-    assert "train/loss or val/loss" in reader.problem
+    reader, live = Printed(["loss"], None, []), Curve(Rules("loss"))
+    assert live.add(reader.read("[train] loss: 3\n[train] loss: 2\n", 100)) == []
+    assert [s.value for s in live.add(reader.read("[train] loss: 1\n", 104))] == [3, 2, 1]
+    assert [s.name for s in live.add(reader.read("[val] loss: 5\n", 200))] == ["val/loss"]
+    assert "train/loss or val/loss" in live.problem
+
+
+def test_a_further_metric_is_read_with_the_same_care():
+    text = "Train: acc 0.9 | Val: acc 0.8 loss 0.4\nlatency: 1,875"
+    readings = list(Printed(["loss", "val/acc", "latency"], None, []).read(text, 0))
+    scalars, problem = curve.of(readings, Rules("loss", ("val/acc",)))
+    assert (
+        {"loss": 0.4, "val/acc": 0.8}.items() <= {s.name: s.value for s in scalars}.items(),
+        problem,
+    ) == (True, "")
+    assert "latency is '1,875' here" in curve.of(readings, Rules("loss", ("latency",)))[1]
 
 
 def test_trials_may_word_their_only_series_differently_but_not_change_the_split():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from guild_raytune.core import privacy, secret_text
 from guild_raytune.reporting import formatting
-from guild_raytune.reporting.contents.masking import Masker
+from guild_raytune.reporting.report.contents.masking import Masker
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import STDOUT, Output, Scalars
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.states import State
-from guild_raytune.reporting import document, formatting, report
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.report import document, writer
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -24,7 +25,7 @@ def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
     add_trial(search, {"lr": 1.0, "noise": 0, "kind": "a"}, [1, math.nan])
     failed = add_trial(search, {"lr": 1.0, "noise": 0, "kind": "a"}, [], State.FAILED)
     apply(failed, Output(b"ValueError: no good\nbye\n", STDOUT, 0))
-    report.write(search, tmp_path / "out", 2)
+    writer.write(search, tmp_path / "out", 2)
     page, winner = (tmp_path / "out/README.md").read_text(), search.best.trials[0]
     assert f"[{winner.run.short_id}](trials/{winner.run.id}/README.md) reached loss" in page
     assert f"| ValueError: no good | 1 | {failed.run.short_id} |" in page
@@ -34,25 +35,25 @@ def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
     assert len(re.findall(r"!\[.*\]\(plots/", page)) == 6
     for target in re.findall(r"\]\(((?:plots|trials)/[^)]+)\)", page):
         assert (tmp_path / "out" / target).exists()
-    assert next(iter(report.Analysis(search, report.Masker()).importance)) == "lr"
+    assert next(iter(writer.Analysis(search, writer.Masker()).importance)) == "lr"
 
 
 @pytest.mark.parametrize("values", [[1], [], [math.nan], [0, -1e308]])
 def test_a_search_of_one_trial(home, tmp_path, values):
     search = new_search()
     add_trial(search, {"x": 1}, values)
-    report.write(search, tmp_path / "out", 3)
+    writer.write(search, tmp_path / "out", 3)
     assert ("none won" in (tmp_path / "out/README.md").read_text()) == (search.best is None)
 
 
 def test_publishing_again_replaces_only_our_own_files(home, tmp_path):
     search, out = new_search(), tmp_path / "out"
     first, second = add_trial(search, {}, [2]), add_trial(search, {}, [3])
-    report.write(search, out, 2)
+    writer.write(search, out, 2)
     for path in (out / "notes.md", out / "trials" / first.run.id / "mine.txt"):
         path.write_text("mine")
     third = add_trial(search, {}, [1])
-    report.write(search, out, 1)
+    writer.write(search, out, 1)
     assert [path.name for path in (out / "trials" / first.run.id).iterdir()] == ["mine.txt"]
     assert not (out / "trials" / second.run.id).exists()
     assert (out / "trials" / third.run.id / "scalars.csv").exists()
@@ -62,7 +63,7 @@ def test_publishing_again_replaces_only_our_own_files(home, tmp_path):
 def test_someone_elses_readme_is_not_overwritten(home, tmp_path):
     (tmp_path / "README.md").write_text("mine")
     with pytest.raises(UsageError, match="is not from an earlier report"):
-        report.write(new_search(), tmp_path, 3)
+        writer.write(new_search(), tmp_path, 3)
 
 
 def test_no_secret_and_no_formula_is_published(home, tmp_path, monkeypatch):
@@ -75,7 +76,7 @@ def test_no_secret_and_no_formula_is_published(home, tmp_path, monkeypatch):
     apply(trial, Scalars([Scalar("=cmd()", -1, 0)]))
     (trial.run.dir / ".env").write_text("k3y")
     trial.run.path("manifest").write_text("s .env - .env\n")
-    report.write(search, out := tmp_path / "out", 1)
+    writer.write(search, out := tmp_path / "out", 1)
     texts = [path for path in out.rglob("*") if path.is_file() and path.suffix != ".png"]
     assert not [p for p in texts if "k3y" in re.sub(r'src="data:[^"]*"', "", p.read_text())]
     assert "bert-base" in (out / "README.md").read_text()
@@ -119,7 +120,7 @@ def test_credentials_are_left_out_and_their_values_masked(home, tmp_path):
     printed = b"k3y-in-py k3y-in-txt k3y k3y-in-cmd k3y-in-cell resnet50 val_loss 0.5\n"
     apply(trial, Output(printed, STDOUT, 0))
     apply(trial, Scalars([Scalar("k3y-in-py", 1, 0), Scalar("db_password", 482913, 0)]))
-    report.write(search, out := tmp_path / "out", 1, said.append)
+    writer.write(search, out := tmp_path / "out", 1, said.append)
     own = out / "trials" / trial.run.id
     assert (own / "output.txt").read_text() == "*** *** *** *** *** resnet50 val_loss 0.5\n"
     assert sorted(path.name for path in (own / "sourcecode").iterdir()) == [
@@ -138,7 +139,7 @@ def test_a_searched_password_is_on_no_axis(home):
     for pin in (1111, 2222):
         add_trial(search, {"password": pin}, [1])
     search.infer_space()
-    assert report.Analysis(search, report.Masker()).axes[0].labels == ["***", "***"]
+    assert writer.Analysis(search, writer.Masker()).axes[0].labels == ["***", "***"]
     assert formatting.flag_range("password", search.data.space["password"]["text"]) == "***"
 
 
@@ -154,7 +155,7 @@ def test_a_report_holds_no_data(home, tmp_path):
     for index in range(1100):
         (trial.run.dir / f"sample{index}").touch()
     apply(trial, Output(b"first\n" + b"a line of output\n" * 10**5 + b"last\n", STDOUT, 0))
-    report.write(search, tmp_path / "out", 1, said.append)
+    writer.write(search, tmp_path / "out", 1, said.append)
     own = tmp_path / "out/trials" / trial.run.id
     files = [path for path in (own / "sourcecode").rglob("*") if path.is_file()]
     assert {str(path.relative_to(own / "sourcecode")) for path in files} == set(source)

@@ -90,7 +90,7 @@ def rewind(record, is_restarted=False):
         trial.replay(earlier.scalars, earlier.checkpoint)
     trial.begin_attempt(Allocation(), [])
     record.rewind(trial.data)
-    assert trial.data.progress == Progress().after(record.history, record.objective)
+    assert trial.data.progress == Progress().after(record.journal, record.objective)
     return trial.data.progress, trial.data.metrics
 
 
@@ -144,7 +144,7 @@ def test_cutting_a_history_back_gives_what_rewriting_it_gives(home, actions):
         else:
             twin = TrialRecord.open(Run(shutil.copytree(trial.run.dir, home / uuid4().hex)))
             assert rewind(trial) == rewind(twin, is_restarted=True)
-            assert list(trial.history) == list(twin.history)
+            assert list(trial.journal) == list(twin.journal)
             for name in ("loss", "other"):
                 assert scalars.values(trial.run, name) == scalars.values(twin.run, name)
             apply(trial, Started("node", Allocation()), now)

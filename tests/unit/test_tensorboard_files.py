@@ -2,6 +2,8 @@ import pytest
 
 from guild_raytune.core import eventfile
 from guild_raytune.core.scalars import Scalar
+from guild_raytune.metrics import curve
+from guild_raytune.metrics.curve import Rules
 from guild_raytune.metrics.sources.tensorboard import TensorBoardFiles
 
 
@@ -19,11 +21,13 @@ from guild_raytune.metrics.sources.tensorboard import TensorBoardFiles
 )
 @pytest.mark.parametrize("others", [[], ["acc"]], ids=["objective", "requirement"])
 def test_which_folder_a_name_means(tmp_path, folders, name, taken, others):
-    files = TensorBoardFiles(tmp_path, [*others, name])
+    files = TensorBoardFiles(tmp_path)
     for value, folder in enumerate(folders):
         (tmp_path / folder).mkdir(parents=True, exist_ok=True)
         eventfile.append(tmp_path / folder / "events.out.tfevents.1", [Scalar("loss", value, 1, 1)])
-    values = [scalar.value for scalar in files.read() if scalar.name == name]
-    assert list(dict(files.problems())) == ([] if taken else [name])
+    objective, *further = *others, name
+    scalars, problem = curve.of(files.read(), Rules(objective, tuple(further)))
+    values = [scalar.value for scalar in scalars if scalar.name == name]
+    assert problem.startswith(f"'{name}' is in several") == (not taken)
     if taken:
         assert values == [folders.index(taken)]

@@ -127,7 +127,7 @@ def test_repeated_steps_leave_one_value_each_also_when_imported_again(home, tmp_
     for count in (3, 5):
         trial = read(folder, result_json="\n".join(lines[:count]))
         record = importer.record(native, "origin", trial, Ended(0))
-    assert [(s.name, s.at, s.value) for s in record.history] == [
+    assert [(s.name, s.at, s.value) for s in record.journal] == [
         ("loss", 1, 9),
         ("loss", 2, 7),
         ("loss", 3, 6),

@@ -2,7 +2,9 @@ import pytest
 from records import add_trial, new_search
 
 from guild_raytune.core import privacy
-from guild_raytune.reporting import formatting, missing_objective, missing_path, report
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.console import missing_objective, missing_path
+from guild_raytune.reporting.report import writer
 from guild_raytune.search.identical import IdenticalResults
 
 
@@ -21,7 +23,7 @@ def test_three_identical_results_from_different_flags(home, trials, is_warned):
         identical.add(add_trial(search, {"x": x, "y": 0}, values).data)
     assert ("differ in x gave identical results" in (identical.warning or "")) == is_warned
     if is_warned:
-        assert "the flags may not arrive" in report.write(search, home / "out", 0).read_text()
+        assert "the flags may not arrive" in writer.write(search, home / "out", 0).read_text()
 
 
 @pytest.mark.parametrize(

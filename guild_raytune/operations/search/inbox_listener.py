@@ -4,7 +4,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.plan import rules
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
-from guild_raytune.reporting.console import Console
+from guild_raytune.reporting.console.printer import Console
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Add, CommandQueue
 from guild_raytune.store import inbox

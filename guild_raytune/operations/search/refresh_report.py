@@ -47,9 +47,9 @@ def write(search: SearchRecord, say: Callable[[str], object] | None = None) -> P
         search = SearchRecord.open(Run.with_id(search.plan.confirms)) or search
     if not (search.plan and (folder := search.plan.options.publish)):
         return None
-    from guild_raytune.reporting import report
+    from guild_raytune.reporting.report import writer
 
-    return report.write(search, Path(folder), search.plan.options.publish_top, say)
+    return writer.write(search, Path(folder), search.plan.options.publish_top, say)
 
 
 def main() -> int:

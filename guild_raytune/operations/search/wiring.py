@@ -15,9 +15,9 @@ from guild_raytune.operations.search import refresh_report
 from guild_raytune.operations.search.inbox_listener import Steering
 from guild_raytune.operations.search.refresh_report import ReportRefresher
 from guild_raytune.plan.plan import Plan
-from guild_raytune.reporting import introduction, missing_objective
-from guild_raytune.reporting.console import Console
-from guild_raytune.reporting.progress import ProgressReporter
+from guild_raytune.reporting.console import introduction, missing_objective
+from guild_raytune.reporting.console.printer import Console
+from guild_raytune.reporting.console.progress import ProgressReporter
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search import notifications as told
 from guild_raytune.search.checks import MissingObjectiveError, RepeatedFailureError

@@ -40,7 +40,7 @@ def advice(search: SearchRecord, plan: Plan, scores: Sequence[Score[TrialRecord]
 
 
 def _curve(score: Score[TrialRecord]) -> list[float]:
-    return [scalar.value for scalar in score.trials[0].history.objective()]
+    return [scalar.value for scalar in score.trials[0].journal.objective()]
 
 
 def _noise(first: list[float], second: list[float]) -> float:

@@ -25,7 +25,7 @@ class Mark:
     latest: dict[str, Scalar] = field(default_factory=dict)
 
 
-class History:
+class Journal:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._journal, self._published = run.ours / "scalars.jsonl", run.path(eventfile.OURS)
@@ -43,7 +43,7 @@ class History:
                 lines.seek(start.journal_size)
                 for name, value, time, at, folder, is_step, *counters in map(json.loads, lines):
                     step = next(steps) if is_step else 0
-                    yield Scalar(name, value, time, at, folder, step, tuple(counters))
+                    yield Scalar(name, value, time, at, folder, step, tuple(map(tuple, counters)))
         except (FileNotFoundError, ValueError):  # a kill can tear the last line
             return
 
@@ -96,7 +96,7 @@ class History:
         """
         return (scalar for index, scalar in enumerate(self) if index < count or scalar.time <= time)
 
-    def rewrite(self, count: float, time: float, source: "History | None" = None) -> None:
+    def rewrite(self, count: float, time: float, source: "Journal | None" = None) -> None:
         """Keeps what `until` gives, of its own scalars or of another trial's."""
         kept = (source or self).until(count, time)
         aside = self._journal.with_suffix(".aside")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from guild_raytune.reporting import formatting
-from guild_raytune.reporting.contents.masking import Masker
+from guild_raytune.reporting.report.contents.masking import Masker
 
 _MOST = 20
 

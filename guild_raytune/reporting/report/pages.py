@@ -1,15 +1,22 @@
 """What the report says: the page of the search, and that of each top trial."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from guild_raytune.core.states import State
-from guild_raytune.core.text import amount, duration
-from guild_raytune.reporting import advice, formatting, plots, spread, summary
+from guild_raytune.core.text import amount, duration, some
+from guild_raytune.reporting import advice, formatting, spread
 from guild_raytune.reporting.analysis import Analysis
-from guild_raytune.reporting.document import Block, Code, Figure, Heading, Link, Paragraph, Table
+from guild_raytune.reporting.report import plots
+from guild_raytune.reporting.report.document import (
+    Block,
+    Code,
+    Figure,
+    Heading,
+    Link,
+    Paragraph,
+    Table,
+)
+from guild_raytune.reporting.report.masked_analysis import MaskedAnalysis
 from guild_raytune.search.identical import IdenticalResults
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
@@ -20,7 +27,7 @@ TRIALS = "trials"
 _LEADERBOARD_ROWS, _CAUSES, _OUTPUT_LINES, _OUTPUT_LENGTH = 25, 10, 40, 16_384
 
 
-def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Iterator[Block]:
+def search_page(analysis: MaskedAnalysis, published: Collection[TrialRecord]) -> Iterator[Block]:
     def name(trial: TrialRecord) -> str | Link:
         short_id = trial.run.short_id
         return Link(short_id, f"{TRIALS}/{trial.run.id}", True) if trial in published else short_id
@@ -32,7 +39,8 @@ def search_page(analysis: Analysis, published: Collection[TrialRecord]) -> Itera
     identical = IdenticalResults()
     for trial in analysis.trials:
         identical.add(trial.data)
-    yield from [Paragraph([identical.warning])] if identical.warning else []
+    if identical.warning:
+        yield Paragraph([identical.warning])
     yield from _winner(analysis, name)
     yield from _spread(analysis, search, "The spread")
     for confirmation in search.confirmations:
@@ -57,11 +65,11 @@ def withheld(sentences: Sequence[str]) -> Iterator[Block]:
         yield from (Paragraph([sentence]) for sentence in sentences)
 
 
-def _space(analysis: Analysis, flag: str) -> str:
+def _space(analysis: MaskedAnalysis, flag: str) -> str:
     return analysis.masked(formatting.flag_range(flag, analysis.search.data.space[flag]["text"]))
 
 
-def _overview(analysis: Analysis) -> str:
+def _overview(analysis: MaskedAnalysis) -> str:
     search, trials = analysis.search, analysis.trials
     options = (search.data.plan or {}).get("given_options", {})
     methods = dict.fromkeys(str(options[n]) for n in ("searcher", "scheduler") if options.get(n))
@@ -79,7 +87,7 @@ def _overview(analysis: Analysis) -> str:
     return text
 
 
-def _winner(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+def _winner(analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
     yield Heading("The winner")
     if not (best := analysis.best):
         needed = formatting.requirements(analysis.search.goals)
@@ -100,7 +108,7 @@ def _winner(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> It
     yield Code("\n".join(filter(None, [command, formatting.compare_command(analysis.search)])))
 
 
-def _flags(analysis: Analysis, trial: TrialRecord) -> Iterator[Block]:
+def _flags(analysis: MaskedAnalysis, trial: TrialRecord) -> Iterator[Block]:
     flags = sorted(trial.flags.items(), key=lambda f: (f[0] not in analysis.flags, f[0]))
     if flags:
         rows = [(name, str(analysis.masker.flag(name, value))[:200]) for name, value in flags]
@@ -108,7 +116,7 @@ def _flags(analysis: Analysis, trial: TrialRecord) -> Iterator[Block]:
 
 
 def _ranking(
-    analysis: Analysis,
+    analysis: MaskedAnalysis,
     scores: Sequence[Score[TrialRecord]],
     name: Callable[[TrialRecord], str | Link],
 ) -> Table:
@@ -123,10 +131,10 @@ def _ranking(
     return Table(["#", "trial", *metrics, *analysis.flags, "steps", "status", "time"], rows)
 
 
-def _spread(analysis: Analysis, search: SearchRecord, title: str) -> Iterator[Block]:
+def _spread(analysis: MaskedAnalysis, search: SearchRecord, title: str) -> Iterator[Block]:
     if not (found := spread.of(search)[:_LEADERBOARD_ROWS]):
         return
-    names, rows = summary.shared_flags(search, found[0].score), []
+    names, rows = Analysis(search).flags, []
     for each in found:
         first = each.score.trials[0]
         flags = [analysis.flag(flag, first.data.flags.get(flag, "")) for flag in names]
@@ -138,7 +146,7 @@ def _spread(analysis: Analysis, search: SearchRecord, title: str) -> Iterator[Bl
     yield Table(["first trial", "mean", "deviation", "95% interval", *names], rows)
 
 
-def _front(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+def _front(analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
     search = analysis.search
     if not (png := plots.front(analysis)):
         return
@@ -152,7 +160,9 @@ def _front(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Ite
     yield from _figure("front", f"{caption}{dashed}.", png)
 
 
-def _leaderboard(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+def _leaderboard(
+    analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link]
+) -> Iterator[Block]:
     if not (rows := analysis.scores[:_LEADERBOARD_ROWS]):
         return
     yield Heading("Leaderboard")
@@ -163,7 +173,7 @@ def _leaderboard(analysis: Analysis, name: Callable[[TrialRecord], str | Link]) 
         yield Paragraph([f"These are the best {len(rows)} of {len(analysis.scores):,}."])
 
 
-def _figures(analysis: Analysis) -> Iterator[Block]:
+def _figures(analysis: MaskedAnalysis) -> Iterator[Block]:
     objective, curves = analysis.objective.name, plots.curves(analysis)
     course = [
         *_figure("curves", f"Each trial's {objective} by step.", curves),
@@ -176,8 +186,9 @@ def _figures(analysis: Analysis) -> Iterator[Block]:
             "parallel", "A line for each result; orange is the winner.", plots.parallel(analysis)
         ),
     ]
-    yield from [Heading("How it went"), *course] if course else []
-    yield from [Heading("What mattered"), *influence] if influence else []
+    for title, figures in (("How it went", course), ("What mattered", influence)):
+        if figures:
+            yield from (Heading(title), *figures)
 
 
 _PRUNED = "a pruned trial shows the value at which it ended."
@@ -187,40 +198,20 @@ def _figure(name: str, caption: str, png: bytes | None) -> Sequence[Block]:
     return [Figure(f"plots/{name}.png", caption, png)] if png else []
 
 
-def _failures(analysis: Analysis) -> Iterator[Block]:
-    by_cause = defaultdict(list)
-    for trial in analysis.trials:
-        if cause := _cause(trial):
-            by_cause[analysis.masked(cause)[:300]].append(trial.run.short_id)
-    if by_cause:
-        yield Heading("Failures")
-        commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
-        rows = [
-            (cause, str(len(ids)), " ".join(ids[:4]) + " ..." * (len(ids) > 4))
-            for cause, ids in commonest[:_CAUSES]
-        ]
-        yield Table(["cause", "trials", "runs"], rows)
-        if len(commonest) > _CAUSES:
-            yield Paragraph([f"There are {len(commonest) - _CAUSES} more causes."])
+def _failures(analysis: MaskedAnalysis) -> Iterator[Block]:
+    if not (groups := analysis.failures + analysis.others_without_value):
+        return
+    rows = []
+    for cause, alike in groups[:_CAUSES]:
+        ids = some([trial.short_id for trial in alike], 4, " ")
+        rows.append((analysis.masked(formatting.printable(cause))[:300], str(len(alike)), ids))
+    yield Heading("Failures")
+    yield Table(["cause", "trials", "runs"], rows)
+    if len(groups) > _CAUSES:
+        yield Paragraph([f"There are {len(groups) - _CAUSES} more causes."])
 
 
-def _cause(trial: TrialRecord) -> str | None:
-    if trial.state == State.FAILED:
-        lines = [formatting.printable(line) for line in trial.run.last_lines(20)]
-        errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
-        parts = [trial.data.message, *(errors or lines)[-1:]]
-        return ": ".join(dict.fromkeys(filter(None, parts))) or "failed"
-    if trial.state == State.TERMINATED:
-        return trial.data.message
-    diverged = (
-        trial.state.final
-        and trial.data.progress.last is not None
-        and trial.data.value("last") is None
-    )
-    return f"ended with {trial.objective.name} = {trial.data.progress.last}" if diverged else None
-
-
-def _resources(analysis: Analysis) -> Iterator[Block]:
+def _resources(analysis: MaskedAnalysis) -> Iterator[Block]:
     if not (timeline := plots.timeline(analysis)):
         return
     yield Heading("Resources")
@@ -230,9 +221,9 @@ def _resources(analysis: Analysis) -> Iterator[Block]:
     if analysis.search.data.kind == "import":
         sentences.append("Tune's files do not say what a trial held, so each counts as 1 CPU.")
     for kind, noun in (("cpus", "CPU"), ("gpus", "GPU")):
-        if used := analysis.used(kind):
+        if used := analysis.seconds_used(kind):
             sentences.append(f"Its trials used {duration(used)} of {noun} time.")
-        if used and (saved := analysis.saved(kind)):
+        if used and (saved := analysis.seconds_saved(kind)):
             sentences.append(
                 f"Pruning saved about {duration(saved)}, or {saved / (saved + used):.0%}, "
                 "judging by each pruned trial's pace."
@@ -242,7 +233,7 @@ def _resources(analysis: Analysis) -> Iterator[Block]:
 
 
 def trial_page(
-    analysis: Analysis, trial: TrialRecord, folder: Path, output: str
+    analysis: MaskedAnalysis, trial: TrialRecord, folder: Path, output: str
 ) -> Iterator[Block]:
     """`folder` holds its published files, and `output` is masked already."""
     yield Heading(f"Trial {trial.run.short_id}", 1)

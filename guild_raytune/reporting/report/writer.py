@@ -7,11 +7,11 @@ from pathlib import Path
 
 from guild_raytune.core import privacy
 from guild_raytune.core.states import State
-from guild_raytune.reporting import destination, document
-from guild_raytune.reporting.analysis import Analysis
-from guild_raytune.reporting.contents import withheld
-from guild_raytune.reporting.contents.masking import Masker
-from guild_raytune.reporting.contents.trial_files import TrialFiles, learn_unpublished
+from guild_raytune.reporting.report import destination, document
+from guild_raytune.reporting.report.contents import withheld
+from guild_raytune.reporting.report.contents.masking import Masker
+from guild_raytune.reporting.report.contents.trial_files import TrialFiles, learn_unpublished
+from guild_raytune.reporting.report.masked_analysis import MaskedAnalysis
 from guild_raytune.store.search import SearchRecord
 
 
@@ -19,11 +19,11 @@ def write(
     search: SearchRecord, folder: Path, top: int, say: Callable[[str], object] | None = None
 ) -> Path:
     """Returns the path of the HTML page. `say` is told what was masked or left out."""
-    from guild_raytune.reporting import pages  # which imports matplotlib
+    from guild_raytune.reporting.report import pages  # which imports matplotlib
 
     destination.check(folder)
     masker = _masker(search)
-    analysis = Analysis(search, masker)
+    analysis = MaskedAnalysis(search, masker)
     published = [trial for found in analysis.scores[:top] for trial in found.trials]
     files = [TrialFiles(trial.run, masker) for trial in published]
     if search.trials and not files:  # the pages may still quote what a script holds

@@ -12,7 +12,7 @@ import yaml
 
 from guild_raytune.core import privacy, secret_names, secret_text
 from guild_raytune.core.secret_names import Kind
-from guild_raytune.reporting.contents import file_kinds
+from guild_raytune.reporting.report.contents import file_kinds
 
 Named = Iterator[tuple[str, str]]
 

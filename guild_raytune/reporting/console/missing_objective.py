@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from guild_raytune.core import measurements
-from guild_raytune.core.text import amount, did_you_mean
+from guild_raytune.core.text import amount, did_you_mean, some
 from guild_raytune.core.values import Flags
-from guild_raytune.metrics.sources.line_parser import LineParser, Pair, without_bar
-from guild_raytune.metrics.sources.numbers import Number
+from guild_raytune.metrics.line_parser import LineParser, Pair, without_bar
+from guild_raytune.metrics.numbers import Number
 from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
 from guild_raytune.reporting import formatting
 from guild_raytune.store.trial import TrialRecord
@@ -23,13 +23,14 @@ def explain(trials: Sequence[TrialRecord]) -> str:
     pairs = (pair for line in lines for pair in parser.pairs(without_bar(line)))
     printed = {pair.full_name for pair in pairs if pair.is_metric and not _is_echo(pair, flags)}
     seen = sorted(
-        printed.union(*(trial.history.names() for trial in trials)) - {name, *measurements.NAMES}
+        printed.union(*(trial.journal.names() for trial in trials)) - {name, *measurements.NAMES}
     )
-    listed = ", ".join(seen[:30]) + (", ..." if len(seen) > 30 else "")
+    listed = some(seen, 30)
     nearest = max(reversed(lines), key=lambda line: _likeness(name, line), default="")
     shown = f"\nThe nearest line of output is:\n    | {nearest[:300]}" if nearest else ""
     terms = [term.strip() for term in re.split(r"[-+()]|\s/\s", name)]
-    shown = f"\nIt cannot be a formula. {SEVERAL_OBJECTIVES}" if set(terms) & set(seen) else shown
+    if set(terms) & set(seen):
+        shown = f"\nIt cannot be a formula. {SEVERAL_OBJECTIVES}"
     return (
         f"{amount(len(trials), 'trial')} ended without the objective '{name}'."
         f"{did_you_mean(name, seen)}\n"

@@ -15,8 +15,8 @@ from guild_raytune.compat.guild import publishing
 from guild_raytune.compat.guild.operation import source_files
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.files import FORMULA_STARTS
-from guild_raytune.reporting.contents import file_kinds
-from guild_raytune.reporting.contents.masking import Masker
+from guild_raytune.reporting.report.contents import file_kinds
+from guild_raytune.reporting.report.contents.masking import Masker
 
 _OUTPUT_END, _ALL_SOURCE = 256 << 10, 5 << 20  # bytes
 _MOST_ROWS, _MOST_VISITED = 1000, 5000

@@ -13,8 +13,9 @@ from guild_raytune.core.events import Resumed, SourceChosen, Warned
 from guild_raytune.core.files import set_aside_folder
 from guild_raytune.core.states import MEMORY_FAULTS, Fault, State
 from guild_raytune.core.text import duration
-from guild_raytune.reporting import formatting, missing_path
-from guild_raytune.reporting.console import Console
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.console import missing_path
+from guild_raytune.reporting.console.printer import Console
 from guild_raytune.search import notifications as told
 from guild_raytune.search.identical import IdenticalResults
 from guild_raytune.search.trial_state import TrialData

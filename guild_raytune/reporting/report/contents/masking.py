@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from guild_raytune.core import privacy, secret_names, secret_text
 from guild_raytune.core.secret_text import Style
-from guild_raytune.reporting.contents import file_kinds, file_secrets, token_formats
+from guild_raytune.reporting.report.contents import file_kinds, file_secrets, token_formats
 
 PAGES = "the pages"
 

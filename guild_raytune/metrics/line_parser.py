@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from guild_raytune.metrics.sources import numbers
-from guild_raytune.metrics.sources.numbers import AmbiguousError, Number
+from guild_raytune.metrics import numbers
+from guild_raytune.metrics.numbers import AmbiguousError, Number
 
 SPLITS = tuple("train training trn val valid validation test testing dev eval evaluation".split())
 LONGEST = 10_000  # characters of a line that are searched
@@ -17,6 +17,7 @@ _SPLIT = rf"(?<![\w./-])(?P<split>(?i:{'|'.join(SPLITS)}))(?![\w/-]|\.\w|:\d)"
 _CONTEXT = re.compile(rf"""["'](?P<key>{_NAME})["']: *\{{|(?P<brace>[{{}}])|{_SPLIT}""")
 _QUALIFIER = re.compile(r"(?<![\w./-])([^\W\d_]{1,40})(:?) +\Z")
 _NOT_QUALIFIERS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL", "final", "Final", "FINAL")
+_SUMMARIES = ("best", "min", "max", "batch", "running")  # `best loss` is another metric
 _NOT_METRICS = re.compile(
     r"(?:global.?|current.?|num.?|n_)?(?:epoch|step|iter|iteration|itr|it|ep|batch|round|episode"
     r"|update|fold|rank|pid|seed|trial|line)s?(?:.?(?:idx|index|num))?"
@@ -40,6 +41,7 @@ class Pair(NamedTuple):
     is_labelled: bool  # the qualifier has a colon, as in `Val: loss`
     start: int
     is_marked: bool  # by `:` or the like, and not by a space alone
+    is_contradicted: bool = False  # the line has another number under the same full name
 
     @property
     def prefix(self) -> tuple[str, ...]:
@@ -49,6 +51,15 @@ class Pair(NamedTuple):
     @property
     def full_name(self) -> str:
         return "/".join([*self.prefix, self.name])
+
+    def matches(self, metric: str) -> bool:
+        """Whether it may be that metric. `Val: loss` matches both `loss` and `val/loss`."""
+        *prefix, leaf = metric.split("/")
+        if self.name == metric:
+            return self.qualifier not in _SUMMARIES
+        if self.name != leaf or not set(prefix) <= set(self.prefix):
+            return False
+        return self.qualifier in prefix or self.qualifier not in _SUMMARIES
 
     @property
     def is_metric(self) -> bool:
@@ -60,10 +71,11 @@ class Pair(NamedTuple):
 
 
 class LineParser:
-    def __init__(self, objective: str) -> None:
-        """The objective is a name, whatever characters it holds."""
+    def __init__(self, *known: str) -> None:
+        """Each of the `known` metrics is a name, whatever characters it holds."""
+        names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
         self._pair = re.compile(
-            rf"{_START}(?P<name>{re.escape(objective)}|{_NAME})"
+            rf"{_START}(?P<name>{names}|{_NAME})"
             rf"(?:(?P<mark>{_SEPARATOR})|[ \t]{{1,40}}){numbers.VALUE}"
         )
 
@@ -73,8 +85,10 @@ class LineParser:
             name, gap = found["name"], line[done : found.start()]
             for token in _CONTEXT.finditer(gap):
                 split = (token["split"] or split).lower()
-                keys = keys[:-1] if token["brace"] == "}" else keys
-                keys += [token["key"] or ""] if token["key"] or token["brace"] == "{" else []
+                if token["brace"] == "}":
+                    keys = keys[:-1]
+                elif token["key"] or token["brace"]:
+                    keys.append(token["key"] or "")
             number = _number(found)
             done = number.end if isinstance(number, Number) else found.end()
             if number is not None:
@@ -88,7 +102,8 @@ class LineParser:
                     pair = pair._replace(section=())  # as in `train loss 0.1 | loss 0.3`
                 seen.add(pair.full_name)
                 yield pair
-            split = name.lower() if name.lower() in SPLITS else split
+            if name.lower() in SPLITS:
+                split = name.lower()
 
 
 def _number(found: re.Match[str]) -> Number | AmbiguousError | None:
@@ -100,11 +115,9 @@ def _number(found: re.Match[str]) -> Number | AmbiguousError | None:
 
 def _qualifier(gap: str) -> tuple[str, bool]:
     found = _QUALIFIER.search(gap[-50:])
-    return (
-        (found[1].lower(), bool(found[2]))
-        if found and found[1] not in _NOT_QUALIFIERS
-        else ("", False)
-    )
+    if not found or found[1] in _NOT_QUALIFIERS:
+        return "", False
+    return found[1].lower(), bool(found[2])
 
 
 def without_bar(line: str) -> str:

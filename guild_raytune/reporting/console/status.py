@@ -11,8 +11,9 @@ from typing import Any
 from guild_raytune.core import privacy
 from guild_raytune.core.states import State
 from guild_raytune.core.text import amount, duration
-from guild_raytune.reporting import formatting, introduction, summary
-from guild_raytune.search import failures
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.analysis import Analysis
+from guild_raytune.reporting.console import introduction, summary
 from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import inbox
 from guild_raytune.store.search import SearchRecord
@@ -41,7 +42,7 @@ def collect(search: SearchRecord, now: float) -> Data:
     started = run.get("started", now * 1e6) / 1e6
     ended = now if is_running else run.get("stopped", started * 1e6) / 1e6
     budgets, names = _budgets(search, trials, started, ended), list(search.data.space)
-    waiting = inbox.read(run, search.data.commands_taken)
+    waiting, analysis = inbox.read(run, search.data.commands_taken), Analysis(search)
     return {
         "search": run.id,
         "status": status,
@@ -61,13 +62,13 @@ def collect(search: SearchRecord, now: float) -> Data:
                 "ids": [trial.run.id for trial in each.trials],
                 "value": each.value,
                 "completed": not each.is_partial,
-                "flags": _flags(each.trials[0].data, summary.shared_flags(search, each)),
+                "flags": _flags(each.trials[0].data, analysis.flags),
             }
-            for each in [each for each in search.scores() if each.is_feasible][:_LEADERS]
+            for each in analysis.leaders[:_LEADERS]
         ],
         "failures": [
-            {"cause": _cause(alike[0]), "ids": [trial.id for trial in alike]}
-            for alike in failures.grouped(trials)
+            {"cause": privacy.mask_named(cause), "ids": [trial.id for trial in alike]}
+            for cause, alike in analysis.failures
         ],
         "waiting_commands": [{each.kind: _masked(each.values)} for each in waiting],
     }
@@ -125,10 +126,6 @@ def _flags(trial: TrialData, names: Sequence[str]) -> Data:
 
 def _masked(flags: Data) -> Data:
     return {name: privacy.masked_flag(name, value) for name, value in flags.items()}
-
-
-def _cause(trial: TrialData) -> str:
-    return privacy.mask_named(failures.describe(trial))
 
 
 def lines(data: Data) -> Iterator[str]:
@@ -192,8 +189,10 @@ def _wrapped(text: str, lead: str = "  ") -> list[str]:
 
 def _table(head: list[str], rows: list[list[str]]) -> Iterator[str]:
     """The last column goes on in further lines."""
+    if not rows:
+        return
+    yield ""
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)][:-1]
-    for *cells, last in [head, *rows] if rows else ():
+    for *cells, last in (head, *rows):
         lead = "".join(f"{cell:{width}}  " for cell, width in zip(cells, widths, strict=True))
-        yield from [""] if cells == head[:-1] else []
         yield from _wrapped(last, lead) or [lead.rstrip()]

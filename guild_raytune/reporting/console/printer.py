@@ -6,7 +6,8 @@ import time
 
 from guild_raytune.core import privacy
 from guild_raytune.core.text import duration
-from guild_raytune.reporting import formatting, summary
+from guild_raytune.reporting import formatting
+from guild_raytune.reporting.console import summary
 from guild_raytune.store.search import SearchRecord
 
 _QUIET_SECONDS = 0.15  # for Guild to pass the last line on, before the live one is drawn below it

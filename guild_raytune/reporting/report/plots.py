@@ -11,16 +11,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 
 from guild_raytune.core.states import State
-from guild_raytune.reporting import plot_style
-from guild_raytune.reporting.analysis import Analysis, Axis
-from guild_raytune.reporting.plot_style import BEST, FAILED, MUTED, PLAIN, literal
+from guild_raytune.reporting.report import plot_style
+from guild_raytune.reporting.report.masked_analysis import Axis, MaskedAnalysis
+from guild_raytune.reporting.report.plot_style import BEST, FAILED, MUTED, PLAIN, literal
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.trial import TrialRecord
 
 _MOST_FLAGS, _MOST_TICKS, _MOST_POINTS = 12, 12, 300
 
 
-def curves(analysis: Analysis) -> bytes | None:
+def curves(analysis: MaskedAnalysis) -> bytes | None:
     own = (
         (trial, _curve(trial)) for trial in analysis.trials if trial.objective == analysis.objective
     )
@@ -48,16 +48,16 @@ def _curve(trial: TrialRecord) -> Any:
     every = 1 + trial.data.steps // _MOST_POINTS
     points = [
         (step, scalar.value if abs(scalar.value) < 1e300 else math.nan)
-        for step, scalar in enumerate(trial.history.objective(), 1)
+        for step, scalar in enumerate(trial.journal.objective(), 1)
         if step % every == 0 or step in (1, trial.data.steps)
     ]
     return np.array(points, dtype=float).reshape(-1, 2)
 
 
-def scalars(analysis: Analysis, trial: TrialRecord) -> bytes | None:
+def scalars(analysis: MaskedAnalysis, trial: TrialRecord) -> bytes | None:
     """A panel for each of one trial's scalars, the objective first."""
     series: dict[str, list[tuple[int, float]]] = {trial.objective.name: []}
-    for scalar in trial.history:
+    for scalar in trial.journal:
         if (scalar.name in series or len(series) < _MOST_FLAGS) and abs(scalar.value) < 1e300:
             series.setdefault(scalar.name, []).append((scalar.at or 0, scalar.value))
     for name, points in list(series.items())[1:]:
@@ -71,8 +71,8 @@ def scalars(analysis: Analysis, trial: TrialRecord) -> bytes | None:
     return plot_style.png(figure)
 
 
-def best_over_time(analysis: Analysis) -> bytes | None:
-    if len(scores := [each for each in analysis.scores if each.is_feasible]) < 2:
+def best_over_time(analysis: MaskedAnalysis) -> bytes | None:
+    if len(scores := analysis.leaders) < 2:
         return None
     clock = _Clock(analysis)
     ends = sorted((max(_end(trial) for trial in s.trials), s) for s in scores)
@@ -91,7 +91,7 @@ def best_over_time(analysis: Analysis) -> bytes | None:
     return plot_style.png(figure)
 
 
-def front(analysis: Analysis) -> bytes | None:
+def front(analysis: MaskedAnalysis) -> bytes | None:
     """A panel for each further metric, against the first objective."""
     goals, leading = analysis.search.goals, analysis.search.front
     leading = leading or ([analysis.best] if analysis.best else [])
@@ -122,12 +122,12 @@ def _shade(score: Score[TrialRecord]) -> str:
     return MUTED if score.is_partial else PLAIN if score.is_feasible else FAILED
 
 
-def by_flag(analysis: Analysis) -> bytes | None:
+def by_flag(analysis: MaskedAnalysis) -> bytes | None:
     if not (shown := _most_important(analysis)):
         return None
     figure, panels = plot_style.panels(len(shown))
     values = [found.value for found in analysis.scores]
-    colours = [BEST if found is analysis.best else _shade(found) for found in analysis.scores]
+    colours = [BEST if found == analysis.best else _shade(found) for found in analysis.scores]
     for index, (axis, axes) in enumerate(zip(shown, panels, strict=True)):
         axes.scatter(
             axis.values[::-1], values[::-1], c=colours[::-1], s=_dot(len(values)), linewidths=0
@@ -146,7 +146,7 @@ def by_flag(analysis: Analysis) -> bytes | None:
     return plot_style.png(figure)
 
 
-def parallel(analysis: Analysis) -> bytes | None:
+def parallel(analysis: MaskedAnalysis) -> bytes | None:
     if len(shown := _most_important(analysis)[:8]) < 2:
         return None
     values = [found.value for found in analysis.scores]
@@ -174,7 +174,7 @@ def parallel(analysis: Analysis) -> bytes | None:
     return plot_style.png(figure)
 
 
-def importance(analysis: Analysis) -> bytes | None:
+def importance(analysis: MaskedAnalysis) -> bytes | None:
     if not (shares := list(analysis.importance.items())[:_MOST_FLAGS][::-1]):
         return None
     figure, (axes,) = plot_style.panels(height=0.9 + 0.35 * len(shares))
@@ -186,7 +186,7 @@ def importance(analysis: Analysis) -> bytes | None:
     return plot_style.png(figure)
 
 
-def timeline(analysis: Analysis) -> bytes | None:
+def timeline(analysis: MaskedAnalysis) -> bytes | None:
     spans = [(attempt, trial) for trial in analysis.trials for attempt in trial.data.attempts]
     if not spans:
         return None
@@ -220,7 +220,7 @@ def timeline(analysis: Analysis) -> bytes | None:
 class _Clock:
     """Time since the first trial began, in a unit that suits the search."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: MaskedAnalysis) -> None:
         begun = [trial for trial in analysis.trials if trial.data.attempts]
         self._zero = min(trial.data.attempts[0]["started"] for trial in begun)
         length = max(map(_end, begun)) - self._zero
@@ -244,7 +244,7 @@ def _dot(count: int) -> float:
     return 36 if count < 100 else 12
 
 
-def _most_important(analysis: Analysis) -> list[Axis]:
+def _most_important(analysis: MaskedAnalysis) -> list[Axis]:
     return sorted(analysis.axes, key=lambda axis: -analysis.importance.get(axis.name, 0))[
         :_MOST_FLAGS
     ]
@@ -266,6 +266,6 @@ def _ticks(axis: Axis) -> tuple[list[float], list[str]]:
     return points, [f"{point:.3g}" for point in points]
 
 
-def _value_axis(axes: Any, analysis: Analysis, values: Any, labelled: bool = True) -> None:
+def _value_axis(axes: Any, analysis: MaskedAnalysis, values: Any, labelled: bool = True) -> None:
     best = analysis.best.value if analysis.best else None
     plot_style.value_axis(axes, analysis.objective.name if labelled else "", values, best)

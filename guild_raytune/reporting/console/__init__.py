@@ -1,0 +1,1 @@
+"""What a search prints, and `raytune:status`."""

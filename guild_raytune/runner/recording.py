@@ -1,0 +1,121 @@
+"""Turns what an attempt prints, reports and logs into events, with its secrets masked."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from guild_raytune.core import privacy
+from guild_raytune.core.events import (
+    Checkpointed,
+    Event,
+    Finishing,
+    Output,
+    Scalars,
+    SourceChosen,
+)
+from guild_raytune.core.scalars import REPORT, Scalar, Source
+from guild_raytune.metrics.curve import Curve, Rules
+from guild_raytune.metrics.measurements import Measurements
+from guild_raytune.metrics.readings import Announcement, Reading
+from guild_raytune.metrics.sources.printed import Printed
+from guild_raytune.metrics.sources.tensorboard import TensorBoardFiles
+from guild_raytune.runner.continuation import Continuation
+from guild_raytune.runner.event_buffer import EventBuffer
+from guild_raytune.runner.file_upload import FileUploader
+from guild_raytune.runner.job import Job
+
+
+class Recording:
+    def __init__(self, job: Job, buffer: EventBuffer) -> None:
+        """Comes before the attempt's process starts."""
+        self._job, self._buffer, objective = job, buffer, job.context.objective
+        self.uploader = FileUploader(job.run_dir) if job.uploads else None
+        self.continuation = Continuation(job, job.earlier) if job.earlier else None
+        rules = Rules(objective, job.further, job.chosen, job.max_steps, job.context.steps)
+        self.curve = Curve(rules, self._place)
+        if job.reports:
+            self.curve.expect(Announcement(REPORT))
+        self._judged = (objective, *job.further)
+        self._printed = Printed(self._judged, job.patterns, job.flags)
+        self.files = TensorBoardFiles(job.run_dir)
+        self.measurements = Measurements(objective, job.further, job.measured)
+        self._secrets = privacy.secret_values(job.env, job.secrets)
+        self._has_masked = self._has_told_source = False
+
+    def masked(self, text: str) -> str:
+        return privacy.mask(text, self._secrets)
+
+    def _place(self, first: Reading | None) -> int:
+        if not self.continuation:
+            return self._job.context.steps
+        if not (steps := self.continuation.place(first)):
+            self.measurements.earlier = {}  # it repeats all their work
+        return steps
+
+    def add_output(self, stream: int, lines: str) -> None:
+        now, masked = time.time(), self.masked(lines)
+        self._has_masked |= masked != lines
+        self.put(Output(masked.encode(), stream, now))
+        readings = self._printed.read(lines, now)
+        if self._has_masked:  # they are read from the unmasked lines
+            readings = (each for each in readings if not self._reveals(each))
+        self.put(*self._events(self.curve.add(readings)))
+
+    def _reveals(self, reading: Reading) -> bool:
+        if reading.pair or reading.name in self._judged:
+            return False
+        return privacy.reveals(reading.name, reading.value, self._secrets)
+
+    def read_files(self) -> None:
+        """Guild reads those files itself, so unless they are remote only the judged ones matter."""
+        readings = self.files.read()
+        if not (self.uploader or self._job.needs_all_metrics):
+            tags = {name.rpartition("#")[2] for name in self._judged}
+            readings = (each for each in readings if each.name in tags)
+        self.put(*self._events(self.curve.add(readings)))
+
+    def add_report(self, message: dict[str, Any]) -> None:
+        source, checkpoint = Source(*message["source"]), message["checkpoint"]
+        when = time.time() if checkpoint else message["time"]  # after what was printed before it
+        objective, steps = self._job.context.objective, self.curve.steps
+        metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
+        readings = (Reading(source, name, value, when, message["at"]) for name, value in metrics)
+        events = list(self._events(self.curve.add(readings)))
+        if message["final"]:
+            events.append(Finishing())
+        if checkpoint and not steps.overran:
+            steps.begin()
+            if self.uploader:
+                self.put_each(self.uploader.checkpoint(checkpoint))
+            events.append(Scalars(self.measurements.at(when)))
+            events.append(Checkpointed(checkpoint, steps.count, when, source != REPORT))
+        self.put(*events)
+
+    def close(self) -> None:
+        self.read_files()
+        now, curve = time.time(), self.curve
+        self.put(*self._events(curve.close()), Scalars(self.measurements.at(now)))
+        self.put(*self._events(curve.add(self.measurements.objective(now)) + curve.close()))
+
+    def _events(self, scalars: list[Scalar]) -> Iterator[Event]:
+        if (chosen := self.curve.chosen) and not self._has_told_source:
+            self._has_told_source = True
+            if example := chosen.example:
+                example = example._replace(line=self.masked(example.line))
+            yield SourceChosen(chosen.source, example)
+        if self.uploader:  # their files are not in the run yet
+            scalars = [each._replace(folder="") for each in scalars]
+        if scalars:
+            yield Scalars(self.measurements.for_steps(scalars) + scalars)
+
+    def put(self, *events: Event) -> None:
+        """They reach the search together."""
+        if self.continuation:
+            events = tuple(e for each in events for e in (*self.continuation.before(each), each))
+        if events:
+            self._buffer.put(*events)
+
+    def put_each(self, events: Iterable[Event]) -> None:
+        """For those that must not all be in memory at once."""
+        for event in events:
+            self.put(event)
