@@ -17,7 +17,7 @@ from guild_raytune.tuner import recorder
 HOSTILE = "<script>document.title='run'</script> | $\\x$ [a](b) ``` *c*"
 ENDINGS = {
     State.COMPLETED: Ended(0),
-    State.FAILED: Ended(1),
+    State.FAILED: Ended(1, cause="ValueError: no good"),
     State.PRUNED: Ended(0, StopReason.PRUNE),
     State.WAITING: Ended(0, StopReason.PAUSE),
     State.TERMINATED: Ended(0, StopReason.STOP),

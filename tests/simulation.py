@@ -41,7 +41,7 @@ class Script:
 
 
 class Clock:
-    now = suspended = 0.0
+    now = suspended = stamp = 0.0
 
     def time(self):
         return self.now + self.suspended
@@ -62,7 +62,7 @@ class SimulatedExecutor:
     """A trial waits for the scheduler at every step. With `rng`, events come in a random order and
     in random batches, and a trial may go on for some steps after it was stopped."""
 
-    def __init__(self, plan, script, clock, rng=None):
+    def __init__(self, plan, script, clock, rng, store):
         options = plan.options
         devices = gpus.arrange((), options.num_gpus, options.gpu_order)
         capacity = Capacity(options.num_cpus or 2, devices, CpuLimits((0,)), ())
@@ -71,7 +71,7 @@ class SimulatedExecutor:
         self.held, self.most_at_once = {}, 0
         self._resources, self._max_steps = capacity.resource_pool(options), options.max_steps
         self._script, self._clock, self._rng = script, clock, rng
-        self._attempts, self._stamp = {}, 0
+        self._attempts, self._store = {}, store
 
     def reserve(self, trial_id, request, group):
         assert trial_id not in self.held
@@ -111,7 +111,7 @@ class SimulatedExecutor:
     def _take(self, trial_id):
         attempt, events = self._attempts[trial_id], []
         while not events or (self._rng and self._rng.random() < 0.3):
-            events += attempt.events
+            events += self._store.deliver(trial_id, attempt.events)
             if isinstance(events[-1], Ended):
                 del self._attempts[trial_id]
                 break
@@ -124,6 +124,7 @@ class SimulatedExecutor:
 
     def _run(self, trial, allocation):
         script, flags, start = self._script, trial.flags, trial.saved_steps or 0
+        self._store.prepare(trial, allocation)
         yield 0, [Started("simulated", allocation)]
         if trial.attempts and not trial.saved:
             yield 0, [Resumed()]
@@ -134,7 +135,7 @@ class SimulatedExecutor:
             if ended := script.fault(trial, step):
                 yield seconds, [ended]
             objective, now = trial.objective.name, self._clock.time() + seconds
-            self._stamp = now = max(now, self._stamp + 1e-6)  # no two steps have the same time
+            self._clock.stamp = now = max(now, self._clock.stamp + 1e-6)  # no two are the same
             scalars = [
                 Scalar(name, value, now, step=step if name == objective else 0)
                 for name, value in script.metrics(flags, step).items()
@@ -142,7 +143,9 @@ class SimulatedExecutor:
             saves = script.save_every and step % script.save_every == 0
             events = [Scalars(scalars), *([Checkpointed("state", step, now)] if saves else [])]
             is_last = step == flags.get("steps", script.steps)
-            yield seconds, events + [Ended(0)] * (is_last and not script.saving_seconds)
+            if is_last and not script.saving_seconds:
+                events.append(Ended(0))
+            yield seconds, events
         yield script.saving_seconds, [Ended(0)]
 
 
@@ -192,7 +195,7 @@ class Search:
             trial.restart(plan.options.retry_failed)
             run.data = trial.data
             self.endings[run.data.id] -= was_final and not run.data.state.final
-        self.executor = SimulatedExecutor(plan, self.script, self.clock, rng)
+        self.executor = SimulatedExecutor(plan, self.script, self.clock, rng, self)
         positions = {run.data.position: run.flags for run in self.trials}
         self.history = History(plan, positions)
         self.searcher, self.scheduler = factory.build(self.history, self.executor.totals)
@@ -208,9 +211,22 @@ class Search:
             self.commands,
             **settings,
         )
-        self.controller.resume([run.as_earlier() for run in self.trials], points)
+        self.controller.resume(self.open_store(), points)
         self.controller.run()
         return self
+
+    def open_store(self):
+        """This and the next three are for a subclass that has a real store too."""
+        return [run.as_earlier() for run in self.trials]
+
+    def prepare(self, trial, allocation):
+        pass
+
+    def deliver(self, trial_id, events):
+        return events
+
+    def check_store(self):
+        pass
 
     def _record(self, notification):
         self.told.append(notification)

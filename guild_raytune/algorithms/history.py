@@ -32,7 +32,9 @@ class History:
     def __init__(self, plan: Plan, earlier: Mapping[int, Flags] | None = None) -> None:
         """`earlier` holds the configurations that a restarted search has, by their positions."""
         self.plan = plan
-        self.width = len(plan.goals.objectives) + bool(plan.goals.requirements)
+        self.width = len(plan.goals.objectives)
+        if plan.goals.requirements:
+            self.width += 1
         self.entries: list[Entry] = []
         self.own: dict[int, Entry] = {}
         self.running: dict[int, Entry] = {}
@@ -62,7 +64,8 @@ class History:
         self.tried.add(self.plan.space.key(entry.flags))
         if entry.is_own:
             self.own[entry.position] = self.running[entry.position] = entry
-            self.chosen += entry.position >= 0
+        if entry.is_own and entry.position >= 0:
+            self.chosen += 1
         self._note(entry)
         return entry
 

@@ -1,6 +1,5 @@
 """The names of what is measured of each trial. Guild hides `sys/` scalars unless asked for them."""
 
-PREFIX = "sys/"
 SECONDS = "sys/seconds"
 CPUS_USED = "sys/cpus_used"
 CPU_WAIT = "sys/cpu_wait"

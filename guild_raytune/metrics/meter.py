@@ -40,7 +40,8 @@ class Meter:
         """The largest process counts whole, and the others with what they do not share."""
         resident = sorted((each.memory_info().rss, each.pid, each) for each in tree)
         others = sum(each.memory_full_info().uss for *_, each in resident[:-1])
-        self._peak = max(self._peak, resident[-1][0] + others) if tree else self._peak
+        if resident:
+            self._peak = max(self._peak, resident[-1][0] + others)
         self._cpu_seconds = sum(supervisor.cpu_times()[2:4]) + sum(
             sum(p.cpu_times()[:4]) for p in tree
         )

@@ -75,20 +75,21 @@ def _import(
     objective = asked or earlier or results.objective(metric, None, lasts)  # Tune stores no mode
     search = search or recorder.new_search(name, "import")
     tune_recorder, console = recorder.TuneRecorder(search, objective), Console(search)
-    longest, new, updated = max(map(importer.length, trials.values())), 0, 0
+    longest, before, changed = max(map(importer.length, trials.values())), len(search.trials), 0
     for origin, trial in trials.items():
         ended, known = importer.ending_of(trial, longest), tune_recorder.by_origin.get(origin)
         mark = [len(trial.results), outcome.decide(ended).state.value, search.data.objective]
         if not known or known.run.get("imported") != mark:
             importer.record(tune_recorder, origin, trial, ended).run.set("imported", mark)
-            new, updated = new + (not known), updated + bool(known)
+            changed += 1
+    new = len(search.trials) - before
     tune_recorder.finish()
     ranked = formatting.goal(objective) if objective else "unranked: name minimize= or maximize="
     console.say(
-        f"{formatting.printable(name)}: search {search.run.short_id}, with {new} new and {updated} "
-        f"updated of {len(trials)} trials; {ranked}"
+        f"{formatting.printable(name)}: search {search.run.short_id}, with {new} new and "
+        f"{changed - new} updated of {len(trials)} trials; {ranked}"
     )
-    if new or updated:
+    if changed:
         console.summary("Imported in")
         if doubt := _doubt_about_winner(search):
             console.say(doubt)

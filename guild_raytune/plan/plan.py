@@ -90,8 +90,9 @@ class Plan:
     @property
     def max_failures_in_a_row(self) -> int:
         """0 is no limit. A part of a grid may well fail, and its trials then come in a row."""
-        given = self.options.max_failures_in_a_row
-        return (0 if self.grid_size else DEFAULT_FAILURES) if given is None else given
+        if (given := self.options.max_failures_in_a_row) is not None:
+            return given
+        return 0 if self.grid_size else DEFAULT_FAILURES
 
     def concurrency(self, slots: int) -> int:
         """How many trials run at a time, where so many fit."""

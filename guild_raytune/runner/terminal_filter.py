@@ -11,7 +11,7 @@ _CONTROL = re.compile(rf"(\n|\r|\x08+|{_ESCAPE.pattern})")
 
 
 class TerminalFilter:
-    """SyncSteps back only the rows that a progress bar may still redraw."""
+    """Holds back only the rows that a progress bar may still redraw."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")

@@ -52,12 +52,13 @@ class Checks:
         if trial.state == State.FAILED and self._stops_at_failure:
             raise UsageError(f"trial {trial.short_id} failed, and --fail-on-trial-error was given")
         self._check_failures(trial)
-        if self._plan.needs_objective and not self._has_objective:
-            self._without_objective += [trial] if trial.state == State.COMPLETED else []
+        is_completed = trial.state == State.COMPLETED
+        if is_completed and self._plan.needs_objective and not self._has_objective:
+            self._without_objective.append(trial)
             if len(self._without_objective) >= min(_TRIALS_WITHOUT_OBJECTIVE, self._plan.trials):
                 raise MissingObjectiveError(self._without_objective)
         self._reported.update(trial.metrics)
-        return self._check_metrics() if trial.state == State.COMPLETED and trial.steps else []
+        return self._check_metrics() if is_completed and trial.steps else []
 
     def _check_metrics(self) -> list[str]:
         def missing(names: Sequence[str]) -> Iterator[str]:
@@ -65,7 +66,7 @@ class Checks:
                 yield f"'{name}', which no trial has reported.{did_you_mean(name, self._reported)}"
 
         for who, names in self._needs.items():
-            for problem in missing(names):
+            if problem := next(missing(names), None):
                 raise UsageError(f"the {who} needs the metric {problem} Change it in its factory.")
         further = missing(self._plan.goals.further_names)
         return [f"Warning: the search also judges by {problem}" for problem in further]

@@ -21,7 +21,8 @@ class IdenticalResults:
         if self.warning or not is_own or trial.value("last") is None:
             return
         alike = self._flags[trial.member, trial.progress]
-        alike += [] if trial.flags in alike else [trial.flags]
+        if trial.flags not in alike:
+            alike.append(trial.flags)
         if len(alike) == _TIMES:
             names = {name for flags in alike for name in flags}
             differing = sorted(n for n in names if any(f.get(n) != alike[0].get(n) for f in alike))

@@ -28,10 +28,11 @@ class Limits:
 
     def rank(self, score: Score[Trial] | None) -> bool:
         """Takes a configuration that has ended, and returns whether it is the best so far."""
-        is_best = bool(score and score.is_feasible and (not self.best or score < self.best))
-        self.best = score if is_best else self.best
-        self._without_better = 0 if is_best else self._without_better + 1
-        return is_best
+        if score and score.is_feasible and (not self.best or score < self.best):
+            self.best, self._without_better = score, 0
+            return True
+        self._without_better += 1
+        return False
 
     def timed_out(self, running: Sequence[Trial]) -> Iterator[Trial]:
         now = self._clock.time()

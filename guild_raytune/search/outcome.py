@@ -8,6 +8,7 @@ from guild_raytune.core.states import MEMORY_FAULTS, CutBy, Fault, Reset, State,
 from guild_raytune.core.text import signal_name
 
 FREE_LOSSES = 3  # of its worker between two checkpoints; more may be the trial's own doing
+FREE_REFUSALS = 3  # to go on from where it was; a scheduler could otherwise start it for ever
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Circumstances:
     retries: int = 0
     failures: int = 0  # the trial's earlier ones
     losses: int = 0  # of its worker, since its last checkpoint
+    refusals: int = 0
     was_alone: bool = True  # no other trial ran during the attempt
     is_pruned: bool = False  # so it gets no further attempt, whatever ended this one
     is_interrupted: bool = False  # the search was ending, perhaps by the signal that failed it
@@ -73,18 +75,21 @@ def _of_exited(ended: Ended, known: Circumstances) -> Outcome:
     if fault == Fault.SIGNALLED:
         return Outcome(State.TERMINATED, message, cut_by=CutBy.OUTSIDE)
     is_free_loss = fault == Fault.LOST and known.losses < FREE_LOSSES
-    if is_free_loss or fault in (Fault.CANNOT_RESUME, Fault.CHECKPOINT_GONE):
+    is_free_refusal = fault == Fault.CANNOT_RESUME and known.refusals < FREE_REFUSALS
+    if is_free_loss or is_free_refusal or fault == Fault.CHECKPOINT_GONE:
         return Outcome(State.WAITING, message, reset=ended.reset)
     failed = Outcome(State.FAILED, message, True, cause=ended.cause)
     if fault in MEMORY_FAULTS and known.was_alone:
         return replace(failed, message=f"{message} with no other trial running")
-    is_transient = fault in (*MEMORY_FAULTS, Fault.LOST)
-    if is_transient if known.retries < 0 else known.failures < known.retries:
-        return failed if fault == Fault.REFUSED else replace(failed, state=State.WAITING)
+    is_retried = known.failures < known.retries
+    if known.retries < 0:
+        is_retried = fault in (*MEMORY_FAULTS, Fault.LOST)
+    if is_retried and fault != Fault.REFUSED:
+        return replace(failed, state=State.WAITING)
     is_killed = not (fault or ended.cause) and ended.exit_code == -signal.SIGKILL
     if is_killed or fault == Fault.LOST:
         return replace(failed, cut_by=CutBy.OUTSIDE)
-    if ended.reset and not known.is_known_error:  # the last resort, since it may repeat work
+    if ended.reset and not (fault or known.is_known_error):  # last, since it may repeat work
         return Outcome(State.WAITING, message, cause=ended.cause, reset=ended.reset)
     return failed
 

@@ -62,11 +62,13 @@ def front(scores: Iterable[Score[T]], goals: Goals) -> list[Score[T]]:
 
     As with the winner, configurations that ended early count only if none ran to its end.
     """
+    if not goals.others:
+        return []
     rated = [(goals.losses(each.metrics), each) for each in scores if each.is_feasible]
     rated = [(losses, each) for losses, each in rated if all(map(math.isfinite, losses))]
     whole = [pair for pair in rated if not pair[1].is_partial]
     kept: list[tuple[list[float], Score[T]]] = []
-    for losses, each in sorted(whole or rated) if goals.others else ():
+    for losses, each in sorted(whole or rated):
         if not any(ahead != losses and all(map(operator.le, ahead, losses)) for ahead, _ in kept):
             kept.append((losses, each))
     return [each for _, each in kept]

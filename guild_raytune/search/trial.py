@@ -1,5 +1,6 @@
 """The one writer of a trial's state, whether it is a command, Tune's own, or an imported one."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -40,7 +41,7 @@ class Trial:
         self._fallback: TrialData | None = None  # in case the checkpoint to start from is gone
         self._is_pruned = False
         self._was_alone = True
-        self._losses = 0
+        self._losses = self._refusals = 0
 
     def _set(self, **fields: Any) -> None:
         self.data = replace(self.data, **fields)
@@ -81,7 +82,9 @@ class Trial:
             self._go_back_to(saved)
 
     def _go_back_to(self, saved: Saved) -> None:
-        self._set(progress=saved.progress, metrics=saved.metrics, saved=saved)
+        """The next attempt may run on a node with another clock, so the time counts no more."""
+        self._set(progress=saved.progress, metrics=saved.metrics)
+        self._set(saved=replace(saved, time=-math.inf))
 
     def apply(self, event: Event, now: float) -> list[Result]:
         """Returns the results that the event holds."""
@@ -150,6 +153,7 @@ class Trial:
             retries,
             self.data.failures,
             self._losses,
+            self._refusals,
             self._was_alone,
             self._is_pruned,
             is_interrupted=self.stop_reason == StopReason.INTERRUPT,
@@ -161,6 +165,8 @@ class Trial:
             self.data, self._fallback = self._fallback, None
         elif ended.fault == Fault.LOST:
             self._losses += 1
+        elif ended.fault == Fault.CANNOT_RESUME:
+            self._refusals += 1
         elif ended.fault in MEMORY_FAULTS and decided.is_retried:
             self.concurrency_cap = max(1, others)
         if self.data.attempts and self.data.attempts[-1]["ended"] is None:

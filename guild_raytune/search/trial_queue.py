@@ -72,9 +72,9 @@ class TrialQueue:
                 return
             for action in actions:
                 if isinstance(action, Draw | Hold):
-                    new = self._draw(action)
+                    if new := self._draw(action):
+                        yield from new.ready
                     may_draw = new is not None
-                    yield from new.ready if new else ()
                     continue
                 self._carry_out([action])
                 if isinstance(action, Resume):

@@ -1,16 +1,18 @@
 """The plugin's own files in a run are JSON, and carry the version of their format."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import FORMAT, check_format, write_whole
 from guild_raytune.core.objective import Objective
-from guild_raytune.core.scalars import Progress, Scalar
+from guild_raytune.core.scalars import Progress
 from guild_raytune.core.states import CutBy, State
+from guild_raytune.runner.last_error import LastError
 from guild_raytune.search.trial_state import TrialData
+from guild_raytune.store.journal import Journal
 
 _PLAIN_FIELDS = ("position", "flags", "member", "origin", "message", "source", "failures")
 
@@ -43,16 +45,15 @@ def save_trial(
     save(path, named | plain | vars(trial.progress) | {"checkpoints": checkpoints})
 
 
-def load_trial(
-    path: Path, history: Iterable[Scalar], run_id: str
-) -> tuple[str, TrialData, list[dict[str, Any]]]:
+def load_trial(path: Path, run: Run) -> tuple[str, TrialData, list[dict[str, Any]]]:
     """The id of its search, its state, and its checkpoints."""
     stored = load(path)
-    checkpoints = stored["checkpoints"]
-    if "metrics" not in stored:  # the first release did not store them
-        stored["metrics"] = {scalar.name: scalar.value for scalar in history}
+    if "metrics" not in stored:  # the first release stored neither these nor the cause
+        stored["metrics"] = {scalar.name: scalar.value for scalar in Journal(run)}
+        if stored["state"] == State.FAILED.value:
+            stored["cause"] = LastError(1, "\n".join(run.last_lines(20))).cause
     trial = TrialData(
-        id=run_id,
+        id=run.id,
         objective=Objective.parse(stored["objective"]),
         state=State(stored["state"]),
         metrics=stored["metrics"],
@@ -64,4 +65,4 @@ def load_trial(
         changes=tuple(stored["changes"]),
         **{name: stored[name] for name in _PLAIN_FIELDS},
     )
-    return stored["search"], trial, checkpoints
+    return stored["search"], trial, stored["checkpoints"]

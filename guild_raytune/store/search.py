@@ -53,7 +53,7 @@ class SearchRecord:
         self._index = run.ours / "trials"
         self._scalars = ScalarIndex()
         self._lock = threading.Lock()  # trials are added and ranked on several threads
-        self.redefine(data, Plan.load(data.plan) if data.plan else None)
+        self.plan = Plan.load(data.plan) if data.plan else None
         for trial in map(Run.with_id, reversed(self._ids())):
             if trial.exists:  # or else it was deleted
                 self._insert(self._apart(TrialRecord.open(trial)))
@@ -79,9 +79,9 @@ class SearchRecord:
         members = self.configurations[record.data.position]
         bisect.insort(members, record, key=lambda each: each.data.member)
 
-    def redefine(self, data: SearchData, plan: Plan | None) -> None:
-        self.data, self.plan = data, plan
-        self.goals = plan.goals if plan else Goals(Objective.parse(data.objective or ""))
+    @property
+    def goals(self) -> Goals:
+        return self.plan.goals if self.plan else Goals(Objective.parse(self.data.objective or ""))
 
     def _choose_winners(self, scores: list[Score[TrialRecord]]) -> None:
         feasible = (each for each in sorted(scores, reverse=True) if each.is_feasible)
@@ -124,7 +124,7 @@ class SearchRecord:
 
     @property
     def best(self) -> Score[TrialRecord] | None:
-        return self.winners.get(Objective.parse(self.data.objective or ""))
+        return self.winners.get(self.goals.objective)
 
     @property
     def has_completed_trial(self) -> bool:

@@ -54,7 +54,7 @@ class TrialRecord:
 
     @classmethod
     def open(cls, run: Run) -> "TrialRecord":
-        search_id, data, kept = formats.load_trial(run.ours / FILE, Journal(run), run.id)
+        search_id, data, kept = formats.load_trial(run.ours / FILE, run)
         record = cls(run, search_id, data)
         record._checkpoints = kept
         return record

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.usefixtures("home")
 def planned(flags, members=1, **options):
     search = new_search(members=members)
     plan = Plan(flags, given_options=options)
-    search.redefine(replace(search.data, space=plan.describe_space()), plan)
+    search.data, search.plan = replace(search.data, space=plan.describe_space()), plan
     search.save()
     return search
 

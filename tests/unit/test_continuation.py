@@ -84,6 +84,7 @@ def test_setting_aside_leaves_the_source_and_can_be_undone(tmp_path):
         (Ended(1, reset=Reset.FILES), {"is_known_error": True}, State.FAILED, None),
         (Ended(1, reset=Reset.ALL), {"is_pruned": True}, State.PRUNED, None),
         (Ended(1, None, Fault.CANNOT_RESUME, reset=Reset.ALL), {}, State.WAITING, Reset.ALL),
+        (Ended(1, None, Fault.CANNOT_RESUME, reset=Reset.ALL), {"refusals": 3}, State.FAILED, None),
     ],
 )
 def test_a_clean_folder_is_the_last_resort(ended, known, state, reset):

@@ -35,7 +35,7 @@ def test_it_says_what_won_what_failed_and_what_mattered(home, tmp_path):
     assert len(re.findall(r"!\[.*\]\(plots/", page)) == 6
     for target in re.findall(r"\]\(((?:plots|trials)/[^)]+)\)", page):
         assert (tmp_path / "out" / target).exists()
-    assert next(iter(writer.Analysis(search, writer.Masker()).importance)) == "lr"
+    assert next(iter(writer.MaskedAnalysis(search, writer.Masker()).importance)) == "lr"
 
 
 @pytest.mark.parametrize("values", [[1], [], [math.nan], [0, -1e308]])
@@ -139,7 +139,7 @@ def test_a_searched_password_is_on_no_axis(home):
     for pin in (1111, 2222):
         add_trial(search, {"password": pin}, [1])
     search.infer_space()
-    assert writer.Analysis(search, writer.Masker()).axes[0].labels == ["***", "***"]
+    assert writer.MaskedAnalysis(search, writer.Masker()).axes[0].labels == ["***", "***"]
     assert formatting.flag_range("password", search.data.space["password"]["text"]) == "***"
 
 

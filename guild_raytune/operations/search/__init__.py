@@ -44,7 +44,8 @@ def main() -> int:
 def _with_arguments(plan: Plan, run: Run, earlier: Plan | None) -> Plan:
     """A plain `--restart` or `--proto` passes our hooks by, so its arguments are read here."""
     seed = run.get("run_params", {}).get("random_seed")
-    seed = run.get("random_seed", 0) if seed is None else seed
+    if seed is None:
+        seed = run.get("random_seed", 0)
     plan = replace(
         plan,
         seed=earlier.seed if earlier else seed,
@@ -67,7 +68,7 @@ def _record(plan: Plan, search: SearchRecord) -> None:
         plan.describe_space(),
         commands_taken=search.data.commands_taken,
     )
-    search.redefine(data, plan)
+    search.data, search.plan = data, plan
     search.save()
     release_plan(search.run)
     search.add_to_space(name for trial in search.trials for name in plan.varied(trial.data.flags))

@@ -88,7 +88,8 @@ class SearchRun:
         progress.recall(trial.data for trial in search.trials)
         steering = Steering(plan, search, self._commands, console)
         listeners: list[told.Listener] = [self._recorder, progress, steering, self._look_after]
-        listeners += [self._refresher] if plan.options.publish else []
+        if plan.options.publish:
+            listeners.append(self._refresher)
         stops = bool(self._parameters.get("fail_on_trial_error"))
         controller = Controller(
             history, executor, searcher, scheduler, RunningClock(), listeners, self._commands, stops

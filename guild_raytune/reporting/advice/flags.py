@@ -32,8 +32,10 @@ def advice(plan: Plan, scores: Sequence[Score[TrialRecord]]) -> Iterator[str]:
                 f"The best values of {name} lie at the {end[0]} end of its range. Give {name} a "
                 f"range that goes beyond {formatting.flag_value(end[1])}."
             )
+    if not plan.goals.is_plain:
+        return
     everywhere = [name for name in dimensions if all(name in point for point in points)]
-    for name in _without_effect(everywhere, points, places) if plan.goals.is_plain else ():
+    for name in _without_effect(everywhere, points, places):
         yield (
             f"{name} made no difference that {len(points)} results can show. Give it one value, "
             f"such as {name}={formatting.flag_value(points[0][name])}."

@@ -35,7 +35,8 @@ def lines(
         f"at a time on {amount(totals.cpus, 'CPU')} and {amount(totals.gpus, 'GPU')}"
     )
     methods = [n for n in dict.fromkeys([options.searcher, options.scheduler]) if n not in _PLAIN]
-    line += f"; {formatting.goals(plan.goals)}" if plan.needs_objective else ""
+    if plan.needs_objective:
+        line += f"; {formatting.goals(plan.goals)}"
     yield line + (f" with {' and '.join(methods)}" if methods else "")
     for name, dimension in search.data.space.items():
         yield f"  {name}: {formatting.flag_range(name, dimension['text'])}"

@@ -50,7 +50,8 @@ class ProgressReporter:
     def recall(self, earlier: Iterable[TrialData]) -> None:
         for trial in earlier:
             self._identical.add(trial)
-            self._done_before = self._done = self._done + trial.state.final
+            if trial.state.final:
+                self._done_before = self._done = self._done + 1
 
     @property
     def _total(self) -> int:
@@ -127,7 +128,8 @@ class ProgressReporter:
         parts.append(formatting.metrics(trial.metrics, plan.goals.further_names))
         if len(plan.members) > 1 and ended.value is not None:
             parts.append(f"mean={formatting.number(ended.value)}")
-        parts += ["best so far"] if ended.is_best else []
+        if ended.is_best:
+            parts.append("best so far")
         self._console.say(f"[{self._count}] " + "  ".join(filter(None, parts)).rstrip())
         if trial.state == State.FAILED:
             self._show_failure(trial)

@@ -74,8 +74,10 @@ def _overview(analysis: MaskedAnalysis) -> str:
     options = (search.data.plan or {}).get("given_options", {})
     methods = dict.fromkeys(str(options[n]) for n in ("searcher", "scheduler") if options.get(n))
     text = amount(len(trials), "trial")
-    text += f", {formatting.goals(search.goals)}" if analysis.objective.name else ""
-    text += f" with {' and '.join(methods)}" if methods else ""
+    if analysis.objective.name:
+        text += f", {formatting.goals(search.goals)}"
+    if methods:
+        text += f" with {' and '.join(methods)}"
     text += f": {formatting.tally(trials)}."
     if search.data.rank_by == "best":
         text += " Each counts with its best value."
