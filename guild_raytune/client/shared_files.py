@@ -1,4 +1,7 @@
-"""Notices a trial that writes over another trial's file, and first saves that file."""
+"""Notices a trial that replaces, deletes or resumes from another trial's file outside the run.
+
+The file is saved first, and `runner.overwrites` then judges.
+"""
 
 import contextlib
 import fcntl
@@ -8,11 +11,13 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.client import connection
 from guild_raytune.compat import patching
+from guild_raytune.core.trial_context import TrialContext
 
 # Libraries keep caches and locks there, and share them on purpose.
 _NOT_OUTPUT = re.compile(r"^/(dev|proc|sys)/|/\.|cache|torchinductor|\.(lock|pid)$", re.IGNORECASE)
@@ -25,15 +30,22 @@ _SAVERS = (
     ("xgboost.core", "Booster.save_model", 1, "fname"),
     ("lightgbm.basic", "Booster.save_model", 1, "filename"),
     ("catboost.core", "CatBoost.save_model", 1, "fname"),
+    ("pyarrow.parquet", "write_table", 1, "where"),
     ("keras", "Model.save", 1, "filepath"),
     ("keras", "Model.save_weights", 1, "filepath"),
 )
 _MOST_FILES = 1000  # of one process, beyond which it is filling a cache
+_STATES = "states.txt"  # among the claims: the files that trials wrote as they trained
+
 _noted: set[str] = set()
+_others_states: dict[str, str] = {}  # each such path, with its trial
 
 
-def watch() -> None:
+def watch(run_dir: Path) -> None:
     """For each Python process of a trial."""
+    with contextlib.suppress(OSError):
+        listed = Path(TrialContext.read(run_dir).claims, _STATES).read_text().splitlines()
+        _others_states.update({n[9:]: n[:8] for n in listed if n[:8] != run_dir.name[:8]})
     sys.addaudithook(_on_audit)
     for module, function, position, keyword in _SAVERS:
         patching.after_import(module, functools.partial(_watch_saver, function, position, keyword))
@@ -41,14 +53,20 @@ def watch() -> None:
 
 def _on_audit(event: str, args: tuple[Any, ...]) -> None:
     if event == "open" and args[2] & os.O_TRUNC:
-        _before_writing(args[0])
+        _before(_claim, args[0])
+    elif event == "open" and _others_states and not args[2] & os.O_WRONLY:
+        _before(_note_read, args[0])
     elif event == "os.rename" and not os.path.islink(args[1]):
-        _before_writing(args[1])
+        _before(_claim, args[1])
+    elif event == "os.remove":
+        folder = f"/proc/self/fd/{args[1]}" if args[1] not in (None, -1) else ""
+        if not os.path.islink(path := os.path.join(folder, os.fsdecode(args[0]))):
+            _before(functools.partial(_claim, deletes=True), path)
 
 
 def _watch_saver(function: str, position: int, keyword: str, module: Any) -> None:
     def save(their_own: Any, *args: Any, **kwargs: Any) -> Any:
-        _before_writing(args[position] if len(args) > position else kwargs.get(keyword))
+        _before(_claim, args[position] if len(args) > position else kwargs.get(keyword))
         return their_own(*args, **kwargs)
 
     *owners, name = function.split(".")
@@ -56,13 +74,13 @@ def _watch_saver(function: str, position: int, keyword: str, module: Any) -> Non
         patching.wrap(functools.reduce(getattr, owners, module), name, save)
 
 
-def _before_writing(file: Any) -> None:
+def _before(note: Callable[[str], None], file: Any) -> None:
     if not isinstance(file, str | bytes | os.PathLike):
         return
-    with contextlib.suppress(OSError, ValueError):  # it must never fail the script's own write
+    with contextlib.suppress(OSError, ValueError):  # it must never fail the script's own call
         path = os.path.realpath(os.fsdecode(file))
         if _is_shared_output(path):
-            _claim(path)
+            note(path)
 
 
 def _is_shared_output(path: str) -> bool:
@@ -75,22 +93,36 @@ def _is_shared_output(path: str) -> bool:
     return not any(value and Path(path).is_relative_to(value) for value in caches)
 
 
-def _claim(path: str) -> None:
+def _note_read(path: str) -> None:
+    if os.path.isfile(path) and (owner := _others_states.pop(path, None)):
+        trial = connection.current()
+        if trial.run_dir and not trial.context.step_mark(trial.run_dir).exists():
+            trial.send(shared=path, owner=owner)
+
+
+def _claim(path: str, deletes: bool = False) -> None:
     trial = connection.current()
     if not (trial.run_dir and trial.context.claims):
         return
-    _noted.add(path)
     folder, own = Path(trial.context.claims), trial.run_dir.name[:8]
+    record = folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+    if deletes and not record.exists():
+        return
+    _noted.add(path)
+    _others_states.pop(path, None)
     folder.mkdir(exist_ok=True)
-    with (folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]).open("a+") as claim:
+    with record.open("a+") as claim:
         fcntl.flock(claim, fcntl.LOCK_EX)
         claim.seek(0)
-        if (owner := claim.read()) == own:
-            return
+        owner, _, was_state = claim.read().partition(" ")
+        is_state = owner == own or trial.context.step_mark(trial.run_dir).exists()
+        if is_state and not (deletes or (owner == own and was_state)):
+            with (folder / _STATES).open("a") as states:
+                states.write(f"{own} {path}\n")
         claim.truncate(0)
-        claim.write(own)
-        if owner and os.path.isfile(path):
+        claim.write(f"{own} state" if is_state else own)
+        if owner not in ("", own) and os.path.isfile(path):
             copy = folder / owner / os.path.relpath(path, "/")
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
-            trial.send(overwrites=path, owner=owner, copy=str(copy))
+            trial.send(shared=path, owner=owner, copy=str(copy), deletes=deletes)

@@ -33,6 +33,10 @@ class TrialContext:
         """It exists while a search runs an attempt of that run."""
         return own_folder(run_dir) / "attempt.json"
 
+    def step_mark(self, run_dir: Path) -> Path:
+        """It exists once the trial has given a step, and so has begun to train."""
+        return Path(self.claims, f"{run_dir.name[:8]}.trains")
+
     def write(self, run_dir: Path) -> None:
         write_whole(self.path(run_dir), json.dumps(asdict(self)))
 

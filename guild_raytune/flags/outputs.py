@@ -10,7 +10,9 @@ from typing import Any
 from guild_raytune.core.values import Flags
 
 # By the words in a flag's name. Some paths are surely written, and some may as well be read.
-_WRITTEN = set("o out output outputs outdir outfile outpath save savedir dest dump export".split())
+_WRITTEN = set(
+    "o out output outputs outdir outf outfile outpath save savedir dest dump export".split()
+)
 _WRITTEN_FOLDERS = set("log logs logdir logging result results".split())
 _EITHER = set(
     """artifact artifacts checkpoint checkpoints ckpt exp experiment experiments model models root
@@ -19,6 +21,10 @@ _EITHER = set(
 _READ = set(
     """cache cmd config data dataset datasets download from init input load pretrained resume source
     src temp tmp tokenizer vocab""".split()
+)
+_NEUTRAL = set(
+    """args base best default dir directory file final folder logger name path paths prefix to train
+    trainer training""".split()
 )
 _TRIAL = re.compile(r"[0-9a-f]{8}(-set-aside)?")  # the name of a trial's own folder
 _MARK = ".raytune-made"  # in a folder that was missing when a flag first named it
@@ -64,12 +70,14 @@ def _shared_output(name: str, value: str, path: Path) -> SharedOutput | None:
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
     if path.is_relative_to("/dev") or (words & _READ and not words & {"out", "output"}):
         return None
-    is_written = bool(words & _WRITTEN)
     may_be_written = bool(words & (_WRITTEN | _WRITTEN_FOLDERS | _EITHER))
+    # With any other word, as in `teacher_output_dir`, what is there may be another run's output.
+    is_own = words <= _WRITTEN | _WRITTEN_FOLDERS | _EITHER | _NEUTRAL
+    is_written = is_own and bool(words & _WRITTEN)
     as_file = SharedOutput(os.path.dirname(value), f"/{path.name}", True)
     rest = "/" if value.endswith("/") else ""
     if os.path.isdir(path):
-        is_written |= bool(words & _WRITTEN_FOLDERS) or _holds_only_trials(path)
+        is_written |= bool(is_own and words & _WRITTEN_FOLDERS) or _holds_only_trials(path)
         return SharedOutput(value, rest, not (path / _MARK).exists()) if is_written else None
     if os.path.exists(path):
         return as_file if is_written and as_file.folder else None

@@ -54,7 +54,7 @@ def install() -> None:
     if "RUN_DIR" in os.environ and os.getpid() == os.getsid(0):  # the trial's main process
         received_signals.record(Path(os.environ["RUN_DIR"]))
     if "RUN_DIR" in os.environ and TrialContext.path(Path(os.environ["RUN_DIR"])).exists():
-        shared_files.watch()
+        shared_files.watch(Path(os.environ["RUN_DIR"]))
     for module, hook in _collect("HOOKS"):
         patching.after_import(module, functools.partial(_attach, hook))
 

@@ -24,3 +24,12 @@ def resolve(names: Iterable[str], project: Path) -> dict[str, str]:
         links[name] = str(project.absolute() / name)
     nested = {name for name in links if any(str(p) in links for p in Path(name).parents)}
     return {name: target for name, target in links.items() if name not in nested}
+
+
+def refuse_shared_config(links: Iterable[str], config_file: str | None) -> None:
+    for name in links:
+        if config_file and Path(config_file).is_relative_to(name):
+            raise UsageError(
+                f"each trial needs its own copy of {config_file}, but link={name} would share it. "
+                f"Move that file out of {name}, or link only the other paths in there."
+            )

@@ -174,10 +174,10 @@ class RunPreparer:
 
 def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:
     text = " ".join([*command, str(plan.flags.get(COMMAND_FLAG))])
-    for name in (each.flag for each in plan.options.when if f"{{{each.flag}}}" in text):
+    if placed := [each.flag for each in plan.options.when if f"{{{each.flag}}}" in text]:
         raise UsageError(
-            f"when leaves {name} out of some trials, but the command has a place for its value. "
-            "Take that out, so that the flag is passed only where it applies."
+            f"when leaves {placed[0]} out of some trials, but the command has a place for its "
+            "value. Take that out, so that the flag is passed only where it applies."
         )
 
 
@@ -186,6 +186,7 @@ def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
     passing = Passing(**launch.passing or {})
     if linked is not None:
         passing = replace(passing, links=links.resolve(linked, launch.project_dir))
+    links.refuse_shared_config(passing.links, passing.config_file)
     if launch.is_search and not launch.restarted:
         passing = replace(passing, outputs=_shared_outputs(launch, passing))
     if definition := launch.definition:

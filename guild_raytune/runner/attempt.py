@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import json
-import math
 import os
 import selectors
 import shutil
@@ -55,7 +54,9 @@ class Attempt:
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
         self._written_at = time.monotonic()
         self._ending = Ending(job)
-        self._overwrites = Overwrites()
+        self._overwrites = Overwrites(
+            job.context.step_mark(job.run_dir) if job.context.claims else None
+        )
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
         self._acknowledged = 0
         self._stop_sequence = StopSequence(job.wind_down)
@@ -129,7 +130,7 @@ class Attempt:
                 pass
             self._print(stream, terminal.close())
         self._recording.close()
-        self._overwrites.check(math.inf)
+        self._overwrites.check(self._steps.count, has_ended=True)
 
     @property
     def _patience(self) -> float:
@@ -248,7 +249,7 @@ class Attempt:
                 self._ending.refusal = message["refusal"]
             elif "cannot_resume" in message and recording.continuation:
                 recording.continuation.refusal = recording.masked(message["cannot_resume"])
-            elif "overwrites" in message:
+            elif "shared" in message:
                 self._overwrites.add(message, self._steps.count)
             elif "warning" in message:
                 recording.put(Warned(recording.masked(message["warning"])))

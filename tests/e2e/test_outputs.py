@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import guild_raytune
 
 SAVES = """
@@ -72,3 +74,54 @@ def test_trials_that_overwrite_a_file_stop_the_search(project):
     assert f"trials overwrite each other's file {project.dir}/results/model.txt" in message
     assert Path(re.search(r"is saved as (\S+)\.\n", message)[1]).read_text() == "model 1"
     assert len(project.trials) == 2
+
+
+SHARES = """
+    import glob, gzip, json, os, shutil
+    x = 0
+    habit = "none"
+    if habit == "rotates":
+        for old in glob.glob("results/best-*"):
+            os.remove(old)
+    if habit == "clears":
+        shutil.rmtree("results/all", ignore_errors=True)
+        os.mkdir("results/all")
+        open(f"results/all/model-{x}", "w").write("model")
+    if habit == "resumes":
+        done = int(open("results/last").read()) if os.path.exists("results/last") else 0
+        for epoch in range(done + 1, 4):
+            open("results/last", "w").write(str(epoch))
+    with gzip.GzipFile("results/features.gz", "wb", mtime=x) as features:
+        features.write(b"the same in every trial")
+    listed = json.load(open("results/all.json")) if os.path.exists("results/all.json") else {}
+    json.dump(listed | {x: x}, open("results/all.json", "w"))
+    open(f"results/best-{x}", "w").write("model")
+    print("loss:", x)
+"""
+SHARING = "run train.py x=[1,2] -o raytune --minimize loss -Fo link=results -Fo max-concurrent=1"
+
+
+@pytest.mark.parametrize(
+    ("habit", "problem"),
+    [
+        ("rotates", "trials delete each other's file @/best-1"),
+        ("clears", "trials delete each other's file @/all/model-1"),
+        ("resumes", "a trial starts by reading @/last, which trial"),
+    ],
+)
+def test_trials_that_delete_or_resume_from_anothers_file_stop_it_too(project, habit, problem):
+    (project.dir / "results").mkdir()
+    project.write("train.py", SHARES)
+    message = project.refused(f"{SHARING} habit={habit}")
+    assert problem.replace("@", f"{project.dir}/results") in message
+
+
+def test_trials_may_share_a_cache_and_a_list_of_results(project):
+    project.write("results/cfg.yaml", "x: 0")
+    project.write("train.py", SHARES)
+    assert "link=results would share it" in project.refused(
+        f"{SHARING} -Fo pass-as=config:results/cfg.yaml"
+    )
+    project.guild(SHARING)
+    assert project.best.flags["x"] == 1
+    assert (project.dir / "results/all.json").read_text() == '{"1": 1, "2": 2}'

@@ -1,6 +1,7 @@
 """The lines with which a search closes."""
 
 import math
+import os
 from collections.abc import Iterator
 
 from guild_raytune.core.states import CutBy
@@ -41,7 +42,8 @@ def lines(search: SearchRecord) -> Iterator[str]:
         commands["re-run"] = formatting.rerun_command(first) or ""
         for name, value in first.flags.items():
             if isinstance(value, str) and value != first.data.flags.get(name):
-                commands[name] = value  # its own folder for output
+                leaves_run = value.startswith("..")  # its own folder for output
+                commands[name] = os.path.normpath(first.run.dir / value) if leaves_run else value
         if first.checkpoint:
             commands["checkpoint"] = str(first.run.dir / first.checkpoint)
     elif search.goals.requirements and (scores := analysis.scores):
