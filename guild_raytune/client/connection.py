@@ -1,6 +1,5 @@
 """The trial's end of the channel to its runner. It runs in the user's process, so it is light."""
 
-import atexit
 import contextlib
 import json
 import os
@@ -15,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.client import received_signals
-from guild_raytune.core import checkpoints
 from guild_raytune.core.scalars import REPORT, Rank, Scalar, Source
 from guild_raytune.core.trial_context import TrialContext
 
@@ -43,28 +41,7 @@ class Client:
         self._waited_at = 0.0
         self._told_to_stop = False
         helpers = sys.modules.get("multiprocessing")
-        self._is_helper = bool(helpers and helpers.parent_process())  # a pool signals its own
-        self._held: list[tuple[Any, ...]] | None = None
-        if self._resumes_a_training() and not self._is_helper:
-            self._held = []
-            atexit.register(self._release_held)
-
-    def _resumes_a_training(self) -> bool:
-        if not (self.run_dir and self.context.checkpoint):
-            return False
-        folder = self.run_dir / checkpoints.folder_of(self.context.checkpoint)
-        return (folder / checkpoints.RESUME_ONLY).exists()
-
-    def drop_held(self) -> None:
-        """What a resumed attempt reports before it trains is in the trial's curve already."""
-        self._held = None
-
-    def _release_held(self) -> None:
-        """This process never trained, so what it reported is new."""
-        held, self._held = self._held, None
-        if self is current():  # a fork inherits the exit handler
-            for arguments in held or ():
-                self.report(*arguments)
+        self.is_helper = bool(helpers and helpers.parent_process())  # a pool signals its own
 
     @property
     def in_search(self) -> bool:
@@ -77,7 +54,8 @@ class Client:
     @property
     def may_save(self) -> bool:
         """Whether an integration should save checkpoints. A script's own take their place."""
-        return self.in_search and self.context.saves_checkpoints and not self._has_own_checkpoints
+        is_wanted = self.context.saves_checkpoints and not self._has_own_checkpoints
+        return self.in_search and is_wanted
 
     def checkpoint_beside(self, name: str) -> Path | None:
         """The one to go on from, if a file of that name beside it shows it to be the caller's."""
@@ -100,9 +78,6 @@ class Client:
         final: bool = False,
     ) -> None:
         with self._lock:
-            if self._held is not None and not checkpoint:
-                self._held.append((source, metrics, at, checkpoint, final))
-                return
             before, step = self._steps[source], self.step_of(source, metrics)
             self._steps[source] = step
             self._has_own_checkpoints |= bool(checkpoint) and source == REPORT
@@ -110,12 +85,21 @@ class Client:
             if not (self.in_search and self.run_dir):
                 self._write(source, metrics, step if at is None else at)
                 return
-            if not self._is_helper:
+            if not self.is_helper:
                 received_signals.record(self.run_dir)
             waits = bool(checkpoint) or (step > before and not final and self._must_wait(step))
             message = {"metrics": metrics, "at": at, "checkpoint": checkpoint, "final": final}
             self.send(source=source, time=time.time(), waits=waits, **message)
             while waits and self._receive() == STOP:
+                pass
+
+    def note_resumed(self) -> None:
+        """All that the attempt has given so far is in the trial's curve already."""
+        sys.stdout.flush()
+        with self._lock:
+            self._steps.clear()
+            self.send(resumed=True, waits=True)
+            while self._receive() == STOP:
                 pass
 
     def _must_wait(self, step: int) -> bool:
@@ -127,7 +111,6 @@ class Client:
     def training(self, source: Source) -> Iterator[None]:
         """For an integration that reports from that source, and heeds `should_stop` meanwhile."""
         self.has_framework = True
-        self.drop_held()
         self.send(training=True, source=source)
         try:
             yield

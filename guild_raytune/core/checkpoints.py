@@ -66,6 +66,11 @@ def folder_of(checkpoint: str) -> Path:
     return Path(*Path(checkpoint).parts[:2])
 
 
+def is_ours(run_dir: Path, checkpoint: str) -> bool:
+    """Whether an integration saved it, and it can still be resumed."""
+    return (run_dir / folder_of(checkpoint) / RESUME_ONLY).exists()
+
+
 def link_latest(run_dir: Path, checkpoint: str) -> None:
     """With hard links, since Guild's `select` follows no symbolic one."""
     latest, new, old = (run_dir / FOLDER / name for name in (LATEST, ".new", ".old"))

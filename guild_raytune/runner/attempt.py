@@ -60,7 +60,7 @@ class Attempt:
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
         self._acknowledged = 0
         self._stop_sequence = StopSequence(job.wind_down)
-        self._awaited_count = 0
+        self._awaited_count, self._told_error = 0, ""
         self._is_training = self._is_finishing = self._has_started = False
         self._wake, self._waker = socket.socketpair()
         self._waker.setblocking(False)
@@ -219,6 +219,11 @@ class Attempt:
         self._print(stream, self._terminals[stream].write(data))
         return bool(data)
 
+    def _read_printed(self) -> None:
+        self._read(STDOUT)
+        self._read(STDERR)
+        self._settle()
+
     def _settle(self) -> None:
         for stream, terminal in self._terminals.items():
             self._print(stream, terminal.settle())
@@ -231,8 +236,8 @@ class Attempt:
     @property
     def _error(self) -> str:
         """Why the search cannot go on."""
-        if self._overwrites.problem or not self._job.needs_objective:
-            return self._overwrites.problem
+        if (error := self._told_error or self._overwrites.problem) or not self._job.needs_objective:
+            return error
         return self._recording.masked(self._recording.curve.problem)
 
     def _receive(self, messages: list[dict[str, Any]]) -> None:
@@ -245,6 +250,11 @@ class Attempt:
                 recording.curve.expect(Announcement(Source(*message["source"])))
             elif "expect" in message:
                 recording.curve.expect(Announcement(Source(*message["expect"])))
+            elif "resumed" in message:
+                self._read_printed()
+                recording.drop_repeated()
+            elif "error" in message:
+                self._told_error = message["error"]
             elif "refusal" in message:
                 self._ending.refusal = message["refusal"]
             elif "cannot_resume" in message and recording.continuation:
@@ -256,9 +266,7 @@ class Attempt:
 
     def _receive_report(self, message: dict[str, Any]) -> None:
         if message["checkpoint"]:  # what was printed before it belongs to it
-            self._read(STDOUT)
-            self._read(STDERR)
-            self._settle()
+            self._read_printed()
         self._is_finishing = message["final"]
         self._recording.add_report(message)
 

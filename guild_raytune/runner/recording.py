@@ -1,10 +1,11 @@
 """Turns what an attempt prints, reports and logs into events, with its secrets masked."""
 
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from guild_raytune.core import privacy
+from guild_raytune.core import checkpoints, privacy
 from guild_raytune.core.events import (
     Checkpointed,
     Event,
@@ -24,6 +25,8 @@ from guild_raytune.runner.event_buffer import EventBuffer
 from guild_raytune.runner.file_upload import FileUploader
 from guild_raytune.runner.job import Job
 
+_MOST_HELD = 100_000
+
 
 class Recording:
     def __init__(self, job: Job, buffer: EventBuffer) -> None:
@@ -41,6 +44,10 @@ class Recording:
         self.measurements = Measurements(objective, job.further, job.measured)
         self._secrets = privacy.secret_values(job.env, job.secrets)
         self._has_masked = self._has_told_source = False
+        # An integration's checkpoint is from within a training. What comes before is repeated.
+        self._repeated: deque[Reading] | None = None
+        if job.context.checkpoint and checkpoints.is_ours(job.run_dir, job.context.checkpoint):
+            self._repeated = deque(maxlen=_MOST_HELD)
 
     def masked(self, text: str) -> str:
         return privacy.mask(text, self._secrets)
@@ -59,7 +66,7 @@ class Recording:
         readings = self._printed.read(lines, now)
         if self._has_masked:  # they are read from the unmasked lines
             readings = (each for each in readings if not self._reveals(each))
-        self.put(*self._events(self.curve.add(readings)))
+        self.put(*self._add(readings))
 
     def _reveals(self, reading: Reading) -> bool:
         if reading.pair or reading.name in self._judged:
@@ -72,7 +79,7 @@ class Recording:
         if not (self.uploader or self._job.needs_all_metrics):
             tags = {name.rpartition("#")[2] for name in self._judged}
             readings = (each for each in readings if each.name in tags)
-        self.put(*self._events(self.curve.add(readings)))
+        self.put(*self._add(readings))
 
     def add_report(self, message: dict[str, Any]) -> None:
         source, checkpoint = Source(*message["source"]), message["checkpoint"]
@@ -80,8 +87,8 @@ class Recording:
         objective, steps = self._job.context.objective, self.curve.steps
         metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
         readings = (Reading(source, name, value, when, message["at"]) for name, value in metrics)
-        events = list(self._events(self.curve.add(readings)))
-        if message["final"]:
+        events = self._add(readings)
+        if message["final"] and self._repeated is None:
             events.append(Finishing())
         if checkpoint and not steps.overran:
             steps.begin()
@@ -91,8 +98,21 @@ class Recording:
             events.append(Checkpointed(checkpoint, steps.count, when, source != REPORT))
         self.put(*events)
 
+    def drop_repeated(self) -> None:
+        """For when the training of its checkpoint goes on."""
+        self.read_files()
+        self._repeated = None
+
+    def _add(self, readings: Iterable[Reading]) -> list[Event]:
+        if self._repeated is not None:
+            self._repeated += readings
+            return []
+        return list(self._events(self.curve.add(readings)))
+
     def close(self) -> None:
         self.read_files()
+        never_resumed, self._repeated = self._repeated or (), None
+        self.put(*self._add(never_resumed))
         now, curve = time.time(), self.curve
         self.put(*self._events(curve.close()), Scalars(self.measurements.at(now)))
         self.put(*self._events(curve.add(self.measurements.objective(now)) + curve.close()))

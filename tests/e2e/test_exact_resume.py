@@ -16,7 +16,7 @@ from guild_raytune.core import checkpoints
 INTERRUPTED = {
     "lightning": {
         "stops+mixed": [1, 2, 3],
-        "by_hand+seeded+noisy+twice": [1, 2, 3, 4, 5],
+        "by_hand+seeded+noisy+twice": [1, 2, 3, 4, 5, 6],
         "steps+workers": [1, 2, 3, 3],
     },
     "huggingface": {
@@ -24,17 +24,22 @@ INTERRUPTED = {
         "stops+plateau+by_hand": [2, 3, 4],
         "steps+by_hand": [1, 2, 3, 4],
         "steps+noisy+subclass": [1, 3, 4],
-        "twice": [1, 2, 3],
+        "twice": [1, 2, 3, 4, 5, 6],
     },
     "keras": {
         "stops+mixed": [1, 2, 3],
-        "best_file+dataset+twice": [1, 2, 3, 4, 5],
+        "best_file+dataset+twice": [1, 2, 3, 4, 5, 6],
         "by_hand+stream": [1, 2, 3, 4, 5],
     },
 }
 PLAIN = {"lightning": "plain", "huggingface": "tied", "keras": "mixed"}
 UNSAVED = {"lightning": "unpicklable", "huggingface": "full", "keras": "io_error"}
 INEXACT = {"lightning": "workers+noisy", "huggingface": "generator", "keras": "generator"}
+PERTURBED = {
+    "lightning": ["gamma", "steps+resized", "finder"],
+    "huggingface": ["resized"],
+    "keras": ["freezes", "signalled"],
+}
 
 
 @pytest.fixture(scope="module", params=INTERRUPTED)
@@ -51,6 +56,7 @@ def root(library, tmp_path_factory):
 def found(library, root):
     cases = dict.fromkeys((*INTERRUPTED[library], INEXACT[library]), "interrupt")
     cases |= {PLAIN[library]: "look", UNSAVED[library]: "look"}
+    cases |= dict.fromkeys(PERTURBED[library], "perturb")
     command = [sys.executable, SCRIPTS / "resumes/driver.py", f"on_{library}", root]
     env = {"HOME": str(root), "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
     arguments = [f"{how}:{case}" for case, how in cases.items()]
@@ -105,6 +111,20 @@ def test_a_checkpoint_with_only_the_model_starts_the_trial_afresh(library, found
 
 def test_a_changed_rate_takes_effect(library, found):
     assert found[PLAIN[library]]["perturbed"]["result"]["rate"] == pytest.approx(0.004)
+
+
+def test_a_clone_takes_its_new_flags_or_says_why_it_cannot_go_on(library, found):
+    for case in PERTURBED[library]:
+        whole, clone = found[case]["whole"], found[case]["clone"]
+        steps = [saved["step"] for saved in whole["checkpoints"]]
+        if case == "gamma":
+            assert clone["result"]["gamma"] == [1 - 0.004]
+        elif "resized" in case:
+            assert clone["refusals"][0].startswith("pbt changed a flag so that an epoch has 2 ")
+        elif case == "signalled":  # its handler ended the third epoch as if it were the last
+            assert (steps, len(whole["curve"])) == ([1, 2], 3)
+        else:
+            assert (steps, len(whole["warnings"])) == ([5], 1)
 
 
 def test_what_is_kept_in_the_end_is_the_model_and_loads_as_usual(library, root, found):

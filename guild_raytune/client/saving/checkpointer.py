@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.client import connection
+from guild_raytune.client import connection, received_signals
 from guild_raytune.client.saving import random_state, script_files
 from guild_raytune.client.saving.script_state import NotRestorable, ScriptState
 from guild_raytune.core import checkpoints
@@ -17,11 +17,11 @@ from guild_raytune.core.files import own_folder
 from guild_raytune.core.scalars import Source
 
 RESUME = "resume"  # the folder in a checkpoint for all that serves only to resume
-_LINKED, _BY_HAND = f"{RESUME}/linked", f"{RESUME}/by-hand"
+_LINKED, _BY_HAND, _TRAINING = f"{RESUME}/linked", f"{RESUME}/by-hand", f"{RESUME}/training"
 _TRAINED, _REFUSALS = "trained", "refused-checkpoints"  # in the run's `own_folder`
 _MAX_REFUSALS = 2  # a scheduler that pauses or clones would otherwise start a trial for ever
 
-_has_trained = False
+_trainings: int | None = None  # that this attempt has begun
 
 
 @dataclass
@@ -38,16 +38,24 @@ class Snapshot:
 
 
 class Checkpointer:
-    """For one call of `fit` or `train`. Only a trial's first call is saved and resumed."""
+    """For one call of `fit` or `train`.
+
+    If a script trains several times, a checkpoint belongs to one of those trainings. A later
+    attempt runs the ones before it again, since the script may need what they leave behind.
+    """
 
     def __init__(self, source: Source, marker: str, is_wanted: bool = True) -> None:
         """The file `marker` beside a checkpoint shows it to be this integration's."""
-        global _has_trained
+        global _trainings
         trial = connection.current()
         self._source, self._marker = source, marker
-        self.saves = is_wanted and trial.may_save and not _has_trained and not _another_trained()
-        _has_trained = True
-        self.resumed_from = trial.checkpoint_beside(marker) if self.saves else None
+        self._number = _trained_before() if _trainings is None else _trainings
+        _trainings, resumed = self._number + 1, _resumed_training()
+        self.saves = is_wanted and trial.may_save and not trial.is_helper
+        self.saves &= self._number >= resumed
+        self.resumed_from = None
+        if self.saves and self._number == resumed:
+            self.resumed_from = trial.checkpoint_beside(marker)
         self._script: ScriptState | None = None
         self._obstacle = ""  # to resuming exactly, for all of this training
         self._has_warned = False
@@ -62,15 +70,17 @@ class Checkpointer:
             with trial.training(self._source):
                 yield
         finally:
-            if self.saves:
+            if trial.in_search:
                 with contextlib.suppress(OSError):
-                    (own_folder(_run_dir()) / _TRAINED).write_text(trial.context.address)
+                    count = f"{trial.context.address} {self._number + 1}"
+                    (own_folder(_run_dir()) / _TRAINED).write_text(count)
 
     def start(self, watch: Callable[[], ScriptState]) -> None:
         """When training begins, after the script's own hooks for that."""
-        connection.current().drop_held()
         if not self.saves:
             return
+        if self.resumed_from and connection.is_first_rank():
+            connection.current().note_resumed()
         try:
             with random_state.preserved():
                 self._files_at_start = script_files.find_weights(_run_dir())
@@ -91,7 +101,9 @@ class Checkpointer:
         Every rank calls it, and `all_ranks` says whether each of them gives True. They agree after
         each stage, so that none waits for one that has failed.
         """
-        if not all_ranks(connection.current().may_save and _refusals() < _MAX_REFUSALS):
+        # A script's handler of a signal may end its training early, which must not count as final.
+        is_sound = _refusals() < _MAX_REFUSALS and not received_signals.first(_run_dir())
+        if not all_ranks(connection.current().may_save and is_sound):
             return None
         snapshot, state, path = None, b"", None
         with random_state.preserved():
@@ -122,6 +134,7 @@ class Checkpointer:
         names = [RESUME, *(str(path.relative_to(staged)) for path in matches)]
         (staged / checkpoints.RESUME_ONLY).write_text("\n".join(names) + "\n")
         (staged / self._marker).write_text("{}")
+        (staged / _TRAINING).write_text(str(self._number))
         step = connection.current().step_of(self._source, metrics)
         path = checkpoints.commit(_run_dir(), step, snapshot.name)
         self._last = _run_dir() / path
@@ -255,6 +268,26 @@ def _refusals() -> int:
     return len(_read_note(_REFUSALS))
 
 
-def _another_trained() -> bool:
-    """Whether an earlier process of this attempt did, as in a shell script with two stages."""
-    return _read_note(_TRAINED) == connection.current().context.address
+def _trained_before() -> int:
+    """In earlier processes of this attempt, as in a shell script with two stages."""
+    trial = connection.current()
+    address, _, count = _read_note(_TRAINED).rpartition(" ") if trial.in_search else ("", "", "")
+    return int(count) if count and address == trial.context.address else 0
+
+
+def _resumed_training() -> int:
+    if not (checkpoint := connection.current().context.checkpoint):
+        return 0
+    path = _run_dir() / checkpoints.folder_of(checkpoint) / _TRAINING
+    return int(path.read_text()) if path.exists() else 0
+
+
+def refuse_other_length(before: float, now: float) -> None:
+    """For a training whose position is counted in updates. Both are the updates of an epoch."""
+    if before != now:
+        connection.current().send(
+            error=f"pbt changed a flag so that an epoch has {now:g} updates and no longer "
+            f"{before:g}, but this training counts in updates and cannot go on like that. Give "
+            "the batch size a list of values, which pbt does not change, and search again."
+        )
+        raise SystemExit(1)

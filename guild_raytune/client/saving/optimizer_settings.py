@@ -1,10 +1,12 @@
 """A checkpoint restores a torch optimizer's learning rate and the like. Here changed flags win."""
 
+import copy
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 _RATES = ("lr", "initial_lr", "max_lr", "min_lr")
+_NOT_SETTINGS = ("base_lrs", "max_lrs", "_last_lr", "lr_lambdas", "_schedulers")
 
 
 def of(optimizers: Sequence[Any]) -> list[dict[str, Any]]:
@@ -40,7 +42,7 @@ def reapply(
                     group[name] = group[name] * factors[-1] if old.get(base) else value
                 elif value != old.get(name):
                     group[name] = tuple(value) if isinstance(value, list) else value
-        for scheduler in schedulers:
+        for scheduler in _with_inner(schedulers):
             if len(optimizers) == 1 or scheduler.optimizer is optimizer:
                 _scale(scheduler, factors)
 
@@ -49,5 +51,34 @@ def _scale(scheduler: Any, factors: list[float]) -> None:
     for name in ("base_lrs", "max_lrs"):
         if rates := getattr(scheduler, name, None):
             setattr(scheduler, name, [r * f for r, f in zip(rates, factors, strict=False)])
-    for inner in getattr(scheduler, "_schedulers", ()):
-        _scale(inner, factors)
+
+
+def _with_inner(schedulers: Sequence[Any]) -> Iterator[Any]:
+    for scheduler in schedulers:
+        yield scheduler
+        yield from _with_inner(getattr(scheduler, "_schedulers", ()))
+
+
+def of_schedules(schedulers: Sequence[Any]) -> list[dict[str, Any]]:
+    """The settings of each rate scheduler, such as its `gamma` or its milestones."""
+    return [
+        {
+            name: copy.deepcopy(value)
+            for name, value in vars(scheduler).items()
+            if _is_data(value) and name not in _NOT_SETTINGS
+        }
+        for scheduler in _with_inner(schedulers)
+    ]
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, numbers.Real | str)
+
+
+def reapply_schedules(
+    schedulers: Sequence[Any], earlier: list[dict[str, Any]], now: list[dict[str, Any]]
+) -> None:
+    for scheduler, old, new in zip(_with_inner(schedulers), earlier, now, strict=False):
+        vars(scheduler).update({n: v for n, v in new.items() if v != old.get(n)})

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 import os
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 from accelerate.utils import broadcast_object_list, gather_object
+from transformers.trainer_utils import has_length
 
 from guild_raytune.client.saving import (
     data_loaders,
@@ -17,7 +19,7 @@ from guild_raytune.client.saving import (
     script_state,
     torch_state,
 )
-from guild_raytune.client.saving.checkpointer import Checkpointer, Snapshot
+from guild_raytune.client.saving.checkpointer import Checkpointer, Snapshot, refuse_other_length
 from guild_raytune.client.saving.script_state import NotRestorable, ScriptState
 
 MARKER = "huggingface.json"
@@ -74,6 +76,13 @@ class TrainingState:
         return state
 
     @property
+    def _updates_per_epoch(self) -> int:
+        """0 for a stream."""
+        loader, args = self.trainer.callback_handler.train_dataloader, self.trainer.args
+        batches = len(loader) if has_length(loader) else 0
+        return math.ceil(batches / args.gradient_accumulation_steps)
+
+    @property
     def has_random_data(self) -> bool:
         return bool(self._random_batches and self._random_batches.are_found)
 
@@ -100,6 +109,7 @@ class TrainingState:
             "optimizer": self.configured,
             "trainable": torch_state.trainable(model),
             "step": trainer.state.global_step,
+            "updates": self._updates_per_epoch,
             "reported": reported,
             "is_final": is_final,
             "ends_epoch": ends_epoch,
@@ -174,6 +184,7 @@ class TrainingState:
         trainer, saved = self.trainer, self.saved
         if trainer.state.global_step != saved["step"]:
             raise NotRestorable("the Trainer did not load its checkpoint")
+        refuse_other_length(saved["updates"], self._updates_per_epoch)
         schedulers = [getattr(trainer.lr_scheduler, "scheduler", trainer.lr_scheduler)]
         earlier = saved["optimizer"]
         optimizer_settings.reapply([trainer.optimizer], schedulers, earlier, self.configured)

@@ -31,6 +31,7 @@ class FitState:
         self._holder = keras.callbacks.Callback()
         self._holder.set_model(model)
         self._rates: list[float | None] = []  # as the flags set them
+        self._trainable = [each.trainable for each in model.weights]
         self._epochs_run = 0
         self._just_saved: dict[Path, int] = {}  # with the checksum of the weights then
         self._best_files: dict[int, Path] = {}  # by the position of their ModelCheckpoint
@@ -97,6 +98,13 @@ class FitState:
 
     def snapshot(self, epochs: int, logs: dict[str, Any], is_final: bool) -> Snapshot:
         model, own = self._model, None
+        # A model that is built within `fit` has no weights before.
+        if (
+            not is_final
+            and self._trainable
+            and self._trainable != [each.trainable for each in model.weights]
+        ):
+            raise NotRestorable("a layer was frozen or unfrozen during fit")
         for n, callback in enumerate(self._callbacks.callbacks):
             if not isinstance(callback, keras.callbacks.ModelCheckpoint):
                 continue

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from guild_raytune.client import connection
-from guild_raytune.client.saving import optimizer_settings, script_files
+from guild_raytune.client.saving import script_files
 from guild_raytune.compat import patching
 from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.values import as_scalars
@@ -86,7 +86,7 @@ class Reporter:
 
     def on_fit_start(self, trainer: Any, _module: Any) -> None:
         if self.state:
-            self.state.configured = optimizer_settings.of(trainer.optimizers)
+            self.state.note_settings(trainer)
 
     def run_loop(self, trainer: Any, theirs: Any) -> None:
         theirs()

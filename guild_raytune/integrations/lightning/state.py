@@ -9,8 +9,13 @@ import torch
 
 from guild_raytune.client import connection
 from guild_raytune.client.saving import data_loaders, optimizer_settings, script_files, torch_state
-from guild_raytune.client.saving.checkpointer import RESUME, Checkpointer, Snapshot
-from guild_raytune.client.saving.script_state import ScriptState
+from guild_raytune.client.saving.checkpointer import (
+    RESUME,
+    Checkpointer,
+    Snapshot,
+    refuse_other_length,
+)
+from guild_raytune.client.saving.script_state import PLAIN, NotRestorable, ScriptState
 
 FILE, MARKER = "lightning.ckpt", "optimizers.json"
 
@@ -18,18 +23,25 @@ _REST = f"{RESUME}/rest.ckpt"  # the entries that FILE lacks, or has from earlie
 _PATHS = ("best_model_path", "kth_best_model_path", "last_model_path")
 _METRICS = ("_callback_metrics", "_logged_metrics", "_progress_bar_metrics")
 _MODULES_OWN = ("_trainer", "_current_fx_name", "_metric_attributes", "_hparams_initial")
+_FINDERS = {"LearningRateFinder", "BatchSizeFinder"}
 _PACKAGES = ("lightning", "pytorch_lightning")
 
 
 class FitState:
     def __init__(self, checkpointer: Checkpointer) -> None:
         self.checkpointer = checkpointer
-        self.configured: list[dict[str, Any]] = []  # the optimizers, as the flags made them
+        self._configured: list[dict[str, Any]] = []  # the optimizers, as the flags made them
+        self._schedules: list[dict[str, Any]] = []
         self._saved: dict[str, Any] = {}
+
+    def note_settings(self, trainer: Any) -> None:
+        """Before a checkpoint replaces them."""
+        self._configured = optimizer_settings.of(trainer.optimizers)
+        self._schedules = optimizer_settings.of_schedules(_schedulers(trainer))
 
     def watch(self, trainer: Any, reporter: Any) -> ScriptState:
         module, loaders = trainer.lightning_module, _training_loaders(trainer)
-        schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
+        schedulers = _schedulers(trainer)
         parts = (trainer, trainer.strategy, *trainer.optimizers, *trainer.loggers)
         known = {f"part {n}": part for n, part in enumerate(parts)}
         known |= {f"scheduler {n}": scheduler for n, scheduler in enumerate(schedulers)}
@@ -37,6 +49,10 @@ class FitState:
         data = getattr(trainer.datamodule, "__dict__", {}).items()
         known |= {f"data {name}": value for name, value in data if data_loaders.is_data(value)}
         state = ScriptState(known | torch_state.parts_of(module))
+        settings = [name for name, value in vars(trainer).items() if isinstance(value, PLAIN)]
+        state.watch("the Trainer", trainer, [n for n in settings if not n.startswith("_")])
+        if finders := _FINDERS & {k.__name__ for c in trainer.callbacks for k in type(c).__mro__}:
+            raise NotRestorable(f"its {min(finders)} would run again, on the trained model")
         for n, callback in enumerate(trainer.callbacks):
             if callback is not reporter and _may_lose_state(callback):
                 state.watch(f"callback {n} ({type(callback).__name__})", callback)
@@ -59,7 +75,10 @@ class FitState:
                 if path.exists() and path.is_relative_to(callback.dirpath):
                     files[f"{n}/{path.relative_to(callback.dirpath)}"] = path
         state = {
-            "optimizers": self.configured,
+            "optimizers": self._configured,
+            "schedules": self._schedules,
+            "batches": trainer.num_training_batches,
+            "ranks": trainer.world_size,
             "trainable": torch_state.trainable(module),
             "should_stop": trainer.should_stop,
             "metrics": {name: dict(getattr(trainer._logger_connector, name)) for name in _METRICS},
@@ -106,9 +125,14 @@ class FitState:
 
     def restore(self, trainer: Any) -> None:
         saved, loop = self._saved, trainer.fit_loop
-        schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
+        schedulers = _schedulers(trainer)
         earlier = saved["optimizers"]
-        optimizer_settings.reapply(trainer.optimizers, schedulers, earlier, self.configured)
+        if trainer.world_size == saved["ranks"] and any(
+            config.interval == "step" for config in trainer.lr_scheduler_configs
+        ):
+            refuse_other_length(saved["batches"], trainer.num_training_batches)
+        optimizer_settings.reapply(trainer.optimizers, schedulers, earlier, self._configured)
+        optimizer_settings.reapply_schedules(schedulers, saved["schedules"], self._schedules)
         torch_state.set_trainable(trainer.lightning_module, saved["trainable"])
         for name, metrics in saved["metrics"].items():
             getattr(trainer._logger_connector, name).update(metrics)
@@ -158,6 +182,10 @@ def _own_checkpoint(trainer: Any) -> Any:
         if is_fresh and at_epoch_end and os.path.isfile(callback._last_checkpoint_saved):
             return callback
     return None
+
+
+def _schedulers(trainer: Any) -> list[Any]:
+    return [config.scheduler for config in trainer.lr_scheduler_configs]
 
 
 def _model_checkpoints(trainer: Any) -> list[Any]:

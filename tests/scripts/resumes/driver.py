@@ -16,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 from guild_raytune import integrations
+from guild_raytune.client import connection, received_signals
 from guild_raytune.core import checkpoints
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.files import own_folder
@@ -33,6 +34,7 @@ def attempt(case, run_dir, checkpoint=None, rate=RATE, alone=False, on_checkpoin
         address, script.OBJECTIVE, allocation=Allocation(1, 0), checkpoint=checkpoint
     )
     context.write(run_dir)
+    received_signals.path(run_dir).write_bytes(b"")
     seen = {"curve": [], "checkpoints": [], "warnings": [], "refusals": []}
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
@@ -63,7 +65,7 @@ def run_script(case, run_dir, rate, alone):
         os.dup2(output, 2)
         if not alone:
             os.environ.update(RUN_DIR=str(run_dir), GUILD_PLUGINS="raytune")
-            integrations.client.current()
+            connection.current()
             integrations.install()
         Path("result.json").write_text(json.dumps(script.train(case, rate)))
         status = 0
@@ -76,6 +78,10 @@ def run_script(case, run_dir, rate, alone):
 def receive(message, seen, on_checkpoint):
     if script.OBJECTIVE in message.get("metrics", ()):
         seen["curve"].append(message["metrics"][script.OBJECTIVE])
+    if "resumed" in message:
+        seen["curve"].clear()
+    if "error" in message:
+        seen["refusals"].append(message["error"])
     if "warning" in message:
         seen["warnings"].append(message["warning"])
     if "cannot_resume" in message:
@@ -113,6 +119,13 @@ def interrupt(case, root):
         path = last["checkpoints"][-1]["path"] if last["checkpoints"] else path
         found["retried"] = last
     return found
+
+
+def perturb(case, root):
+    """One trial, and a clone of its first checkpoint with another rate."""
+    whole = attempt(case, root / "whole")
+    give(root / "whole", first := whole["checkpoints"][0]["path"], root / "clone")
+    return {"whole": whole, "clone": attempt(case, root / "clone", first, OTHER_RATE)}
 
 
 def look(case, root):

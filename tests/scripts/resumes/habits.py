@@ -34,6 +34,11 @@ def layers():
     return torch.nn.Sequential(first, torch.nn.Dropout(0.2), last)
 
 
+def batch_size(words, rate):
+    """As if PBT had changed it along with the rate."""
+    return 6 if "resized" in words and rate < 0.01 else 4
+
+
 def weights(model):
     return [each.flatten().tolist() for each in model.parameters()]
 

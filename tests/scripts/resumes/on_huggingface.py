@@ -55,7 +55,8 @@ def train(case, rate):
         model.load_state_dict({n: v for n, v in saved.items() if not n.startswith("tied")})
         return {"weights": habits.weights(model)}
     settings = {"eval_strategy": "epoch", "save_strategy": "no", "logging_steps": 2}
-    settings |= {"num_train_epochs": habits.EPOCHS, "per_device_train_batch_size": 4}
+    settings["num_train_epochs"] = habits.EPOCHS
+    settings["per_device_train_batch_size"] = habits.batch_size(words, rate)
     settings |= {"bf16": "mixed" in words, "use_cpu": True, "disable_tqdm": True}
     callbacks = [decays] if "by_hand" in words else []
     if "tied" in words:

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 os.environ.setdefault("KERAS_BACKEND", "torch")
@@ -78,6 +79,15 @@ def train(case, rate):
     if "generator" in words:
         rates = (rate / n for n in range(1, 99))
         callbacks = [kinds.LearningRateScheduler(lambda _: next(rates))]
+    if "freezes" in words:
+        freeze = lambda *_: setattr(layers[1], "trainable", False)  # noqa: E731
+        callbacks = [kinds.LambdaCallback(on_epoch_end=freeze)]
+    if "signalled" in words:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(model, "stop_training", True))
+        end = kinds.LambdaCallback(
+            lambda epoch, _: epoch == 2 and signal.raise_signal(signal.SIGTERM)
+        )
+        callbacks = [end]
     data = {"x": X, "y": Y, "batch_size": 4}
     if "dataset" in words:
         data = {"x": Shuffled()}

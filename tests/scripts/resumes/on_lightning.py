@@ -44,6 +44,8 @@ class Net(pl.LightningModule):
         if "steps" in self.words:
             cycle = kinds.OneCycleLR(optimizer, self.rate, total_steps=12)
             return [optimizer], [{"scheduler": cycle, "interval": "step"}]
+        if "gamma" in self.words:
+            return [optimizer], [kinds.ExponentialLR(optimizer, 1 - self.rate)]
         return optimizer
 
 
@@ -56,6 +58,7 @@ class KeepsBest(pl.Callback):
             self.best = float(trainer.callback_metrics["val_loss"])
             self.weights = copy.deepcopy(module.state_dict())
         module.layers[1].p *= 0.9
+        trainer.gradient_clip_val = 1 / (1 + trainer.current_epoch)
         module.layers[0].requires_grad_(trainer.current_epoch < 1)
 
     def on_train_end(self, trainer, module):
@@ -81,6 +84,10 @@ def train(case, rate):
         callbacks = [kinds.StochasticWeightAveraging(0.01, 2, annealing_epochs=2)]
     if "generator" in words:
         model.numbers = (n for n in range(9))
+    if "finder" in words:
+        callbacks = [
+            kinds.LearningRateFinder(1e-3, 1e-2, 30, early_stop_threshold=None, attr_name="rate")
+        ]
     if "steps" in words:
         settings |= {"max_epochs": -1, "max_steps": 11}
     if "mixed" in words:
@@ -89,7 +96,12 @@ def train(case, rate):
     validation = DataLoader(habits.Rows(habits.VALIDATION_Y), 12, **loading)
     if "seeded" in words:
         loading["generator"] = torch.Generator().manual_seed(1)
-    loader = DataLoader(habits.Rows(habits.Y, "noisy" in words), 4, shuffle=True, **loading)
+    loader = DataLoader(
+        habits.Rows(habits.Y, "noisy" in words),
+        habits.batch_size(words, rate),
+        shuffle=True,
+        **loading,
+    )
     trainer = pl.Trainer(callbacks=callbacks, **settings)
     trainer.fit(model, loader, val_dataloaders=validation, ckpt_path=None)
     returned = [trainer.current_epoch, trainer.global_step, model.epochs_begun]
@@ -101,5 +113,6 @@ def train(case, rate):
     return {
         "weights": habits.weights(model),
         "returned": returned,
+        "gamma": [vars(each.scheduler).get("gamma") for each in trainer.lr_scheduler_configs],
         "rate": trainer.optimizers[0].param_groups[0]["lr"],
     }
