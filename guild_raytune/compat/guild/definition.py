@@ -16,6 +16,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.values import Flags
 
 NAMES = ("raytune", "ray-tune")
+_GLOBAL_DESTS = ("globals", "global", "dict", "namespace")
 
 
 @dataclass
@@ -30,6 +31,28 @@ class Extras:
 class Definition:
     def __init__(self, opdef: Any) -> None:
         self._opdef = opdef
+        self.extras: Extras = vars(opdef).setdefault("raytune_extras", Extras())
+        self.is_from_guildfile = bool(opdef.guildfile.src)
+        self.secrets: list[str] = list(opdef.env_secrets or [])
+
+        if opdef.main and not opdef.exec_:
+            self.command = ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(opdef.main)]
+            self.has_flag_arguments = True
+        else:
+            self.command = op_util.split_cmd(opdef.exec_ or "")
+            self.has_flag_arguments = "${flag_args}" in (opdef.exec_ or "")
+        self.is_built_in = any(arg.startswith(OPERATIONS) for arg in self.command)
+        self.is_trainer = f"{OPERATIONS}.train" in self.command
+        self.is_command = f"{OPERATIONS}.launch" in self.command
+        self.is_in_place = f"{OPERATIONS}.in_place" in self.command
+
+        self.dest: str = opdef.flags_dest or "args"
+        self.names_dest = self.is_from_guildfile and "flags-dest" in opdef.as_data()
+        self.sets_globals = self.has_flag_arguments and self.dest.partition(":")[0] in _GLOBAL_DESTS
+
+        root = opdef.sourcecode.root or opdef.modeldef.sourcecode.root
+        self.project_dir = Path(opdef.guildfile.dir or ".", root or ".")  # of a run's source
+        self.selects_source = bool(opdef.sourcecode.specs or opdef.modeldef.sourcecode.specs)
 
     @property
     def block(self) -> Any:
@@ -45,44 +68,8 @@ class Definition:
         return not set(NAMES).isdisjoint(run_impl._configured_plugins(self._opdef))
 
     @property
-    def command(self) -> list[str]:
-        if self._opdef.main and not self._opdef.exec_:
-            return ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(self._opdef.main)]
-        return op_util.split_cmd(self._opdef.exec_ or "")
-
-    @property
-    def is_built_in(self) -> bool:
-        return any(arg.startswith(OPERATIONS) for arg in self.command)
-
-    @property
-    def is_trainer(self) -> bool:
-        return f"{OPERATIONS}.train" in self.command
-
-    @property
-    def is_command(self) -> bool:
-        return f"{OPERATIONS}.launch" in self.command
-
-    @property
-    def is_in_place(self) -> bool:
-        return f"{OPERATIONS}.in_place" in self.command
-
-    @property
-    def project_dir(self) -> Path:
-        """The folder whose files become a run's source."""
-        source = self._opdef.sourcecode.root or self._opdef.modeldef.sourcecode.root
-        return Path(self._opdef.guildfile.dir or ".", source or ".")
-
-    @property
-    def selects_source(self) -> bool:
-        return bool(self._opdef.sourcecode.specs or self._opdef.modeldef.sourcecode.specs)
-
-    @property
-    def is_from_guildfile(self) -> bool:
-        return bool(self._opdef.guildfile.src)
-
-    @property
     def text(self) -> str:
-        """Of its guild.yml."""
+        """The text of its guild.yml, if it has one."""
         source = Path(self._opdef.guildfile.src or "")
         return source.read_text(errors="replace") if source.is_file() else ""
 
@@ -99,10 +86,6 @@ class Definition:
     @property
     def types(self) -> dict[str, str]:
         return {flag.name: flag.type for flag in self._opdef.flags if flag.type}
-
-    @property
-    def secrets(self) -> list[str]:
-        return list(self._opdef.env_secrets or [])
 
     def declare(self, names: Iterable[str]) -> None:
         known = {name for flag in self._opdef.flags for name in (flag.name, flag.alias)}
@@ -141,27 +124,10 @@ class Definition:
         return [flag.name for flag in self._opdef.flags]
 
     @property
-    def dest(self) -> str:
-        return self._opdef.flags_dest or "args"
-
-    @property
-    def names_dest(self) -> bool:
-        return self.is_from_guildfile and "flags-dest" in self._opdef.as_data()
-
-    @property
     def is_guild_import(self) -> bool:
         """Whether its flags are those that Guild found in a script with no guild.yml."""
         is_script = not self.is_from_guildfile and self._opdef.modeldef.name != models.NAME
         return is_script and bool(self._opdef.flags)
-
-    @property
-    def has_flag_arguments(self) -> bool:
-        return "${flag_args}" in self._opdef.exec_ if self._opdef.exec_ else bool(self._opdef.main)
-
-    @property
-    def sets_globals(self) -> bool:
-        kind = self.dest.partition(":")[0]
-        return self.has_flag_arguments and kind in ("globals", "global", "dict", "namespace")
 
     def globals_of(self, script: Path) -> set[str]:
         return set(python_util.Script(str(script)).params)
@@ -171,7 +137,7 @@ class Definition:
         return FlagAttributes(op_util._op_cmd_flags(self._opdef), self.dest)
 
     def mend_switch(self, name: str, options: dict[bool, str]) -> None:
-        """`options` holds the one that turns it on, the one that turns it off, or both."""
+        """`options` names the switch for each value, as in `{True: "--x", False: "--no-x"}`."""
         flag = self._opdef.get_flagdef(name)
         if flag.arg_name or flag.arg_encoding:
             return
@@ -181,7 +147,7 @@ class Definition:
             flag.arg_name = options[flag.arg_switch].removeprefix("--")
 
     def mend_click_defaults(self) -> None:
-        """Guild takes click's mark for "no default" for one, and a default list for a grid."""
+        """Guild mistakes click's `UNSET` for a default, and a default list for a grid."""
         if self.dest != "args:click":
             return
         for flag in self._opdef.flags:
@@ -206,10 +172,6 @@ class Definition:
         if not items:
             raise UsageError(f"{name} has an empty list, which Guild would leave out. Drop it.")
         return shlex.join(map(str, items))
-
-    @property
-    def extras(self) -> Extras:
-        return vars(self._opdef).setdefault("raytune_extras", Extras())
 
     def copy_too(self, patterns: Iterable[str]) -> None:
         self.extras.included += patterns

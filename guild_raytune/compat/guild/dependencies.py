@@ -17,7 +17,7 @@ from guild_raytune.core.files import SEARCH_FILE
 
 @dataclass(frozen=True)
 class Standing:
-    """How a search stands."""
+    """A search's trials and its winner so far."""
 
     trials: list[Run]
     winner: Run | None
@@ -49,9 +49,8 @@ def _record_id(guilds_own: Any, run_id: str, flag: str, flags: dict[str, Any]) -
 
 def _with_trials(steps: list[Any], standing_of: StandingOf) -> list[Any]:
     """A step sees only the runs of earlier steps. Those of a search include its trials."""
-    searches = [
-        run for run in (Run(Path(step.dir)) for step in steps) if (run.ours / SEARCH_FILE).exists()
-    ]
+    runs = (Run(Path(step.dir)) for step in steps)
+    searches = [run for run in runs if (run.ours / SEARCH_FILE).exists()]
     return steps + [trial.as_guild for search in searches for trial in standing_of(search).trials]
 
 
@@ -60,7 +59,7 @@ def _choose(oprefs: Sequence[Any], wanted: str, status: Any, standing_of: Standi
     kind, _, prefix = wanted.partition("-")
     if kind == "best":
         searches = (run for run in Run.having(SEARCH_FILE) if run.id.startswith(prefix))
-        matching = [run for run in searches if _runs(oprefs, run, standing_of)]
+        matching = [run for run in searches if _is_search_of(oprefs, run, standing_of)]
         if not matching or (prefix and len(matching) > 1):
             names = ", ".join(opref.op_name for opref in oprefs)
             raise UsageError(
@@ -97,12 +96,13 @@ def _in_place_of_latest(runs: list[Run], standing_of: StandingOf) -> Run | None:
 
 def _in_pipeline(runs: list[Run]) -> list[Run]:
     parent = os.environ.get("GUILD_RUNS_PARENT")
-    steps = {path.resolve().name for path in Run.with_id(parent).dir.glob("*")} if parent else ()
+    if not parent:
+        return []
+    steps = {path.resolve().name for path in Run.with_id(parent).dir.glob("*")}
     return [run for run in runs if run.id in steps]
 
 
-def _runs(oprefs: Sequence[Any], search: Run, standing_of: StandingOf) -> bool:
-    """Whether the search's trials are of one of those operations."""
+def _is_search_of(oprefs: Sequence[Any], search: Run, standing_of: StandingOf) -> bool:
     samples = [search.proto] if search.proto.exists else standing_of(search).trials[:1]
     wanted = map(resolver._resolve_opref, oprefs)
     return any(each.is_op_run(run.as_guild, match_regex=True) for each in wanted for run in samples)

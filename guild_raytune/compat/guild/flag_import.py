@@ -20,9 +20,9 @@ def install() -> None:
 def _flags(guilds_own: Any, script: Any, base_args: list[str], log: Any) -> Any:
     """Guild's own importer still reads the flags, so they are exactly its own."""
     path = Path(script.src)
-    main, *others = [*Project(Path(script.sys_path or path.parent)).modules([path]), None]
-    is_alone = not any(each and b"argparse" in each.text for each in others)
-    if not (main and is_alone and (source := parser_slice.of(main.tree))):
+    modules = list(Project(Path(script.sys_path or path.parent)).modules([path]))
+    others_use_argparse = any(b"argparse" in module.text for module in modules[1:])
+    if not modules or others_use_argparse or not (source := parser_slice.of(modules[0].tree)):
         return guilds_own(script, base_args, log)
     with tempfile.TemporaryDirectory() as folder:
         (cut := Path(folder, path.name)).write_text(source, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Keeps the tracebacks of Guild's own process from burying a search's word on a full disk."""
+"""On a full disk, keeps Guild's own tracebacks from hiding the search's message."""
 
 import contextlib
 import os

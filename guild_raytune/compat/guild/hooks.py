@@ -236,11 +236,8 @@ class _Hooks:
         for name in extras.excluded:
             # As a wildcard pattern, a bare name would match at any depth.
             path = rf"{re.escape(name)}(/|$)"
-            rules = [
-                *rules,
-                file_util.exclude(path, regex=True),
-                file_util.exclude(path, type="dir", regex=True),
-            ]
+            files = file_util.exclude(path, regex=True)
+            rules = [*rules, files, file_util.exclude(path, type="dir", regex=True)]
         if rules is select.rules and select.disabled:
             return select
         return file_util.FileSelect(select.root, [*_mlflow_stores(), *rules])

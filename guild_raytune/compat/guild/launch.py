@@ -18,36 +18,30 @@ from guild_raytune.compat.guild.secrets import SECRETS
 from guild_raytune.core import privacy
 from guild_raytune.core.values import Flags
 
+_OBJECTIVE_OPTIONS = ("--minimize", "--maximize", "-N", "-X")
+
 
 class Launch:
     """The command, once Guild has settled the operation and its flags."""
 
     def __init__(self, state: Any) -> None:
-        self._state, self._args = state, state.args
+        self._args = args = state.args
         self._user, self._batch = state.user_op, state.batch_op
-
-    @property
-    def definition(self) -> Definition | None:
-        """None when an earlier run is repeated as it is."""
-        return Definition(self._user._opdef) if self._user._opdef else None
-
-    @property
-    def is_batch(self) -> bool:
-        return self._batch is not None
-
-    @property
-    def is_search(self) -> bool:
-        return self.is_batch and is_search_operation(self._batch.opref)
-
-    @property
-    def starts_trials(self) -> bool:
-        a = self._args
-        looks = a.print_trials or a.save_trials or a.print_cmd or a.print_env
-        return not (looks or a.stage or a.stage_trials or a.remote)
-
-    @property
-    def restarted(self) -> Run | None:
-        return Run(Path(self._state.restart_run.dir)) if self._args.restart else None
+        self.cwd = Path(config.cwd()).absolute()
+        # A run that is repeated as it is has no definition.
+        self.definition = Definition(self._user._opdef) if self._user._opdef else None
+        self.restarted = Run(Path(state.restart_run.dir)) if args.restart else None
+        self.is_batch = self._batch is not None
+        self.is_search = self.is_batch and is_search_operation(self._batch.opref)
+        only_shows = args.print_trials or args.save_trials or args.print_cmd or args.print_env
+        self.starts_trials = not (only_shows or args.stage or args.stage_trials or args.remote)
+        self.plain_options: Flags = getattr(self._user, "raytune_options", {})
+        self.objective: str | None = args.minimize or None
+        if args.maximize and not args.minimize:
+            self.objective = f"-{args.maximize}"
+        # Of several objectives, Guild would silently keep the last.
+        objectives = [arg for arg in sys.argv if arg.partition("=")[0] in _OBJECTIVE_OPTIONS]
+        self.has_several_objectives = len(objectives) > 1
 
     @property
     def flags(self) -> Flags:
@@ -58,24 +52,10 @@ class Launch:
         return self._user._batch_trials or []
 
     @property
-    def plain_options(self) -> Flags:
-        return getattr(self._user, "raytune_options", {})
-
-    @property
     def options(self) -> Flags:
-        """One that was given as `null` goes back to its default."""
+        """Those that were given as `null` are kept, so that they go back to their defaults."""
         flags, given = self._batch._op_flag_vals, self._batch._user_flag_vals
         return {name: value for name, value in flags.items() if value is not None or name in given}
-
-    @property
-    def objective(self) -> str | None:
-        return self._args.minimize or (self._args.maximize and f"-{self._args.maximize}") or None
-
-    @property
-    def has_several_objectives(self) -> bool:
-        """Guild would silently keep the last."""
-        options = [arg.partition("=")[0] for arg in sys.argv]
-        return sum(map(options.count, ("--minimize", "--maximize", "-N", "-X"))) > 1
 
     @property
     def max_trials(self) -> int | None:
@@ -88,10 +68,6 @@ class Launch:
     @property
     def env(self) -> dict[str, str]:
         return os.environ | self._user.cmd_env
-
-    @property
-    def cwd(self) -> Path:
-        return Path(config.cwd()).absolute()
 
     def replace_search(self, flags: Flags, options: Flags) -> None:
         """For a search that takes only the operation and its source from its proto."""
@@ -119,11 +95,8 @@ class Launch:
         run_impl._op_init_label(batch)
         run_impl._op_init_run_attrs(self._args, batch)
         batch.private_env = [*plan["secrets"], *_secret_names(os.environ)]
-        if (
-            user._opdef
-            and user._opdef.pip_freeze is not False
-            and os.getenv("NO_PIP_FREEZE") != "1"
-        ):
+        is_freeze_off = os.getenv("NO_PIP_FREEZE") == "1"
+        if user._opdef and user._opdef.pip_freeze is not False and not is_freeze_off:
             user.run_attrs["pip_freeze"] = _installed_packages()
 
     def _withhold_secrets(self) -> None:
@@ -151,7 +124,7 @@ class Launch:
         """
         user, command = self._user, self._user._op_cmd
         stored = (user._flags_extra or {}).get(LAUNCH, {})
-        if user._opdef:
+        if self.definition:
             command.cmd_env["PROJECT_DIR"] = str(self.project_dir)  # a restart may be from anywhere
             if passing["is_command"]:
                 _drop_guild_path(command.cmd_env)
@@ -160,7 +133,7 @@ class Launch:
             flags = command.cmd_flags.items()
             switched_off = [name for name, flag in flags if flag.arg_switch is False]
             stored = {"command": command.cmd_args, "switched-off": switched_off}
-            user.deps += map(_dependency, Definition(user._opdef).extras.required)
+            user.deps += map(_dependency, self.definition.extras.required)
         extra = user._flags_extra or {}
         restores_secrets = SECRETS in extra and "guild.op_main" not in command.cmd_args
         if is_needed or restores_secrets or stored.get("switched-off") or LAUNCH in extra:

@@ -7,6 +7,7 @@ from typing import Any
 from guild import config, model, model_proxy, op_util
 
 from guild_raytune import __version__
+from guild_raytune.compat import patching
 
 NAME = "raytune"
 OPERATIONS = "guild_raytune.operations"  # the package of their programs
@@ -35,11 +36,10 @@ def proxy(operations: dict[str, Any]) -> Any:
 def match_name_exactly() -> None:
     """Guild matches models by substring: a project's `raytune-demo` would shadow ours, and
     `tune:train` would find ours in place of an error."""
-    by_substring = op_util._match_model_ref
 
-    def match(wanted: str, candidate: Any) -> bool:
+    def match(by_substring: Any, wanted: str, candidate: Any) -> bool:
         if NAME in (wanted, candidate.name):
             return wanted in (candidate.name, candidate.fullname)
         return by_substring(wanted, candidate)
 
-    op_util._match_model_ref = match
+    patching.wrap(op_util, "_match_model_ref", match)

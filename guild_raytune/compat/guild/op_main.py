@@ -16,6 +16,7 @@ from typing import Any
 from guild import op_main, python_util
 from guild.plugins import summary_util
 
+from guild_raytune.compat import patching
 from guild_raytune.compat.guild import summary_plugins
 from guild_raytune.core.errors import UnsupportedVersionError
 
@@ -32,7 +33,7 @@ def prepare() -> None:
 
 
 def run(args: list[str]) -> None:
-    """The rest of it. As there, a traceback starts at the script."""
+    """Runs the script. As under `op_main`, a traceback starts at the script."""
     try:
         op_main._try_module(args[0], args[1:])
     except UnsupportedVersionError as error:
@@ -47,12 +48,14 @@ def run(args: list[str]) -> None:
 
 def use_real_main(namespace: dict[str, Any] | None = None) -> None:
     """From now on a script runs as the module `__main__`, or else in the given namespace."""
-    guilds_own = python_util.exec_script
 
     def exec_script(
-        filename: str, flags: dict[str, Any] | None = None, mod_name: str = "__main__"
+        guilds_own: Any,
+        filename: str,
+        flags: dict[str, Any] | None = None,
+        mod_name: str = "__main__",
     ) -> dict[str, Any]:
-        python_util.exec_script = guilds_own
+        python_util.exec_script = guilds_own  # only the first script is the main one
         package, _ = python_util.split_mod_name(mod_name)
         python_util._ensure_parent_mod_loaded(package)
         node_filter = python_util._node_filter_for_globals(flags) if flags else None
@@ -60,7 +63,7 @@ def use_real_main(namespace: dict[str, Any] | None = None) -> None:
             code = python_util._compile_script(file.read(), filename, node_filter)
         scope = namespace
         if scope is None:
-            # The old one still runs, and must keep its globals.
+            # The old `__main__` still runs, and must keep its globals.
             sys.modules["__guild_main__"] = sys.modules["__main__"]
             scope = vars(main := types.ModuleType("__main__"))
             sys.modules["__main__"] = main
@@ -69,7 +72,7 @@ def use_real_main(namespace: dict[str, Any] | None = None) -> None:
         exec(code, scope)
         return scope
 
-    python_util.exec_script = exec_script
+    patching.wrap(python_util, "exec_script", exec_script)
 
 
 def run_again(namespace: dict[str, Any]) -> None:

@@ -10,16 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from guild import (
-    batch_util,
-    flag_util,
-    op_cmd,
-    op_dep,
-    op_util,
-    run_manifest,
-    run_util,
-    util,
-)
+from guild import batch_util, flag_util, op_cmd, op_dep, op_util, run_manifest, run_util, util
 from guild import op as guild_op
 from guild.commands import run_impl
 
@@ -30,8 +21,9 @@ from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.values import Flags
 
-PLAN = "raytune"  # in the `flags-extra` of a stored operation, which --restart and --proto keep
-LAUNCH = "raytune-launch"  # there too: the operation's own command, where LAUNCHER has its place
+# Keys in the `flags-extra` of a stored operation, which --restart and --proto keep.
+PLAN = "raytune"
+LAUNCH = "raytune-launch"  # holds the operation's own command, if LAUNCHER has replaced it
 LAUNCHER = ("${guild_python_exe}", "-um", "guild_raytune.operations.launch")
 FLAG_ARGS = "__flag_args__"
 
@@ -45,50 +37,27 @@ class Operation:
         self._config: dict[str, Any] = proto.get("op")
         _use_this_guild(self._config["op-cmd"].get("cmd-env", {}))
         self._command = op_cmd.for_data(self._config["op-cmd"])
-        self._launch = (self._config.get("flags-extra") or {}).get(LAUNCH, {})
-        self._command.cmd_args = self._launch.get("command", self._command.cmd_args)
-        for name in self._launch.get("switched-off", ()):
+        launch = (self._config.get("flags-extra") or {}).get(LAUNCH, {})
+        self._command.cmd_args = launch.get("command", self._command.cmd_args)
+        for name in launch.get("switched-off", ()):
             self._command.cmd_flags[name].arg_switch = False
         self._command.cmd_env = self._command.cmd_env | secrets.withheld(proto)
         self._params = run_impl._op_cmd_resolve_params({}, self._config.get("python-requires"))
         self._user_flags = proto.get("user_flags", {})
         self._opspec = proto.as_guild.opref.to_opspec()
 
-    @property
-    def output_scalars(self) -> list[Any] | None:
-        return self._config.get("output-scalars")
-
-    @property
-    def python(self) -> str:
-        return self._params["python_exe"]
-
-    @property
-    def source_dir(self) -> Path:
-        return self.proto.dir / self.source_dest
-
-    @property
-    def source_dest(self) -> str:
-        return self._config["sourcecode"]["dest"] or "."
-
-    @property
-    def has_dependencies(self) -> bool:
-        return bool(self._config.get("deps"))
+        self.template: list[str] = self._command.cmd_args
+        self.python: str = self._params["python_exe"]
+        self.passing: dict[str, Any] = launch.get("passing", {})
+        self.flag_attributes = FlagAttributes(self._command.cmd_flags, self._command.flags_dest)
+        self.output_scalars: list[Any] | None = self._config.get("output-scalars")
+        self.has_dependencies = bool(self._config.get("deps"))
+        self.source_dest: str = self._config["sourcecode"]["dest"] or "."
+        self.source_dir = proto.dir / self.source_dest
 
     @property
     def project_dir(self) -> Path:
         return Path(os.environ.get("CMD_DIR", ""), self._command.cmd_env.get("PROJECT_DIR", ""))
-
-    @property
-    def template(self) -> list[str]:
-        return self._command.cmd_args
-
-    @property
-    def passing(self) -> dict[str, Any]:
-        return self._launch.get("passing", {})
-
-    @property
-    def flag_attributes(self) -> FlagAttributes:
-        return FlagAttributes(self._command.cmd_flags, self._command.flags_dest)
 
     def command(
         self, flags: Flags, run: Run, arguments: list[str] | None = None
@@ -159,17 +128,20 @@ class Operation:
             raise UsageError(f"a dependency was not met: {error}") from None
 
     def _sources(self, data: list[Any], flags: Flags) -> Iterator[tuple[Any, Path | None]]:
-        """A dependency for each source, with the path that it names, less those that `link` has."""
+        """A dependency for each source, with its path if it is a file. Skips linked paths."""
         linked = set(self.passing.get("links", {}).values())
+        texts = {name: str(value) for name, value in flags.items()}
         for resource in data:
             for each in resource["sources"]:
                 (dependency,) = op_util.op_deps_for_data([resource | {"sources": [each]}])
                 uri = dependency.resdef.sources[0].parsed_uri
-                name = os.path.expanduser(util.resolve_refs(uri.path, _texts(flags), ""))
+                name = os.path.expanduser(util.resolve_refs(uri.path, texts, ""))
                 path = os.path.abspath(os.path.join(dependency.res_location, name))
                 is_file = uri.scheme in ("file", "config") and not dependency.config
-                if not (is_file and path in linked):
-                    yield dependency, Path(path) if is_file else None
+                if not is_file:
+                    yield dependency, None
+                elif path not in linked:
+                    yield dependency, Path(path)
 
     def required_files(self, flags: Flags, only_copied: bool = False) -> list[Path]:
         """The files and folders that `requires:` names by path, config files too."""
@@ -189,12 +161,8 @@ def _use_this_guild(env: dict[str, str]) -> None:
     env["PYTHONPATH"] = os.pathsep.join(paths)
 
 
-def _texts(flags: Flags) -> dict[str, str]:
-    return {name: str(value) for name, value in flags.items()}
-
-
 def _is_copied(dependency: Any) -> bool:
-    """A config file is written anew, whatever is then done with that."""
+    """A config file counts as copied, since Guild writes it anew even where it links to it."""
     source = dependency.resdef.sources[0]
     return source.parsed_uri.scheme == "config" or op_dep._target_type_for_source(source) == "copy"
 

@@ -12,7 +12,10 @@ _SAFE = frozenset("bool complex dict float int len list range sorted str tuple".
 _PURE_MODULES = ("argparse", "pathlib")
 _BUILDERS = ("add_argument", "add_argument_group", "add_mutually_exclusive_group", "set_defaults")
 _PARSERS = ("parse_args", "parse_known_args")
+_INDIRECT = ("argv", "exec", "eval", "_actions")
+_AFFECT_FLAGS = (*_BUILDERS, *_PARSERS, *_INDIRECT, "ArgumentParser", "add_subparsers")
 _CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.Lambda, ast.comprehension)
+_MAIN_TEST = "__name__ == '__main__'"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -42,11 +45,7 @@ class _Slice:
             raise _Unsure
         kept = {node for statement in self._kept for node in ast.walk(statement)}
         for node in ast.walk(self._tree):
-            name = getattr(node, "attr", None) or getattr(node, "id", None)
-            is_parser_call = name in (*_BUILDERS, *_PARSERS, "ArgumentParser", "add_subparsers")
-            if node not in kept and (
-                is_parser_call or name in ("argv", "exec", "eval", "_actions")
-            ):
+            if node not in kept and _name(node) in _AFFECT_FLAGS:
                 raise _Unsure
         return "\n".join(map(ast.unparse, self._kept))
 
@@ -55,16 +54,12 @@ class _Slice:
         return any(self._take(statement) for statement in body)
 
     def _take(self, statement: ast.stmt) -> bool:
-        calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
         if isinstance(statement, ast.Import | ast.ImportFrom):
             self._take_import(statement)
-        elif (
-            isinstance(statement, ast.If)
-            and ast.unparse(statement.test) == "__name__ == '__main__'"
-        ):
+        elif isinstance(statement, ast.If) and ast.unparse(statement.test) == _MAIN_TEST:
             return self._follow(statement.body)
         elif isinstance(statement, ast.Expr | ast.Assign | ast.Return):
-            return self._take_simple(statement, calls)
+            return self._take_simple(statement)
         elif not isinstance(statement, _SCOPES):
             self._pass_over(statement)
         return False
@@ -77,9 +72,8 @@ class _Slice:
             self._known.update(names)
             self._kept.append(statement if module else ast.Import(pure))
 
-    def _take_simple(
-        self, statement: ast.Expr | ast.Assign | ast.Return, calls: list[ast.Call]
-    ) -> bool:
+    def _take_simple(self, statement: ast.Expr | ast.Assign | ast.Return) -> bool:
+        calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
         if any(isinstance(node, _CONDITIONAL) for node in ast.walk(statement)):
             self._pass_over(statement)
             return False
@@ -110,7 +104,7 @@ class _Slice:
 
     def _builds_parser(self, function: ast.FunctionDef) -> bool:
         """Whether it parses the arguments, or calls a function of the script that does."""
-        names = {getattr(n, "attr", None) or getattr(n, "id", None) for n in ast.walk(function)}
+        names = set(map(_name, ast.walk(function)))
         called = (each for name, each in self._functions.items() if name in names)
         return self._bindings[function.name] == 1 and (
             not names.isdisjoint(_PARSERS) or any(_PARSERS[0] in ast.unparse(f) for f in called)
@@ -123,24 +117,22 @@ class _Slice:
 
     def _is_known(self, statement: ast.stmt) -> bool:
         """Within the call, no method may be called, since a path's may read the disk."""
-        names = (
-            n
-            for n in ast.walk(statement)
-            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
-        )
-        called = [n.func for n in ast.walk(statement) if isinstance(n, ast.Call)][1:]
-        return all(name.id in self._known for name in names) and all(
-            isinstance(f, ast.Name) for f in called
-        )
+        nodes = list(ast.walk(statement))
+        read = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+        inner_calls = [n for n in nodes if isinstance(n, ast.Call)][1:]
+        return read <= self._known and all(isinstance(c.func, ast.Name) for c in inner_calls)
 
     def _pass_over(self, statement: ast.stmt) -> None:
         """It must not touch a parser, nor end the script."""
         for node in ast.walk(statement):
-            name = getattr(node, "id", None) or getattr(node, "attr", None)
-            if name in (*self._parsers, "exit", "quit", "argparse") or isinstance(
-                node, ast.Raise | ast.Return
-            ):
+            is_exit = isinstance(node, ast.Raise | ast.Return) or _name(node) in ("exit", "quit")
+            if is_exit or _name(node) in (*self._parsers, "argparse"):
                 raise _Unsure
+
+
+def _name(node: ast.AST) -> str | None:
+    """The name of a variable or an attribute."""
+    return getattr(node, "id", None) or getattr(node, "attr", None)
 
 
 def _bound_names(tree: ast.Module) -> Iterator[str]:

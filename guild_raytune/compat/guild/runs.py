@@ -16,15 +16,13 @@ from guild_raytune.core import privacy
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import can_write_in, own_folder, write_whole
 
-_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
 
 class Run:
     def __init__(self, folder: Path) -> None:
         self.dir = folder
         self.id = folder.name
         self.short_id = self.id[:8]
+        self.ours = own_folder(folder)
 
     @classmethod
     def current(cls) -> "Run":
@@ -69,10 +67,6 @@ class Run:
         return self.dir.joinpath(".guild", *parts)
 
     @property
-    def ours(self) -> Path:
-        return own_folder(self.dir)
-
-    @property
     def exists(self) -> bool:
         return self.path("opref").exists()
 
@@ -100,9 +94,9 @@ class Run:
         reference = self.as_guild.opref
         if reference.pkg_type == "guildfile":
             return Path(reference.pkg_name).parent
-        return Path(
-            reference.pkg_name if reference.pkg_type == "script" else env.get("PROJECT_DIR", "")
-        )
+        if reference.pkg_type == "script":
+            return Path(reference.pkg_name)
+        return Path(env.get("PROJECT_DIR", ""))
 
     @property
     def status(self) -> str:
@@ -110,14 +104,14 @@ class Run:
 
     def get(self, name: str, default: Any = None) -> Any:
         try:
-            value = yaml.load(self.path("attrs", name).read_bytes(), _Loader)
+            value = yaml.load(self.path("attrs", name).read_bytes(), yaml.CSafeLoader)
         except FileNotFoundError:
             return default
         return default if value is None else value
 
     def set(self, name: str, value: Any) -> None:
         try:
-            text = yaml.dump(value, Dumper=_Dumper)
+            text = yaml.dump(value, Dumper=yaml.CSafeDumper)
         except UnicodeEncodeError:  # bytes that are not UTF-8, from a path or a variable
             text = yaml.safe_dump(value)
         text = text.replace("\n...\n", "\n")  # YAML's end mark
