@@ -78,7 +78,9 @@ def _length(text: str) -> float:
         return 1
     if found[1] != "range":
         return max(numbers[2:3], default=1)
-    low, high, step, *_ = [0, *numbers, 1] if len(numbers) == 1 else [*numbers, 1]
+    if len(numbers) == 1:
+        return numbers[0]
+    low, high, step, *_ = [*numbers, 1]
     if not step:
         raise ValueError(f"{text[:60]} has a step of 0. Give it another")
     return (high - low) / step

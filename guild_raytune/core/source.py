@@ -97,8 +97,10 @@ def imported_names(tree: ast.AST) -> set[str]:
     return names
 
 
-def keyword(call: ast.Call, name: str) -> ast.expr | None:
-    return next((each.value for each in call.keywords if each.arg == name), None)
+def keyword(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:
+    """The argument of that name, or else the one at that position."""
+    positional = None if position is None else next(iter(call.args[position:]), None)
+    return next((each.value for each in call.keywords if each.arg == name), positional)
 
 
 def literal(node: ast.expr | None) -> Any:

@@ -44,7 +44,7 @@ class FlagChecks:
         return {name: v for name, v in found.items() if type(v) in (bool, int, float, str)}
 
     def types(self, flags: Flags) -> dict[str, str]:
-        """Those that the flags declare, and `float` where a range of whole bounds means reals."""
+        """The declared types, and `float` for a range such as `[0:1]` that must draw reals."""
         types = self._definition.types
         for name, value in flags.items():
             dimension = parse_dimension(name, value)

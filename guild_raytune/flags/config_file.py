@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import operator
 import re
@@ -107,7 +108,7 @@ class ConfigFile:
     def _locate(self, name: str) -> Location:
         if location := next(_find(self._root, name), None):
             return location
-        known = [key for key, _ in zip(_keys(self._root), range(_MOST_KEYS), strict=False)]
+        known = itertools.islice(_keys(self._root), _MOST_KEYS)
         raise UsageError(
             f"{self._name} has no key '{name}'.{did_you_mean(name, known)} Add it to that file, or "
             "drop the flag."
@@ -137,6 +138,8 @@ def _find(value: Any, name: str) -> Iterator[Location]:
 
 
 def _keys(value: Any, depth: int = 8) -> Iterator[str]:
-    for key, child in _children(value).items() if depth else ():
+    if not depth:
+        return
+    for key, child in _children(value).items():
         yield str(key)
         yield from (f"{key}.{name}" for name in _keys(child, depth - 1))

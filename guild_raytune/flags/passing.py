@@ -36,7 +36,7 @@ class Passing:
         return name if kind == "config" else None
 
     def declaration(self, name: str) -> Declared:
-        """For a nested name, that of its last part will do, less how the option is written."""
+        """If `model.lr` is not declared, it takes the type and the default of `lr`."""
         if (whole := base.key(name)) in self.declared:
             return Declared(**self.declared[whole])
         last = Declared(**self.declared.get(whole.rpartition(".")[2], {}))

@@ -39,7 +39,7 @@ class Script:
 
 
 def _main_file(definition: Definition, command: list[str]) -> Path | None:
-    """A launcher such as torchrun names it among its arguments."""
+    """The script that the command runs. A launcher such as torchrun has it as an argument."""
     root = definition.project_dir
     modules = (Entry(command[i + 1], None, ()) for i, arg in enumerate(command[:-1]) if arg == "-m")
     scripts = (Entry(None, arg, ()) for arg in command if arg.endswith(".py"))

@@ -62,5 +62,5 @@ def _globals_miss_the_parser(definition: Definition, script: Script, flags: Flag
 
 
 def _may_look_like_an_option(value: Any) -> bool:
-    """To argparse, `-1e-05` is one."""
+    """argparse takes `-1e-05` for an option, and a range or a normal may draw such a number."""
     return bool(re.match(r"-(?![\d.]+$)|\w*\[-|normal\[", str(value)))

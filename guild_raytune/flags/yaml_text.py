@@ -35,20 +35,19 @@ def children(node: Any) -> dict[Any, Any]:
     """By their keys, merged ones too, or in a list by their positions."""
     if isinstance(node, yaml.SequenceNode):
         return dict(enumerate(node.value))
+    return {name: child for name, (_key, child) in _entries(node).items()}
+
+
+def _entries(node: Any) -> dict[str, tuple[Any, Any]]:
+    """The key's node and the value's node for each name in a mapping, merged ones too."""
     if not isinstance(node, yaml.MappingNode):
         return {}
-    inherited: dict[Any, Any] = {}
+    inherited: dict[str, tuple[Any, Any]] = {}
     for merged in (child for key, child in node.value if key.tag.endswith(":merge")):
         for parent in reversed(merged.value if isinstance(merged, yaml.SequenceNode) else [merged]):
-            inherited |= children(parent)
-    return inherited | _own_children(node)
-
-
-def _own_children(node: Any) -> dict[Any, Any]:
-    if isinstance(node, yaml.SequenceNode):
-        return dict(enumerate(node.value))
-    pairs = ((key.value, child) for key, child in node.value if isinstance(key.value, str))
-    return {key: child for key, child in pairs if key != "<<"}
+            inherited |= _entries(parent)
+    named = (pair for pair in node.value if isinstance(pair[0].value, str))
+    return inherited | {key.value: (key, child) for key, child in named if key.value != "<<"}
 
 
 def with_value(text: str, location: Location, value: Any) -> str:
@@ -56,8 +55,8 @@ def with_value(text: str, location: Location, value: Any) -> str:
     node = parse(text)
     for depth, key in enumerate(location, 1):
         child, is_last = children(node)[key], depth == len(location)
-        if key not in _own_children(node):
-            return with_value(_with_key(text, node, key, child), location, value)
+        if isinstance(node, yaml.MappingNode) and all(own.value != key for own, _ in node.value):
+            return with_value(_with_key(text, node, *_entries(node)[key]), location, value)
         if child.is_alias and not is_last:
             return with_value(_replaced(text, child, _contents(child)), location, value)
         node = child
@@ -99,22 +98,12 @@ def _end(text: str, node: Any) -> int:
     return start + len(text[start : node.end_mark.index].rstrip())
 
 
-def _with_key(text: str, mapping: Any, key: str, child: Any) -> str:
-    """Writes out a key that the mapping has only by a merge."""
+def _with_key(text: str, mapping: Any, key: Any, child: Any) -> str:
+    """Writes out a key that the mapping has only by a merge, as written: `1` is not `"1"`."""
     first = mapping.value[0][0].start_mark
     newline = "\r\n" if "\r\n" in text else "\n"
     gap = ", " if mapping.flow_style else newline + " " * first.column
-    name = _copy(_merged_key(mapping, key))
-    return f"{text[: first.index]}{name}: {_copy(child)}{gap}{text[first.index :]}"
-
-
-def _merged_key(node: Any, name: str) -> Any:
-    """Its node, since `1` and `"1"` are different keys."""
-    if isinstance(node, yaml.SequenceNode):
-        return next(filter(None, (_merged_key(parent, name) for parent in node.value)), None)
-    own = (key for key, _ in node.value if key.value == name)
-    merged = (_merged_key(child, name) for key, child in node.value if key.tag.endswith(":merge"))
-    return next(own, None) or next(filter(None, merged), None)
+    return f"{text[: first.index]}{_copy(key)}: {_copy(child)}{gap}{text[first.index :]}"
 
 
 def _copy(node: Any) -> str:

@@ -25,6 +25,7 @@ from guild_raytune.plan.plan import MAX_TRIALS
 MOST_MEGABYTES = 20
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BLANK = " ,;\t\r\n"  # all that an empty row holds
 _TITLE_ROWS = 20  # that may stand above the headings
 
 
@@ -106,9 +107,9 @@ def _find_headings(lines: list[str], known: Flags) -> tuple[int, str]:
     That is the first line to name a known flag. Where no line does, it is the first that can be
     no title and no comment.
     """
-    filled = ((at, line.strip("\r\n")) for at, line in enumerate(lines) if line.strip(" ,;\t\r\n"))
+    filled = ((at, line.strip("\r\n")) for at, line in enumerate(lines) if line.strip(_BLANK))
     names, given = {name.lower() for name in known}, ""
-    plain, named = [], []
+    first_plain = None
     for at, line in itertools.islice(filled, _TITLE_ROWS):
         if line.lower().startswith("sep=") and len(line) == 5:  # as Excel writes it
             given = line[4]
@@ -116,9 +117,11 @@ def _find_headings(lines: list[str], known: Flags) -> tuple[int, str]:
             delimiter = given or max(",;\t", key=line.count)
             cells = [word for cell in line.split(delimiter) if (word := cell.strip('" ').lower())]
             is_title = len(cells) == 1 and (" " in cells[0] or delimiter in line)
-            named += [(at, delimiter)] if names.intersection(cells) else []
-            plain += [] if is_title else [(at, delimiter)]
-    return next(iter(named + plain), (0, given or ","))
+            if names.intersection(cells):
+                return at, delimiter
+            if not (is_title or first_plain):
+                first_plain = at, delimiter
+    return first_plain or (0, given or ",")
 
 
 def _table(
@@ -126,7 +129,9 @@ def _table(
 ) -> list[Flags]:
     lines, count = [], 0
     for line in io.StringIO(text, newline=""):
-        _check_count((count := count + bool(line.strip(" ,;\t\r\n"))) - _TITLE_ROWS)
+        if line.strip(_BLANK):
+            count += 1
+            _check_count(count - _TITLE_ROWS)
         lines.append(line)
     start, delimiter = _find_headings(lines, known)
     lines[:start] = ["\n"] * start  # so that a message gives the right line

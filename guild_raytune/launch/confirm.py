@@ -17,12 +17,9 @@ def make_plan(prefix: str | None, given: Flags) -> Plan:
         raise UsageError(f"top must be a whole number from 1, but is '{top}'")
     if not (first := search.plan):
         raise UsageError(f"the trials of {which} were Tune's own, and cannot run again")
-    name, values = next(iter(given.items()), ("", None))
-    if (
-        len(given) != 1
-        or not isinstance(values, list)
-        or len(set(map(repr, values))) < max(2, len(values))
-    ):
+    name, values = next(iter(given.items()), ("", []))
+    is_varied = isinstance(values, list) and 2 <= len(values) == len(set(map(repr, values)))
+    if len(given) != 1 or not is_varied:
         raise UsageError(
             "give one flag a list of two or more different values, as seed='range[1:5]'"
         )

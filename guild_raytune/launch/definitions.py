@@ -57,6 +57,7 @@ Run a search's best configurations again, to see whether its winner really is th
 Give one flag a list of values, as in seed='range[1:5]'. Each configuration runs once for each \
 value, in a new search that ranks them by their means.
 """
+_CHECK = "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
 CONFIRM_TOP = 3
 _TOP = {"description": "How many configurations to run", "type": "int", "default": CONFIRM_TOP}
 _WHICH = {"description": "The start of a search's id (default is the latest)", "type": "string"}
@@ -68,16 +69,17 @@ def search() -> dict[str, Any]:
 
 
 def built_in() -> dict[str, Any]:
+    command_flags = {"cmd": _flag("The command", "string"), "pass-as": _option("pass-as")}
     return {
-        "train": _train(),
-        "command": _command(),
+        "train": _searchable(TRAIN, _TRAIN, _train_flags()),
+        "command": _searchable(LAUNCH, _COMMAND, command_flags),
         "status": _in_place(_STATUS, {"json": _flag("Print JSON", "boolean")}),
         "add": _in_place(_ADD, {}),
         "set": _in_place(_SET, _settable()),
         "confirm": _in_place(_CONFIRM, {"top": _TOP}),
         "publish": _publish(),
         "import": _import(),
-        "check": _check(),
+        "check": _operation("check", _CHECK, {}),
     }
 
 
@@ -92,27 +94,17 @@ def trainer_flags() -> dict[str, Any]:
     }
 
 
-def _train() -> dict[str, Any]:
+def _train_flags() -> dict[str, Any]:
     bundled = {
         name: {"default": default, "description": f"{meaning}, for the bundled classifier"}
         for name, (default, meaning) in BUNDLED_FLAGS.items()
     }
-    flags = trainer_flags() | bundled | {name: _option(name) for name in PLAIN_FLAGS}
-    return {
-        "description": _TRAIN,
-        "exec": f"${{python_exe}} -um {TRAIN}",
-        "flags": flags,
-        "raytune": {},
-    }
+    return trainer_flags() | bundled | {name: _option(name) for name in PLAIN_FLAGS}
 
 
-def _command() -> dict[str, Any]:
-    return {
-        "description": _COMMAND,
-        "exec": f"${{python_exe}} -um {LAUNCH}",
-        "flags": {"cmd": _flag("The command", "string"), "pass-as": _option("pass-as")},
-        "raytune": {},
-    }
+def _searchable(module: str, description: str, flags: dict[str, Any]) -> dict[str, Any]:
+    command = f"${{python_exe}} -um {module}"
+    return {"description": description, "exec": command, "flags": flags, "raytune": {}}
 
 
 def _in_place(description: str, flags: dict[str, Any]) -> dict[str, Any]:
@@ -128,27 +120,21 @@ def _settable() -> dict[str, Any]:
 def _publish() -> dict[str, Any]:
     flags = {
         "search": _WHICH,
-        "dest": _flag("The folder to write to", "string") | {"default": "report"},
-        "top": _flag("Trials that get a page of their own", "int") | {"default": 3, "min": 0},
+        "dest": _flag("The folder to write to", "string", default="report"),
+        "top": _flag("Trials that get a page of their own", "int", default=3, min=0),
     }
     return _operation("publish", "Write a report on a search, as Markdown and HTML.", flags)
 
 
 def _import() -> dict[str, Any]:
     flags = {
-        "path": _flag("An experiment's folder, or one that holds several", "existing-path")
-        | {"required": True},
+        "path": _flag(
+            "An experiment's folder, or one that holds several", "existing-path", required=True
+        ),
         "minimize": _flag("The scalar that ranks trials, if lower is better", "string"),
         "maximize": _flag("The scalar that ranks trials, if higher is better", "string"),
     }
     return _operation("import_results", "Import Ray Tune's results as Guild runs.", flags)
-
-
-def _check() -> dict[str, Any]:
-    description = (
-        "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
-    )
-    return _operation("check", description, {})
 
 
 def _operation(module: str, description: str, flags: dict[str, Any]) -> dict[str, Any]:
@@ -162,8 +148,8 @@ def _operation(module: str, description: str, flags: dict[str, Any]) -> dict[str
     }
 
 
-def _flag(description: str, kind: str) -> dict[str, Any]:
-    return {"description": description, "type": kind}
+def _flag(description: str, kind: str, **more: Any) -> dict[str, Any]:
+    return {"description": description, "type": kind, **more}
 
 
 def _option(name: str) -> dict[str, Any]:

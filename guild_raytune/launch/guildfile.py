@@ -25,12 +25,12 @@ def read_block(block: Any) -> Block:
     if not isinstance(block, dict):
         raise UsageError(f"raytune: must hold options, as in {{scheduler: asha}}, but is '{block}'")
     given = {str(name).replace("_", "-"): value for name, value in block.items()}
-    low, high, count = (given.pop(name, None) for name in ("minimize", "maximize", "max-trials"))
+    extra = ("minimize", "maximize", "max-trials")
+    low, high, count = (given.pop(name, None) for name in extra)
     if low and high:
         raise UsageError("the raytune: block has both minimize and maximize. Keep one.")
     if count is not None and type(count) is not int:
         raise UsageError(f"max-trials must be a whole number, but is '{count}'")
-    extra = ("minimize", "maximize", "max-trials")
     options = {option_name(name, extra): value for name, value in given.items()}
     if high:
         return Block(f"-{high}", count, options)

@@ -22,7 +22,7 @@ def carry_out(name: str, given: Flags) -> Plan | None:
         case "set":
             requests.change(prefix, flags)
         case "status":
-            for unknown in set(flags) - {"json"}:
+            if unknown := next((flag for flag in flags if flag != "json"), None):
                 hint = did_you_mean(unknown, ["search", "json"])
                 raise UsageError(f"raytune:status takes search and json, but not {unknown}.{hint}")
             status.show(SearchRecord.find(prefix), as_json=bool(flags.get("json")))

@@ -40,15 +40,16 @@ def _open(prefix: str | None) -> tuple[SearchRecord, Plan]:
             "steered. Name another with search=ID."
         )
     for request in inbox.read(search.run, search.data.commands_taken):
-        plan = plan.changed(request.values) if request.kind == "set" else plan
+        if request.kind == "set":
+            plan = plan.changed(request.values)
     return search, plan
 
 
 def _check_command(search: Run, flags: Flags, known: list[str]) -> None:
     invocation = Invocation(Operation(search.proto))
     if invocation.passing.is_command:
-        placed = command_line.placed(command_line.split(flags[COMMAND_FLAG]), dict.fromkeys(known))
-        for name in sorted(set(placed) - set(flags)):
+        placed = command_line.placed(command_line.split(flags[COMMAND_FLAG]), known)
+        if name := min(placed - set(flags), default=None):
             raise UsageError(f"the command has a place for {name}, which has no default. Give it.")
     invocation.command(flags, search.proto)
 

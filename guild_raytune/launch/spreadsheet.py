@@ -65,7 +65,7 @@ def _decimal_marks(cells: Collection[str], delimiter: str) -> set[str]:
 
 
 def refuse_what_is_no_value(rows: list[Row]) -> None:
-    """These need no flag's default to be seen, and a command's flags have none."""
+    """Refuses error cells and a row of units, which is possible even for flags with no default."""
     for row in rows:
         for name, cell in row.cells.items():
             if _ERROR.fullmatch(cell):
@@ -86,12 +86,12 @@ def without_totals(rows: list[Row]) -> list[Row]:
     """A flag may have the value `total` or `mean`, so the word alone does not settle it."""
     trials: list[Row] = []
     for row in rows:
-        if not (trials and _sums_up(row, trials)):
+        if not (trials and _is_row_of_totals(row, trials)):
             trials.append(row)
     return trials
 
 
-def _sums_up(row: Row, above: list[Row]) -> bool:
+def _is_row_of_totals(row: Row, above: list[Row]) -> bool:
     name, label = next(iter(row.cells.items()))
     if not (is_total(label) or _STATISTIC.fullmatch(label.rstrip(": "))):
         return False

@@ -40,8 +40,9 @@ def configuration(plan: Plan, given: Flags, known: list[str]) -> Flags:
     given = {name: _checked(plan, name, value, known) for name, value in given.items()}
     flags = space.flags_at(plan.defaults | given)
     flags = {name: value for name, value in flags.items() if name not in plan.averaged}
-    for each in (each for each in space.conditions if each.flag in set(given) - set(flags)):
-        raise UsageError(f"{each.flag} applies only when {each}. Give that too, or drop it.")
+    for each in space.conditions:
+        if each.flag in given and each.flag not in flags:
+            raise UsageError(f"{each.flag} applies only when {each}. Give that too, or drop it.")
     if (name := plan.options.gpu_by) and flags.get(name) not in plan.flags[name]:
         raise UsageError(f"gpu-by places trials by {name}, so give it one of {plan.flags[name]}")
     return flags

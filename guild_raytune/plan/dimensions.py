@@ -4,14 +4,14 @@ import difflib
 import math
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any
 
 import yaml
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.text import did_you_mean
+from guild_raytune.core.text import amount, did_you_mean
 
 USAGE = {
     "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",
@@ -23,6 +23,7 @@ USAGE = {
     "choice": "choice[A:B:...]",
 }
 _OTHER_TUNERS = ("int", "float", "log", "rand", "random", "randn", "gauss", "interval", "grid")
+_YAML_WORDS = ("yes", "no", "true", "false", "null")
 _FUNCTION = re.compile(r"([\w.-]*)\[(.*)\]", re.DOTALL)
 
 
@@ -97,9 +98,13 @@ class Range:
 
     def __str__(self) -> str:
         text = f"{'integers' if self.integer else 'reals'} from {self.low:g} to {self.high:g}"
-        text += " on a log scale" if self.log else ""
-        text += f" in steps of {self.step:g}" if self.step else ""
-        return text + ("" if self.first is None else f", {self.first:g} first")
+        if self.log:
+            text += " on a log scale"
+        if self.step:
+            text += f" in steps of {self.step:g}"
+        if self.first is not None:
+            text += f", {self.first:g} first"
+        return text
 
 
 @dataclass(frozen=True)
@@ -170,7 +175,7 @@ def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
         return Choice(tuple(_choice(word, flag_type) for word in words), listed=False)
     numbers = [_number(word) for word in arguments.split(":")]
     if len(numbers) not in {"quniform": (3,), "normal": (2,)}.get(name, (2, 3)):
-        raise ValueError(f"it has {len(numbers)} number{'s' * (len(numbers) > 1)}")
+        raise ValueError(f"it has {amount(len(numbers), 'number')}")
     low, high, third = numbers[0], numbers[1], next(iter(numbers[2:]), None)
     if name == "normal":
         if high <= 0:
@@ -196,7 +201,7 @@ def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:
         return dimension
     if third not in dimension:
         raise ValueError(f"the first value {third} is not among the {dimension}")
-    return Range(low, high, integer, dimension.log, step, dimension.nearest(third))
+    return replace(dimension, first=dimension.nearest(third))
 
 
 def _number(word: str) -> float:
@@ -217,9 +222,6 @@ def _choice(word: str, flag_type: str | None) -> Any:
     except ValueError:
         quoted = re.fullmatch(r"""'[^']*'|"[^"\\]*\"""", word)
         return yaml.safe_load(word) if quoted or word.lower() in _YAML_WORDS else word
-
-
-_YAML_WORDS = ("yes", "no", "true", "false", "null")
 
 
 def _is_number(value: Any) -> bool:

@@ -78,7 +78,7 @@ class Goals:
         return [loss(objective) for objective in self.objectives]
 
     def margin(self, metrics: Mapping[str, float]) -> float:
-        """That of the requirement which is furthest from being met, or NaN if one is unknown."""
+        """The worst margin. It is NaN if no requirement is missed but a metric is unknown."""
         known = [
             each.margin(metrics[each.name]) for each in self.requirements if each.name in metrics
         ]

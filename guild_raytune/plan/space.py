@@ -24,7 +24,7 @@ _MOST_BRANCHES = 10_000
 class Space:
     constants: Flags
     dimensions: dict[str, Dimension]
-    conditions: tuple[Condition, ...] = ()  # a flag's come after those of its parent
+    conditions: tuple[Condition, ...] = ()  # ordered so that a parent comes before its children
 
     @classmethod
     def parse(
@@ -109,7 +109,7 @@ class Space:
 
     @cached_property
     def grid(self) -> "Space":
-        """Its lists alone."""
+        """The space of the flags that were given as lists."""
         return self if self.is_grid else Space({}, {n: self.dimensions[n] for n in self.lists})
 
     @property

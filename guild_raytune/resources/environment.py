@@ -88,4 +88,6 @@ def portable(env: Mapping[str, str]) -> dict[str, str]:
     """Those of an operation's variables that mean the same on another machine."""
     kept = {name: value for name, value in env.items() if name not in OF_THE_MACHINE}
     inside = [path for path in env.get("PYTHONPATH", "").split(":") if path and path[0] != "/"]
-    return kept | ({"PYTHONPATH": ":".join(inside)} if inside else {})
+    if inside:
+        kept["PYTHONPATH"] = ":".join(inside)
+    return kept

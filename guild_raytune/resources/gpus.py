@@ -27,7 +27,7 @@ class Gpu:
 
 
 def detect(env: Mapping[str, str]) -> tuple[str, ...]:
-    """Without NVML, the variable is taken at its word."""
+    """Without NVML, the entries of CUDA_VISIBLE_DEVICES cannot be checked, and all count."""
     found = installed()
     if VISIBLE not in env:
         each = ((gpu.index,) if gpu.slices is None else gpu.slices for gpu in found or ())
@@ -71,7 +71,7 @@ def _slices(nvml: Any, device: Any) -> Iterator[str]:
 
 
 def refuse_slices_among(devices: Collection[str]) -> None:
-    """For devices of which a trial is to get several. Its processes all see the same list."""
+    """Raises if any is a MIG slice. Call it where a trial would get several of the devices."""
     divided = [gpu for gpu in installed() or () if gpu.slices is not None]
     slices = [d for d in devices if d.startswith("MIG-") or any(g.is_named(d) for g in divided)]
     if not slices:
@@ -98,7 +98,8 @@ def arrange(visible: tuple[str, ...], count: int | None, order: tuple[str, ...])
     A count above what is visible reserves the visible devices again, and never one that the user
     was not given. With none visible, the devices are logical ones numbered from 0.
     """
-    count = len(visible) if count is None else count
+    if count is None:
+        count = len(visible)
     visible = visible or tuple(map(str, range(count)))
     if not set(order) <= set(visible):
         if not all(entry.isdecimal() and int(entry) < len(visible) for entry in order):

@@ -65,6 +65,6 @@ def gpu_bundles(request: Allocation, nodes: Sequence[Resources]) -> list[dict[st
     bundles = []
     for node in nodes:
         count, gpus = fits(request, node), int(node.get("GPU", 0))
-        shares = (count // gpus + (index < count % gpus) for index in range(gpus))
+        shares = (len(range(gpu, count, gpus)) for gpu in range(gpus))  # dealt out in turn
         bundles += [{"GPU": 1.0, "CPU": share * request.cpus} for share in shares if share]
     return bundles

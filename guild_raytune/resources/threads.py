@@ -44,12 +44,11 @@ def share(env: MutableMapping[str, str], ranks: int) -> int | None:
     if CHOSEN not in env:
         return None
     chosen, *names = env[CHOSEN].split()
-    if env.get(OPENMP) != chosen:
-        count = _openmp_count(env) or max(1, int(chosen) // ranks)
-    elif ranks > 1:
-        count = max(1, int(chosen) // ranks)
-    else:
+    if env.get(OPENMP) == chosen and ranks <= 1:
         return None
+    count = max(1, int(chosen) // ranks)
+    if env.get(OPENMP) != chosen:
+        count = _openmp_count(env) or count
     del env[CHOSEN]  # or what a rank starts would divide them again
     env.update({name: str(count) for name in names if env.get(name) == chosen})
     return count

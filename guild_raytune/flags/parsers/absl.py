@@ -12,20 +12,19 @@ _KINDS = {"DEFINE_float": "float", "DEFINE_integer": "int"}
 
 class Absl(FlagParser):
     name = title = "absl"
+    used_name = r"absl\.(flags\.DEFINE|app\.run).*"
     priority = 3
     lists = "commas"
     unknown_flag = "Unknown command line flag"
 
-    def is_used_by(self, module: Module) -> bool:
-        return any(name.startswith(("absl.flags.DEFINE", "absl.app.run")) for name in module.names)
-
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         for call in (node for node in ast.walk(module.tree) if isinstance(node, ast.Call)):
             function = module.full_name(call.func).rpartition(".")[2]
-            name = literal(keyword(call, "name") or next(iter(call.args), None))
+            name = literal(keyword(call, "name", 0))
             if function.startswith("DEFINE_") and isinstance(name, str):
-                kind = kind_of(None, keyword(call, "default") or next(iter(call.args[1:]), None))
-                kind = kind if kind == "NoneType" else _KINDS.get(function, kind)
+                kind = kind_of(None, keyword(call, "default", 1))
+                if kind != "NoneType":
+                    kind = _KINDS.get(function, kind)
                 lists = "repeated" if function.startswith("DEFINE_multi") else None
                 yield name, Declared(f"--{name}", lists=lists, kind=kind)
 

@@ -32,7 +32,8 @@ def _declared(option: str, call: ast.Call) -> Declared:
         return Declared(option, [option], [f"--no-{option[2:]}"])
     if type_ and ast.unparse(type_) == "bool":  # bool("false") is True
         return Declared(option, [option, "1"], [option, ""])
-    is_spread = literal(keyword(call, "nargs")) not in (None, "?")
-    lists = "spread" if is_spread else "repeated" if action_name == "append" else None
+    lists = "repeated" if action_name == "append" else None
+    if literal(keyword(call, "nargs")) not in (None, "?"):
+        lists = "spread"
     kind = kind_of(type_, default) if default else "NoneType"
     return Declared(option, lists=lists, kind=kind, default=plain(default))

@@ -35,13 +35,14 @@ class FlagParser:
     title = "the command"
     style = "args"  # as `pass-as` names it
     priority = 0  # among the libraries that one file uses
+    used_name: str  # a pattern for the full names by which a script uses the library
     is_imported_by_guild = False
     words: ClassVar[dict[bool | None, str]] = {True: "true", False: "false"}
     lists: str | None = "spread"  # or None, if a list is one argument
     unknown_flag = r"(?:unrecogni[sz]ed|unknown|illegal|invalid) (?:argument|option|flag)"
 
     def is_used_by(self, module: Module) -> bool:
-        return False
+        return any(re.fullmatch(self.used_name, name) for name in module.names)
 
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         """By default, options are a function's parameters or a class's fields."""

@@ -27,7 +27,8 @@ class Click(FlagParser):
                     declared = switch(names, is_on, inverts)
                 else:
                     lists = "repeated" if literal(keyword(call, "multiple")) else None
-                    lists = "spread" if keyword(call, "nargs") else lists
+                    if keyword(call, "nargs"):
+                        lists = "spread"
                     kind = kind_of(keyword(call, "type"), default) if default else "NoneType"
                     declared = Declared(names, lists=lists, kind=kind, default=plain(default))
                 yield declared.option or names, declared

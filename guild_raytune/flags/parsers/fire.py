@@ -4,18 +4,15 @@ import math
 import re
 from typing import Any
 
-from guild_raytune.core.source import Module
 from guild_raytune.flags.parsers.base import FlagParser
 
 
 class Fire(FlagParser):
     name = title = "fire"
+    used_name = r"fire\.Fire"
     priority = 3
     lists = None
     unknown_flag = "Could not consume arg"
-
-    def is_used_by(self, module: Module) -> bool:
-        return "fire.Fire" in module.names
 
     def text(self, value: Any) -> str:
         if isinstance(value, float) and not math.isfinite(value):

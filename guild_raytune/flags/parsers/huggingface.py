@@ -2,16 +2,13 @@
 
 from typing import ClassVar
 
-from guild_raytune.core.source import Module
 from guild_raytune.flags.parsers.base import FlagParser
 
 
 class HfArgumentParser(FlagParser):
     name, title = "huggingface", "HfArgumentParser"
+    used_name = r".*\.(HfArgumentParser|TrlParser)"
     priority = 6
     # Its booleans take these words, and so `save_strategy=no`, which Guild reads as one, works too.
     words: ClassVar = {True: "yes", False: "no"}
     unknown_flag = "not used by the HfArgumentParser"
-
-    def is_used_by(self, module: Module) -> bool:
-        return any(name.endswith((".HfArgumentParser", ".TrlParser")) for name in module.names)

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
+import yaml
+
 from guild_raytune.core.source import Module, keyword, literal
+from guild_raytune.core.values import flatten
 from guild_raytune.flags.parsers.base import Declared, FlagParser
 
 _KEYWORDS = ("true", "false", "null", "inf", "nan")
@@ -12,34 +15,29 @@ _KEYWORDS = ("true", "false", "null", "inf", "nan")
 
 class Hydra(FlagParser):
     name, title, style = "hydra", "Hydra", "overrides"
+    used_name = r"hydra\.main"
     priority = 8
     words: ClassVar = {True: "true", False: "false", None: "null"}
     unknown_flag = r"Could not override '[^\n]*\n(?:To append|Did you mean)|is not in struct"
 
-    def is_used_by(self, module: Module) -> bool:
-        return "hydra.main" in module.names
-
     def config_folder(self, module: Module) -> str | None:
         call = next(module.calls("hydra.main"), None)
-        path = (
-            literal(keyword(call, "config_path") or next(iter(call.args), None)) if call else None
-        )
+        path = literal(keyword(call, "config_path", 0)) if call else None
         return path if isinstance(path, str) else None
 
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         """The values in its config files, and the fields of its structured configs."""
-        import yaml
-
-        from guild_raytune.core.values import flatten
-
         yield from super().declarations(module)
-        folder = self.config_folder(module)
-        for path in (module.path.parent / folder).rglob("*.y*ml") if folder else ():
+        if not (folder := self.config_folder(module)):
+            return
+        for path in (module.path.parent / folder).rglob("*.y*ml"):
             try:
                 config = yaml.safe_load(path.read_bytes())
             except (OSError, yaml.YAMLError):
                 continue  # Hydra will say so
-            for name, value in flatten(config, ".") if isinstance(config, dict) else ():
+            if not isinstance(config, dict):
+                continue
+            for name, value in flatten(config, "."):
                 is_real = re.fullmatch(r"\d+e-?\d+", str(value))  # which is text to PyYAML
                 kind = "float" if is_real else type(value).__name__
                 yield name.rpartition(".")[2], Declared(kind=kind)

@@ -12,14 +12,11 @@ _SUBCOMMANDS = {"fit", "validate", "test", "predict"}
 
 class Jsonargparse(FlagParser):
     name = title = "jsonargparse"
+    used_name = r".*(\.LightningCLI|\.auto_cli|jsonargparse\.(CLI|ArgumentParser))"
     priority = 7
     words: ClassVar = {True: "true", False: "false", None: "null"}
     lists = None
     unknown_flag = r"unrecognized arguments|does not accept|is not (?:accepted|expected)"
-
-    def is_used_by(self, module: Module) -> bool:
-        ends = (".LightningCLI", "jsonargparse.CLI", ".auto_cli", "jsonargparse.ArgumentParser")
-        return any(name.endswith(ends) for name in module.names)
 
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         yield from super().declarations(module)

@@ -12,27 +12,27 @@ from guild_raytune.flags.parsers.click import switch
 
 class Typer(FlagParser):
     name = title = "typer"
+    used_name = r"typer\.(run|Typer)"
     priority = 4
     lists = "repeated"
     unknown_flag = "No such option"
-
-    def is_used_by(self, module: Module) -> bool:
-        return not module.names.isdisjoint({"typer.run", "typer.Typer"})
 
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         for name, annotation, default in module.parameters():
             nodes = (node for part in (annotation, default) if part for node in ast.walk(part))
             call = next((n for n in nodes if isinstance(n, ast.Call) and _is_option(n)), None)
             if call and call is default:
-                default = keyword(call, "default") or next(iter(call.args), None)
-            names = next((s for s in (strings(call) if call else []) if s.startswith("--")), None)
+                default = keyword(call, "default", 0)
+            texts = strings(call) if call else []
+            names = next((text for text in texts if text.startswith("--")), None)
             written = ast.unparse(annotation).lower() if annotation else ""
             lists = "spread" if "tuple[" in written else None
             declared = Declared(names, lists=lists, kind=kind_of(annotation, default))
             if names and "bool" in written:
                 declared = switch(names, literal(default) is True)
                 declared = replace(declared, on=[declared.option or names])
-                declared = replace(declared, off=None) if declared.off == declared.on else declared
+                if declared.off == declared.on:
+                    declared = replace(declared, off=None)
             yield name, declared
             if declared.option:
                 yield declared.option, declared

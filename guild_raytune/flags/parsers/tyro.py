@@ -10,12 +10,10 @@ from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of
 
 class Tyro(FlagParser):
     name = title = "tyro"
+    used_name = r"tyro\.cli"
     priority = 5
     words: ClassVar = {True: "True", False: "False", None: "None"}
     unknown_flag = "Unrecognized (?:option|argument)"
-
-    def is_used_by(self, module: Module) -> bool:
-        return "tyro.cli" in module.names
 
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         """A plain `bool` with a default is a switch. Any other takes the word True or False."""

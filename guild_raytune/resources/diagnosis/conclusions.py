@@ -17,15 +17,11 @@ _REMEDIES = {
 }
 
 
-def table(hops: Sequence[Hop]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = [
-        ("hop", "CPUs", "mask", "GPUs", "torch threads", "OMP_NUM_THREADS")
-    ]
+def table(hops: Sequence[Hop]) -> Sequence[tuple[str, ...]]:
+    rows = [("hop", "CPUs", "mask", "GPUs", "torch threads", "OMP_NUM_THREADS")]
     for hop in hops:
-        gpus, wanted = (
-            hop.env.get(VISIBLE, "all") or "none",
-            hop.env.get("OMP_NUM_THREADS", "unset"),
-        )
+        gpus = hop.env.get(VISIBLE, "all") or "none"
+        wanted = hop.env.get("OMP_NUM_THREADS", "unset")
         mask = format_cpu_list(tuple(hop.mask))
         rows.append((hop.name, str(len(hop.mask)), mask, gpus, str(hop.threads or "-"), wanted))
     return rows
@@ -36,7 +32,8 @@ def differences(launch: Hop, hop: Hop) -> str:
     changed = [n for n in sorted(launch.env | hop.env) if launch.env.get(n) != hop.env.get(n)]
     own = [name for name in changed if not name.startswith("RAY_")]
     parts = [f"{n}={hop.env[n][:40]}" if n in hop.env else f"{n} unset" for n in own]
-    parts += [f"{len(changed) - len(own)} of Ray's"] if own != changed else []
+    if own != changed:
+        parts.append(f"{len(changed) - len(own)} of Ray's")
     return ", ".join(parts) or "none"
 
 
@@ -44,12 +41,9 @@ def draw(
     machine: int, limits: CpuLimits, launch: Hop, plain: Sequence[Hop], ours: Sequence[Hop]
 ) -> Iterator[str]:
     if limits.count < machine:
-        # A cpuset shows in the mask too.
-        source = (
-            "the cgroup cpuset"
-            if limits.cpuset and len(limits.cpuset) == limits.count
-            else limits.source
-        )
+        source = limits.source
+        if len(limits.cpuset or ()) == limits.count:  # a cpuset shows in the mask too
+            source = "the cgroup cpuset"
         yield (
             f"CPUs are limited before launch: {source} allows {limits.count} of the machine's "
             f"{machine}. {_REMEDIES[source]} The plugin keeps to this limit."
