@@ -1,6 +1,7 @@
 """Finds the script that a command runs, and the flags that its source declares."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from guild_raytune.core.source import Module, Project
 from guild_raytune.flags import parsers
 from guild_raytune.flags.parsers import base
 from guild_raytune.flags.parsers.base import FlagParser
+from guild_raytune.flags.passing import Passing
 
 
 class Script:
@@ -45,6 +47,21 @@ def _main_file(definition: Definition, command: list[str]) -> Path | None:
     scripts = (Entry(None, arg, ()) for arg in command if arg.endswith(".py"))
     entries = filter(None, [Entry.parse(command), *modules, *scripts])
     return next(filter(None, (entry.source(root) for entry in entries)), None)
+
+
+def boolean_test(definition: Definition) -> Callable[[str], bool]:
+    """Tells by a flag's name whether guild.yml or the script declares it as a boolean."""
+    passing = Passing(declared=Script(definition, definition.command).declared)
+
+    @functools.cache
+    def is_boolean(name: str) -> bool:
+        if name in definition.types:
+            return definition.types[name] == "boolean"
+        declared = passing.declaration(name)
+        is_switch = declared.on is not None or declared.off is not None
+        return is_switch or declared.kind in ("bool", "word")  # the latter is one of tyro's
+
+    return is_boolean
 
 
 def takes_any_flag(definition: Definition) -> bool:

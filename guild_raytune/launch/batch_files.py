@@ -5,12 +5,10 @@ import functools
 import io
 import itertools
 import json
-import math
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import yaml
 
 from guild_raytune.core import input_limits
@@ -19,22 +17,26 @@ from guild_raytune.core.files import FORMULA_STARTS
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.launch import spreadsheet
-from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.dimensions import Choice, parse_dimension
 from guild_raytune.plan.plan import MAX_TRIALS
 
 MOST_MEGABYTES = 20
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_UNDECODED = "\N{REPLACEMENT CHARACTER}"
 _BLANK = " ,;\t\r\n"  # all that an empty row holds
 _TITLE_ROWS = 20  # that may stand above the headings
 
 
 def read(
-    path: Path, known: Flags, decode: Callable[[str], Any], closed: bool = True
+    path: Path,
+    known: Flags,
+    decode: Callable[[str], Any],
+    closed: bool = True,
+    is_boolean: Callable[[str], bool] = lambda _name: False,
 ) -> list[Flags]:
     """The rows, with the spelling of the `known` flags, which come with their defaults.
 
-    If `closed`, other names are refused.
+    If `closed`, other names are refused. `is_boolean` tells which flags are declared as booleans.
     """
     spell = functools.partial(_flag, known=known, closed=closed)
     try:
@@ -49,12 +51,25 @@ def read(
             raise ValueError("it holds no trials. Put flag names in one row and values below")
         for number, row in enumerate(rows, 1):
             for name, value in row.items():
-                if type(known.get(name)) in (int, float) and not _is_numeric(value):
-                    raise ValueError(f"{name} takes a number, but in trial {number} is '{value}'")
+                kind = bool if is_boolean(name) else type(known.get(name))
+                _check_cell(name, value, kind, number)
         return rows
     except (OSError, ValueError, csv.Error, yaml.YAMLError) as problem:
         line = " ".join(str(problem).split()).rstrip(".")
         raise UsageError(f"batch file {path.name}: {line}.") from None
+
+
+def _check_cell(name: str, value: Any, kind: type, trial: int) -> None:
+    found = f"in trial {trial} is '{value}'"
+    if _UNDECODED in name + found:
+        raise ValueError(f"{name} {found}, since the file is not UTF-8. Save it in UTF-8")
+    if kind in (int, float) and not _is_numeric(value):
+        raise ValueError(f"{name} takes a number, but {found}")
+    if kind is bool:
+        dimension = parse_dimension(name, value)
+        values = dimension.values if isinstance(dimension, Choice) else [value]
+        if not all(each in (True, False, None) for each in values):
+            raise ValueError(f"{name} is a boolean, but {found}. Write true or false")
 
 
 def _is_numeric(value: Any) -> bool:
@@ -68,10 +83,11 @@ def _text(path: Path) -> str:
         data = file.read((MOST_MEGABYTES << 20) + 1)
     if len(data) > MOST_MEGABYTES << 20:
         raise ValueError(f"it is larger than {MOST_MEGABYTES} MB, which is the limit. Split it")
-    found = charset_normalizer.from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS).best()
-    if found is None or "\0" in str(found):
+    # The bytes do not tell which code page they are in, so a cell that depends on it is refused.
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in text:
         raise ValueError("it is not text. Save it as CSV in UTF-8")
-    return str(found)
+    return text
 
 
 def _check_count(rows: int) -> None:
@@ -141,12 +157,19 @@ def _table(
     folded = [name.lower() for name in names if name]
     if twice := [name for name in names if name and folded.count(name.lower()) > 1]:
         raise ValueError(f"the column '{twice[0]}' appears twice. Remove one")
-    rows = []
+    rows: list[spreadsheet.Row] = []
     for cells in filled:
         named = dict(zip(names, cells, strict=False))
         if not names[0] and spreadsheet.is_total(cells[0]):
             continue
         named.pop("", None)
+        if not names[0] and cells[0]:
+            if cells[0] not in (str(len(rows)), str(len(rows) + 1)):  # as pandas and R number rows
+                raise ValueError(
+                    f"the first column has no heading, but holds '{cells[0]}' in line "
+                    f"{reader.line_num}. Name its flag, or if it is an index, delete it"
+                )
+            cells[0] = ""
         if any(cell for name, cell in itertools.zip_longest(names, cells) if not name):
             raise ValueError(
                 f"line {reader.line_num} has a value under no heading. Quote values that hold "

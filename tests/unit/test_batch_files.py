@@ -12,18 +12,18 @@ from guild_raytune.launch import batch_files
 KNOWN = {"lr": 0.1, "name": "plain"}
 
 
-def read(data, suffix=".csv"):
+def read(data, suffix=".csv", known=KNOWN, **options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trials" + suffix)
         path.write_bytes(data)
-        return batch_files.read(path, KNOWN, decode_flag)
+        return batch_files.read(path, known, decode_flag, **options)
 
 
 @given(
     st.lists(st.tuples(st.floats(1e-6, 1e3), st.sampled_from(["a", "b c", "é"])), min_size=1),
     st.sampled_from([",", ";", "\t", ", "]),
     st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\n \r\n"]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]),
     st.sampled_from([str.lower, str.upper, str.title]),
     st.booleans(),
 )
@@ -74,6 +74,10 @@ def test_anything_gives_trials_or_a_message(data, suffix):
         (b"lr;name\n1;0,1\n", "Write 0.1 or '0,1'"),
         (b"name,lr\na,1\nb,2\nTotal,7\n", "line 4 starts with Total"),
         (b"name,lr\na,1\nb,2\nAverage,1.5\n", "line 4 starts with Average"),
+        ("name\nшлюз\n".encode("cp1251"), "name in trial 1 .* not UTF-8"),
+        ("name\na\ngröße\n".encode("cp1252"), "name in trial 2 .* not UTF-8"),
+        ("name\n実験\n".encode("shift_jis"), "not UTF-8"),
+        (b",lr\n32,0.1\n", "the first column has no heading, but holds '32' in line 2"),
         (b"PK\3\4\0\0", "it is not text"),
     ],
 )
@@ -94,11 +98,30 @@ def test_refusals(data, message):
         ("lr,name\n1,a\n2,b\nSum,\n", [1, 2]),
         (",lr,name\n,1,a\nTotal,1,\n", [1]),
         ("name,lr\na,1\nTotal\n", [1]),
+        (",lr\n0,0.5\n1,2\n", [0.5, 2]),
+        ('"","lr"\n"1",0.5\n"2",2\n', [0.5, 2]),
         ("name,lr\nmean,1\ntotal,1\nsum,2\n'Total',4\n", [1, 1, 2, 4]),
     ],
 )
 def test_numbers_and_totals_of_a_spreadsheet(text, rates):
     assert [row["lr"] for row in read(text.encode())] == rates
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "shift_jis"])
+def test_a_code_page_does_not_matter_outside_the_cells(encoding):
+    assert read("Мой план\nlr;name\n0,5;a\n".encode(encoding)) == [{"lr": 0.5, "name": "a"}]
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    [{"known": {"aug": False}}, {"known": {"aug": None}, "is_boolean": "aug".__eq__}],
+)
+def test_a_boolean_flag_takes_only_booleans(declaration):
+    rows = read(b'aug\nTRUE\nno\n1\n0\n"[yes,no]"', **declaration)
+    assert [row["aug"] for row in rows] == [True, False, 1, 0, [True, False]]
+    for cell in ("WAHR", "FAUX", "Y", "2", '"[yes,nein]"', "choice[ja:no]"):
+        with pytest.raises(UsageError, match="aug is a boolean, but in trial 2"):
+            read(f"aug\nyes\n{cell}".encode(), **declaration)
 
 
 def test_saved_text_is_no_formula_and_reads_back(tmp_path):
