@@ -50,10 +50,10 @@ def _mean(runs: list[EarlierPoint]) -> EarlierPoint:
 
 
 def _identity(run: Run, by_source: bool) -> tuple[object, ...]:
-    """An operation's name alone says little, since every project has a train.py."""
+    """Every project has a train.py, and the same source in another one may read other data."""
     reference = run.as_guild.opref
-    project = run.get("sourcecode_digest") if by_source else run.project_dir
-    return project, reference.model_name, reference.op_name
+    source = run.get("sourcecode_digest") if by_source else None
+    return run.project_dir, source, reference.model_name, reference.op_name
 
 
 def _curve(run: Run, name: str) -> list[float]:

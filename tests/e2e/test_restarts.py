@@ -4,6 +4,7 @@ import pytest
 from harness import wait_until
 
 from guild_raytune.core import eventfile
+from guild_raytune.reporting.report import destination
 
 CURVE = [abs(epoch - 2) + epoch / 8 for epoch in range(1, 7)]
 KINDS = """resumes resumes-uncounted resumes-earlier resumes-torn starts-over starts-over-uncounted
@@ -94,12 +95,15 @@ def test_the_files_come_back_if_a_clean_folder_does_not_help(project):
     assert project.best.values() == [2, 12]
 
 
-def test_prev_trials_learns_only_from_this_project(project):
+@pytest.mark.parametrize("same", ["operation", "sourcecode"])
+def test_prev_trials_learns_only_from_this_project(project, same):
     script = "x = 0\nprint('loss:', x)"
     for folder, values in (("here", "1"), ("elsewhere", "2")):
         project.write(f"{folder}/train.py", script)
         process = project.start(f"run train.py x={values}", cwd=project.dir / folder)
         project.finish(process)
-    command = "run train.py x=[1:4] -o raytune -m 1 -Fo searcher=auto -Fo prev-trials=operation"
+    project.write("report/index.html", "A report is no source.")
+    destination.replace(project.dir / "here/report", project.dir / "report")
+    command = f"run train.py x=[1:4] -o raytune -m 1 -Fo searcher=auto -Fo prev-trials={same}"
     console = project.finish(project.start(command, cwd=project.dir / "here"))
     assert "learns from 1 earlier results" in console

@@ -31,6 +31,7 @@ _NOT_SOURCE_DIRS = [".*", "*/.*", "__pycache__", "node_modules", "lightning_logs
 _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-archive")
 # A file store has a trash folder beside its experiments, and artifacts lie under a run's id.
 _MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts")
+_REPORT_SENTINEL = ".raytune-report.json"
 
 
 class RunPreparer(Protocol):
@@ -240,12 +241,13 @@ class _Hooks:
             rules = [*rules, files, file_util.exclude(path, type="dir", regex=True)]
         if rules is select.rules and select.disabled:
             return select
-        return file_util.FileSelect(select.root, [*_mlflow_stores(), *rules])
+        return file_util.FileSelect(select.root, [*_written_by_searches(), *rules])
 
 
-def _mlflow_stores() -> list[Any]:
-    """Trials write these into the project. They are no source, and would crowd the real one out."""
+def _written_by_searches() -> list[Any]:
+    """MLflow's stores and our reports. They would crowd the source out, and change its digest."""
+    marks = (*_MLFLOW_SENTINELS, _REPORT_SENTINEL)
     return [
         file_util.exclude("mlruns", type="dir"),
-        *(file_util.exclude("*", type="dir", sentinel=mark) for mark in _MLFLOW_SENTINELS),
+        *(file_util.exclude("*", type="dir", sentinel=mark) for mark in marks),
     ]
