@@ -10,6 +10,7 @@ from guild import cli, resolver, var
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
+from guild_raytune.compat.guild import trial_outputs
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import SEARCH_FILE
@@ -35,6 +36,7 @@ def install(standing_of: StandingOf) -> None:
             cli.error(str(error))
         return found.as_guild if found else guilds_own(oprefs, wanted, status)
 
+    trial_outputs.install()
     patching.wrap(run_impl, "_apply_dep_run_id", _record_id)
     patching.wrap(resolver, "marked_or_latest_run", resolve)
     patching.wrap(var, "_runs_for_parent", lambda own, *args: _with_trials(own(*args), standing_of))

@@ -12,8 +12,8 @@ from guild import config, op_util
 from guild.commands import run_impl
 
 from guild_raytune.compat.guild.definition import NAMES, Definition
-from guild_raytune.compat.guild.operation import LAUNCH, LAUNCHER, PLAN
-from guild_raytune.compat.guild.runs import Run
+from guild_raytune.compat.guild.operation import LAUNCHER
+from guild_raytune.compat.guild.runs import LAUNCH, PLAN, Run
 from guild_raytune.compat.guild.secrets import SECRETS
 from guild_raytune.core import privacy
 from guild_raytune.core.values import Flags

@@ -14,16 +14,13 @@ from guild import batch_util, flag_util, op_cmd, op_dep, op_util, run_manifest, 
 from guild import op as guild_op
 from guild.commands import run_impl
 
-from guild_raytune.compat.guild import secrets
+from guild_raytune.compat.guild import secrets, trial_outputs
 from guild_raytune.compat.guild.flag_attributes import FlagAttributes
-from guild_raytune.compat.guild.runs import Run
+from guild_raytune.compat.guild.runs import LAUNCH, PLAN, Run
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.values import Flags
 
-# Keys in the `flags-extra` of a stored operation, which --restart and --proto keep.
-PLAN = "raytune"
-LAUNCH = "raytune-launch"  # holds the operation's own command, if LAUNCHER has replaced it
 LAUNCHER = ("${guild_python_exe}", "-um", "guild_raytune.operations.launch")
 FLAG_ARGS = "__flag_args__"
 
@@ -112,6 +109,7 @@ class Operation:
 
         `freeze` gives the copy to take in place of a file that the project has.
         """
+        trial_outputs.install()
         operation = guild_op.Operation()
         operation.deps = []
         for dependency, path in self._sources(run.get("op")["deps"], run.get("flags")):

@@ -16,6 +16,10 @@ from guild_raytune.core import privacy
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import can_write_in, own_folder, write_whole
 
+# Keys in the `flags-extra` of a stored operation, which --restart and --proto keep.
+PLAN = "raytune"
+LAUNCH = "raytune-launch"  # holds how flags are passed, and the command that our launcher replaced
+
 
 class Run:
     def __init__(self, folder: Path) -> None:
