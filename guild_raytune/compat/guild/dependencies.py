@@ -10,6 +10,7 @@ from guild import cli, resolver, var
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
+from guild_raytune.compat.guild import trial_outputs
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import SEARCH_FILE
@@ -17,7 +18,7 @@ from guild_raytune.core.files import SEARCH_FILE
 
 @dataclass(frozen=True)
 class Standing:
-    """How a search stands."""
+    """A search's trials and its winner so far."""
 
     trials: list[Run]
     winner: Run | None
@@ -35,6 +36,7 @@ def install(standing_of: StandingOf) -> None:
             cli.error(str(error))
         return found.as_guild if found else guilds_own(oprefs, wanted, status)
 
+    trial_outputs.install()
     patching.wrap(run_impl, "_apply_dep_run_id", _record_id)
     patching.wrap(resolver, "marked_or_latest_run", resolve)
     patching.wrap(var, "_runs_for_parent", lambda own, *args: _with_trials(own(*args), standing_of))
@@ -49,9 +51,8 @@ def _record_id(guilds_own: Any, run_id: str, flag: str, flags: dict[str, Any]) -
 
 def _with_trials(steps: list[Any], standing_of: StandingOf) -> list[Any]:
     """A step sees only the runs of earlier steps. Those of a search include its trials."""
-    searches = [
-        run for run in (Run(Path(step.dir)) for step in steps) if (run.ours / SEARCH_FILE).exists()
-    ]
+    runs = (Run(Path(step.dir)) for step in steps)
+    searches = [run for run in runs if (run.ours / SEARCH_FILE).exists()]
     return steps + [trial.as_guild for search in searches for trial in standing_of(search).trials]
 
 
@@ -60,7 +61,7 @@ def _choose(oprefs: Sequence[Any], wanted: str, status: Any, standing_of: Standi
     kind, _, prefix = wanted.partition("-")
     if kind == "best":
         searches = (run for run in Run.having(SEARCH_FILE) if run.id.startswith(prefix))
-        matching = [run for run in searches if _runs(oprefs, run, standing_of)]
+        matching = [run for run in searches if _is_search_of(oprefs, run, standing_of)]
         if not matching or (prefix and len(matching) > 1):
             names = ", ".join(opref.op_name for opref in oprefs)
             raise UsageError(
@@ -97,12 +98,13 @@ def _in_place_of_latest(runs: list[Run], standing_of: StandingOf) -> Run | None:
 
 def _in_pipeline(runs: list[Run]) -> list[Run]:
     parent = os.environ.get("GUILD_RUNS_PARENT")
-    steps = {path.resolve().name for path in Run.with_id(parent).dir.glob("*")} if parent else ()
+    if not parent:
+        return []
+    steps = {path.resolve().name for path in Run.with_id(parent).dir.glob("*")}
     return [run for run in runs if run.id in steps]
 
 
-def _runs(oprefs: Sequence[Any], search: Run, standing_of: StandingOf) -> bool:
-    """Whether the search's trials are of one of those operations."""
+def _is_search_of(oprefs: Sequence[Any], search: Run, standing_of: StandingOf) -> bool:
     samples = [search.proto] if search.proto.exists else standing_of(search).trials[:1]
     wanted = map(resolver._resolve_opref, oprefs)
     return any(each.is_op_run(run.as_guild, match_regex=True) for each in wanted for run in samples)
