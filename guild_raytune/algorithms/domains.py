@@ -11,8 +11,9 @@ def bounds(dimension: Range | Normal) -> tuple[float, float, bool]:
     """The low and the high end, and whether the scale is logarithmic."""
     if isinstance(dimension, Normal):
         return _TAIL, 1 - _TAIL, False
-    margin = 0 if dimension.log else (dimension.step or dimension.integer) / 2
-    return dimension.low - margin, dimension.high + margin, dimension.log  # rounding favours none
+    step = dimension.step or (1 if dimension.integer else 0)
+    margin = 0 if dimension.log else step / 2  # so that rounding hits the ends as often as the rest
+    return dimension.low - margin, dimension.high + margin, dimension.log
 
 
 def decode(dimension: Dimension, value: Any) -> Any:

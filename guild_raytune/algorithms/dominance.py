@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from guild_raytune.algorithms.curves import COLUMNS, Array, Curves
+from guild_raytune.algorithms.curves import COLUMNS, Curves
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.core.results import Result
 
@@ -28,24 +28,25 @@ class Dominance:
             return loss
         if (rung := COLUMNS.get(result.step)) is not None:
             self._curves.refresh()
-            values = self._curves.values[:, rung]
-            ahead = dominators(self._curves, self._curves.rows[entry], rung, values)
-            self._shares[entry] = ahead.sum() / np.count_nonzero(~np.isnan(values[:, 0]))
+            ahead = _dominators(self._curves, self._curves.rows[entry], rung)
+            arrived = ~np.isnan(self._curves.values[:, rung, 0])
+            self._shares[entry] = ahead.sum() / arrived.sum()
         return self._shares.get(entry, 0)
 
 
-def dominators(curves: Curves, row: int, rung: int, values: Array) -> NDArray[np.bool_]:
-    """Which rows of `values` beat that row on an objective, and are behind it on none.
+def _dominators(curves: Curves, row: int, rung: int) -> NDArray[np.bool_]:
+    """Which rows beat that row on an objective at that rung, and are behind it on none.
 
     One that misses a requirement by more does not count. If the row itself misses one and has not
     come nearer since the last rung, every row that is nearer counts.
     """
+    values = curves.values[:, rung]
     losses, own = values[:, : curves.objectives], values[row, : curves.objectives]
     ahead: Any = (losses <= own).all(axis=1) & (losses < own).any(axis=1)
     ahead[list(curves.failed)] = False
     if values.shape[1] == curves.objectives:
         return ahead
-    margins = curves.values[:, rung, -1]
+    margins = values[:, -1]
     misses = np.maximum(np.nan_to_num(margins, nan=0, posinf=np.inf), 0)
     ahead &= (misses <= misses[row]) & ~(curves.final[:, -1] > 0)
     is_stuck = rung > 0 and 0 < curves.values[row, rung - 1, -1] <= margins[row]

@@ -27,19 +27,19 @@ def points(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
 
 
 def _draws(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
-    space, is_used_up = plan.space, False
+    space, has_untried = plan.space, True
     tried = {space.key(flags) for flags in earlier.values()}
     for position in (n for n in range(plan.configurations) if n not in earlier):
-        flags = None if is_used_up else space.untried(plan.seed, position, tried)
-        if is_used_up := flags is None:
+        flags = space.untried(plan.seed, position, tried) if has_untried else None
+        if flags is None:  # from here on, points repeat
+            has_untried = False
             flags = space.flags_at(space.sample(plan.seed, position))
-        assert flags is not None
         tried.add(space.key(flags))
         yield Suggestion(position, flags)
 
 
 def _grid(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
-    """Positions beyond the grid's size go round the rows that hold functions, and draw again."""
+    """Past the grid's end, positions cycle through the rows with functions, and draw anew."""
     starts = [0, *itertools.accumulate(space.grid.size or 0 for space in plan.spaces)]
     count, size = plan.configurations, starts[-1]
     rows = [row for row, space in enumerate(plan.spaces) if not space.is_grid]

@@ -51,7 +51,7 @@ class History:
         return self._free
 
     def watch(self) -> dict[Entry, None]:
-        """Every entry now, and from then on each that changes. The caller empties it."""
+        """An ordered set of all entries. The caller empties it, and each change adds its entry."""
         self._watchers.append(dict.fromkeys(self.entries))
         return self._watchers[-1]
 

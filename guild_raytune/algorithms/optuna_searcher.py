@@ -5,7 +5,6 @@ import warnings
 from typing import Any
 
 import optuna
-from optuna.distributions import CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState
 
 from guild_raytune.algorithms import domains
@@ -29,20 +28,16 @@ class OptunaSearcher(Searcher):
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         warnings.filterwarnings("ignore", ".*constraints_func")
         self._goals, self._is_pruned = self._plan.goals, self._plan.scheduler.prunes
-        self._distributions = {n: _distribution(d) for n, d in self._space.dimensions.items()}
         self._open: dict[int, optuna.Trial] = {}
-        self._study = optuna.create_study(
-            directions=["minimize"] * len(self._goals.objectives), sampler=self._sampler()
-        )
-
-    def _sampler(self) -> optuna.samplers.BaseSampler:
-        return optuna.samplers.TPESampler(
+        sampler = optuna.samplers.TPESampler(
             seed=(self._plan.seed + len(self._history.own)) % 2**32,
             multivariate=bool(self._space.conditions) or not self._is_pruned,
             group=bool(self._space.conditions),
             constant_liar=True,  # keeps parallel trials apart
             constraints_func=_margin if self._goals.requirements else None,
         )
+        directions: list[Any] = ["minimize"] * len(self._goals.objectives)
+        self._study = optuna.create_study(directions=directions, sampler=sampler)
 
     def suggest(self, left: Budget) -> Suggestion | None:
         position = self._history.free_position
@@ -52,7 +47,7 @@ class OptunaSearcher(Searcher):
             return other
         trial = self._study.ask()
         flags = self._draw(trial)
-        if self._space.key(flags) in self._history.tried and (other := self._untried()):
+        if not self._is_new(flags) and (other := self._untried()):
             self._study.tell(trial, state=TrialState.FAIL)
             return other
         self._open[position] = trial
@@ -93,7 +88,10 @@ class OptunaSearcher(Searcher):
             return None
         dimensions = self._space.dimensions
         self._study.enqueue_trial({n: domains.encode(dimensions[n], v) for n, v in point.items()})
-        return self._study.ask({name: self._distributions[name] for name in point})
+        trial = self._study.ask()
+        for name in point:
+            _ask(trial, name, dimensions[name])
+        return trial
 
 
 def _margin(trial: optuna.trial.FrozenTrial) -> list[float]:
@@ -105,9 +103,3 @@ def _ask(trial: optuna.Trial, name: str, dimension: Dimension) -> Any:
         return trial.suggest_categorical(name, range(dimension.size))
     low, high, log = domains.bounds(dimension)
     return trial.suggest_float(name, low, high, log=log)
-
-
-def _distribution(dimension: Dimension) -> optuna.distributions.BaseDistribution:
-    if isinstance(dimension, Choice):
-        return CategoricalDistribution(range(dimension.size))
-    return FloatDistribution(*domains.bounds(dimension))

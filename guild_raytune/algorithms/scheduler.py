@@ -54,7 +54,7 @@ class Draw:
 
 @dataclass(frozen=True)
 class Hold:
-    """Draw none, since it could not run to its end within this option's budget."""
+    """Draw no configuration, since a new one could not finish within this option's budget."""
 
     option: str
 
@@ -73,9 +73,9 @@ class Budget:
 
 
 class Scheduler:
-    """This base lets every trial run to its end. The history has each event before it is told."""
+    """This base lets every trial run to its end. The history is updated before each call."""
 
-    metrics: Sequence[str] = ()  # those of its own choice, without which it decides nothing
+    metrics: Sequence[str] = ()  # that a custom scheduler needs besides the objective
 
     def __init__(self, history: History) -> None:
         self._history, self._plan = history, history.plan
@@ -92,7 +92,7 @@ class Scheduler:
         return []
 
     def on_end(self, entry: Entry) -> list[Action]:
-        """It gives no more results. This comes again once all its trials have ended."""
+        """Called when the entry gives no more results, and again once all its trials have ended."""
         return []
 
     def on_restart(self, entry: Entry, results: Sequence[Result]) -> list[Action]:

@@ -16,10 +16,10 @@ class Suggestion(NamedTuple):
 
 
 class Searcher(abc.ABC):
-    """Only one that must pass events on to another library needs more than `suggest`."""
+    """Most searchers only implement `suggest`. The other hooks are for adapters to libraries."""
 
     is_waiting = False  # for results or for time, so that a later call may give a configuration
-    metrics: Sequence[str] = ()  # those of its own choice, without which it learns nothing
+    metrics: Sequence[str] = ()  # that a result must have for this searcher to learn from it
     notice: str | None = None  # for the user
 
     def __init__(self, history: History) -> None:
@@ -40,6 +40,9 @@ class Searcher(abc.ABC):
     def on_end(self, entry: Entry) -> None:
         """The entry may also be from before a restart, or from another search."""
         return
+
+    def _is_new(self, flags: Flags) -> bool:
+        return self._space.key(flags) not in self._history.tried
 
     def _untried(self) -> Suggestion | None:
         """A random point that the search does not have yet."""

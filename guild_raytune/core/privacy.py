@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 from guild_raytune.core import secret_names, secret_text
@@ -15,7 +15,7 @@ CREDENTIAL_FILES = (
     *("*secret*", "*credential*", "*password*", "*token", "*token.*", "*service?account*"),
 )
 
-_SHORTEST = 4  # but for a password, a shorter value is masked only beside its name
+_SHORTEST = 4  # a shorter value is masked only beside its name, unless it is a password
 _WORD_START = r"(?:(?<!\w{0})|(?<=\dm{0})|(?<=\\[nt]{0}))"  # or after a colour, or a quoted newline
 _AFTER_METRIC = re.compile(rf"{METRIC.pattern}[\s:=#\['\"]{{1,4}}$", re.IGNORECASE)
 _BEFORE_NUMBER = re.compile(r"[ :='\"]{1,4}-?\d")
@@ -96,7 +96,7 @@ def mask(text: str, values: Collection[str]) -> str:
 
 @functools.lru_cache(256)
 def _alone(value: str) -> re.Pattern[str]:
-    """It starts with the value itself, since `re` then searches many times faster."""
+    """Matches the value as a whole word. `re` is many times faster if a pattern starts with it."""
     literal = re.escape(value)
     pattern = rf"{literal}{_WORD_START.format(literal)}(?!\w)"
     if secret_names.is_number(value):  # nor in 0.1234, 1e-1234, 1234/5000, 12:34 or 12%
@@ -127,14 +127,15 @@ def mask_named(text: str) -> str:
     return mask_found(text, secret_text.find(text))
 
 
-def masked_flag(name: str, value: object) -> object:
+def masked_flag(name: str, value: object, in_text: Callable[[str], str] = mask_named) -> object:
+    """`in_text` masks the secrets within a value that is no secret as a whole."""
     if isinstance(value, Mapping):
-        return {key: masked_flag(f"{name}.{key}", item) for key, item in value.items()}
+        return {key: masked_flag(f"{name}.{key}", item, in_text) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [masked_flag(name, item) for item in value]
+        return [masked_flag(name, item, in_text) for item in value]
     if secret_names.names_a_secret(name, str(value)):
         return MASK
-    return mask_named(value) if isinstance(value, str) else value
+    return in_text(value) if isinstance(value, str) else value
 
 
 def reveals(name: str, value: float, values: Collection[str]) -> bool:

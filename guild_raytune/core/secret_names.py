@@ -62,19 +62,16 @@ METRIC = re.compile(
 
 
 def words(name: str) -> list[str]:
-    """`db.apiKey`, `DB_API_KEY` and `--db-apikey` have the same."""
+    """`db.apiKey`, `DB_API_KEY` and `--db-apikey` all give `db`, `api` and `key`."""
     found: list[str] = []
     for word in map(str.lower, _WORD.findall(name)):
         joined = _JOINED.fullmatch(word)
-        if joined and (joined[1] in _SERVICES or joined[2] == "secret" or _is_token(word)):
+        is_token = word.endswith("token") and word not in ("tiktoken", "subtoken")
+        if joined and (joined[1] in _SERVICES or joined[2] == "secret" or is_token):
             found += [joined[1], joined[2] + joined[3]]
         else:
             found.append(word)
     return found
-
-
-def _is_token(word: str) -> bool:
-    return word.endswith("token") and word not in ("tiktoken", "subtoken")
 
 
 def is_description(name: str) -> bool:
@@ -86,14 +83,11 @@ def kind(name: str) -> Kind:
     if is_description(name) or name.endswith("env-secrets"):  # Guild's list of names
         return Kind.NONE
     parts = words(name)
-    kinds = (
-        _kind_of_word(before, word, place == len(parts))
-        for place, (before, word) in enumerate(zip(["", *parts], parts, strict=False), 1)
-    )
-    return max(kinds, default=Kind.NONE)
+    return max(map(_kind_of_word, ["", *parts], parts, [*parts[1:], ""]), default=Kind.NONE)
 
 
-def _kind_of_word(before: str, word: str, is_last: bool) -> Kind:
+def _kind_of_word(before: str, word: str, after: str) -> Kind:
+    is_last = not after
     if _PASSWORD.fullmatch(word):
         return Kind.PASSWORD
     if word in ("secret", "secrets"):

@@ -23,7 +23,10 @@ class Found(NamedTuple):
     name: str
 
 
-_HINT = re.compile(r"pass|pw|secret|token|key|auth|cred|pat|dsn|cookie|webhook|sig", re.IGNORECASE)
+# Most lines of a log name no secret, and only those with one of these words are searched.
+_HINTED_LINE = re.compile(
+    r"(?im)^.*(?:pass|pw|secret|token|key|auth|cred|pat|dsn|cookie|webhook|sig).*"
+)
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{2,80})(?P<sign>
         \\?["']?\]?[ \t]*(?:=>|:=|==?|<-|:-(?=\S)|:(?!//))[ \t]*
@@ -98,7 +101,7 @@ def _in_special_forms(text: str) -> Iterator[Found]:
 
 def _named(text: str, style: Style) -> Iterator[Found]:
     done = 0
-    for line in _lines_with_a_hint(text):
+    for line in map(re.Match.span, _HINTED_LINE.finditer(text)):
         for named in _NAMED.finditer(text, *line):
             name = named["name"].lstrip("-")
             kind = secret_names.kind(name)
@@ -114,19 +117,10 @@ def _named(text: str, style: Style) -> Iterator[Found]:
                 yield Found(start, end, name)
 
 
-def _lines_with_a_hint(text: str) -> Iterator[tuple[int, int]]:
-    """Most lines of a log name no secret, and this passes them by quickly."""
-    end = 0
-    while hint := _HINT.search(text, end):
-        start, end = text.rfind("\n", 0, hint.start()) + 1, text.find("\n", hint.end())
-        end = len(text) if end < 0 else end
-        yield start, end
-
-
 def _value(
     text: str, named: re.Match[str], line: tuple[int, int], style: Style
 ) -> tuple[int, int] | None:
-    """Where the value is that follows a name."""
+    """The span of the value that follows a name, or None if no value follows."""
     sign, start = named["sign"], named.end()
     is_option = named["name"].startswith("--")
     is_assigned = bool(re.search("[=:<]", sign))

@@ -42,7 +42,7 @@ class _Actor:
     idle_since: float
     location: Location | None = None
     attempts: list[_Attempt] = field(default_factory=list)
-    told: dict[str, StopReason | None] = field(default_factory=dict)  # by its last poll
+    told: dict[str, StopReason | None] = field(default_factory=dict)  # `stops` of its last poll
     is_called: bool = False
     is_woken: bool = False
 
@@ -172,13 +172,15 @@ class ActorPool:
             return []
         actor.is_called = False
         if error := done.exception():
-            return self._on_lost(actor, _root_cause(error))
+            return self._on_lost(actor, error)
         if not actor.location:
             actor.location, self._failed_starts = done.result(), 0
             return []
         return [self._batch(self._attempts[name], found) for name, found in done.result().items()]
 
     def _on_lost(self, actor: _Actor, error: BaseException) -> list[Batch]:
+        while isinstance(error, ray.exceptions.RayTaskError):
+            error = error.cause
         if isinstance(error, RayTuneError):  # a node can run no trial of this search
             raise RayError(str(error))
         self._cluster.check()
@@ -196,19 +198,7 @@ def _ending(error: BaseException) -> list[Event]:
     if not isinstance(error, ray.exceptions.RayError):
         return [Ended(1, message=f"could not run it: {error!r}")]
     details = Output(f"[raytune] {error}\n".encode(), STDERR, time.time())
-    return [
-        details,
-        Ended(1, fault=Fault.OUT_OF_MEMORY if _is_killed_for_memory(error) else Fault.LOST),
-    ]
-
-
-def _is_killed_for_memory(error: BaseException) -> bool:
-    """By the memory monitor of a cluster's node."""
-    is_named = isinstance(error, ray.exceptions.OutOfMemoryError)
-    return is_named or "running low on memory" in str(error)
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    while isinstance(error, ray.exceptions.RayTaskError):
-        error = error.cause
-    return error
+    # A cluster's node has a memory monitor, which kills actors.
+    if isinstance(error, ray.exceptions.OutOfMemoryError) or "running low on memory" in str(error):
+        return [details, Ended(1, fault=Fault.OUT_OF_MEMORY)]
+    return [details, Ended(1, fault=Fault.LOST)]

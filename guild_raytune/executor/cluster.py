@@ -24,7 +24,7 @@ class Reservation:
 class Cluster(Protocol):
     totals: Allocation
     slots: int  # trials at a time
-    max_pending_seconds: float  # for which trials may be pending while none runs
+    max_pending_seconds: float  # how long trials may be pending while none runs
     notices: list[str]
 
     def connect(self) -> None: ...
@@ -41,14 +41,17 @@ class Cluster(Protocol):
     def release(self, holder: str) -> None: ...
 
     def deliver(self, job: Job, node_id: str) -> Any:
-        """The job as that node runs it, or a Ray reference to it. This may take long."""
+        """Returns the job as that node runs it, or a Ray reference to it. This may take long."""
 
-    def on_actor_lost(self, node_id: str) -> None: ...
+    def on_actor_lost(self, node_id: str) -> None:
+        return  # a local fork server restarts by itself
 
     def refresh(self) -> None:
-        """Counts the resources again, since nodes come and go."""
+        """Counts the resources again, where nodes come and go."""
+        return
 
     def check(self) -> None:
         """Raises if Ray is gone. It makes no call to Ray, and so cannot hang."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return  # Ray ends a driver's actors and reservations with the driver

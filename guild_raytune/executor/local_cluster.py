@@ -8,7 +8,7 @@ from typing import Any
 from guild_raytune.compat.ray import local_ray
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import RayError
-from guild_raytune.executor.cluster import Reservation
+from guild_raytune.executor.cluster import Cluster, Reservation
 from guild_raytune.plan.options import Options
 from guild_raytune.resources import environment
 from guild_raytune.resources.capacity import Capacity
@@ -19,7 +19,7 @@ from guild_raytune.runner.node import Node
 _TRIALS_PER_ACTOR = 16  # an actor costs 60 MB and a second of CPU
 
 
-class LocalCluster:
+class LocalCluster(Cluster):
     max_pending_seconds = 120.0
 
     def __init__(
@@ -30,15 +30,14 @@ class LocalCluster:
         env: Mapping[str, str],
         scratch: Path,
     ) -> None:
-        """Comes before the import of Ray. It starts the fork server, which imports meanwhile."""
+        """Call this before importing Ray, so that the fork server does its imports meanwhile."""
         lone = dict(env) | typical.env
         self._capacity = capacity = Capacity.of_this_machine(options, lone)
         self.totals = Allocation(capacity.cpus, len(capacity.devices))
         self.slots = capacity.slots(typical.allocation, options)
         self.notices = capacity.notices(options, lone)
         self._resources, self._scratch = capacity.resource_pool(options), scratch
-        keep_binding = options.openmp_binding == "keep"
-        self._node = Node(scratch, env, typical, preload, keep_binding)
+        self._node = Node(scratch, env, typical, preload, options.openmp_binding == "keep")
         # Trials get `env`, whatever Ray's own processes have.
         for name in ("RAY_ADDRESS", VISIBLE, *environment.BINDING):
             os.environ.pop(name, None)
@@ -64,12 +63,6 @@ class LocalCluster:
 
     def deliver(self, job: Job, node_id: str) -> Job:
         return self._node.accept(job)
-
-    def on_actor_lost(self, node_id: str) -> None:
-        """The fork server restarts by itself."""
-
-    def refresh(self) -> None:
-        """This machine stays as it is."""
 
     def check(self) -> None:
         self._node.check()

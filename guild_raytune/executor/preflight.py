@@ -1,6 +1,9 @@
 """Asks each node of a cluster, before trials start, what it has and what it can see."""
 
-from collections.abc import Callable, Iterable
+import importlib.util
+import os
+import socket
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,8 +35,21 @@ def on(node_id: str) -> dict[str, Any]:
 
 def inspect(node_ids: Iterable[str], needs: Needs) -> dict[str, bool]:
     """Whether each node sees the Guild home. Raises if one cannot run the trials."""
-    task: Any = ray.remote(_probe())
-    calls = {n: task.options(**on(n)).remote(**vars(needs)) for n in node_ids}
+
+    # Ray sends a nested function by value, so it also runs on a node that lacks this package.
+    def probe(modules: list[str], paths: list[str], marker: str) -> dict[str, Any]:
+        missing = [name for name in modules if not importlib.util.find_spec(name)]
+        return {
+            "host": socket.gethostname(),
+            "modules": missing,
+            "version": None if missing else importlib.import_module("guild_raytune").__version__,
+            "paths": [path for path in paths if not os.path.exists(path)],
+            "sees_home": os.path.exists(marker),
+        }
+
+    task: Any = ray.remote(probe)
+    asked = needs.modules, needs.paths + needs.links, needs.marker
+    calls = {node_id: task.options(**on(node_id)).remote(*asked) for node_id in node_ids}
     sees_home = {}
     for node_id, call in calls.items():
         try:
@@ -44,38 +60,18 @@ def inspect(node_ids: Iterable[str], needs: Needs) -> dict[str, bool]:
             continue  # it has just been lost
         name = f"{found['host']} ({node_id[:8]})"
         if found["modules"]:
+            noun = "modules" if len(found["modules"]) > 1 else "module"
             raise UsageError(
-                f"the node {name} lacks the Python module{'s' * (len(found['modules']) > 1)} "
-                f"{', '.join(found['modules'])}. Install the same packages on every node."
+                f"the node {name} lacks the Python {noun} {', '.join(found['modules'])}. "
+                "Install the same packages on every node."
             )
         if found["version"] != __version__:
             raise UsageError(
                 f"the node {name} has guild-raytune {found['version']}, and this machine "
                 f"{__version__}. Install the same on every node."
             )
-        for path in [] if found["sees_home"] else found["paths"]:
+        if found["paths"] and not found["sees_home"]:
+            path = found["paths"][0]
             raise UsageError(missing_on_node(path, name, path in needs.links))
         sees_home[node_id] = found["sees_home"]
     return sees_home
-
-
-def _probe() -> Callable[..., dict[str, Any]]:
-    """It is nested so that it travels by value, and runs where this package is missing."""
-
-    def probe(
-        modules: list[str], paths: list[str], links: list[str], marker: str
-    ) -> dict[str, Any]:
-        import importlib.util
-        import os
-        import socket
-
-        missing = [name for name in modules if not importlib.util.find_spec(name)]
-        return {
-            "host": socket.gethostname(),
-            "modules": missing,
-            "version": None if missing else importlib.import_module("guild_raytune").__version__,
-            "paths": [path for path in paths + links if not os.path.exists(path)],
-            "sees_home": os.path.exists(marker),
-        }
-
-    return probe

@@ -14,7 +14,7 @@ from guild_raytune.executor.cluster import Cluster, Reservation
 from guild_raytune.runner.job import Job
 from guild_raytune.search.trial_state import TrialData
 
-_SILENT_SECONDS = 15  # for which trials are pending before the user is told
+_SILENT_SECONDS = 15  # how long trials are pending before the user is told
 
 
 class RayExecutor:
@@ -35,7 +35,7 @@ class RayExecutor:
         return self._cluster.slots
 
     def start_actors(self, request: Allocation, trials: int) -> None:
-        """Ahead of the first trials, so that they start while Tune is imported."""
+        """Starts the first trials' actors early, so that they come up while Tune is imported."""
         if reservation := self._cluster.predict(request):
             for _ in range(0, min(trials, self.slots), reservation.per_actor):
                 self._pool.start_actor(reservation)

@@ -19,7 +19,7 @@ from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import RayError, UsageError
 from guild_raytune.core.files import is_large
 from guild_raytune.executor import file_transfer, preflight
-from guild_raytune.executor.cluster import Reservation
+from guild_raytune.executor.cluster import Cluster, Reservation
 from guild_raytune.executor.remote_node import RemoteNode
 from guild_raytune.plan.plan import Plan
 from guild_raytune.resources import environment, fit, nodes
@@ -30,7 +30,7 @@ _LOST_HEAD_SECONDS = 10
 _RESERVING_SECONDS = 10
 
 
-class RemoteCluster:
+class RemoteCluster(Cluster):
     max_pending_seconds = 1800.0  # others may be using it, and an autoscaler takes minutes
 
     def __init__(self, plan: Plan, command: TrialCommand, env: Mapping[str, str]) -> None:
@@ -53,7 +53,7 @@ class RemoteCluster:
 
     def _list_needs(self) -> preflight.Needs:
         operation, imports = self._command.operation, self._command.imports
-        # What this machine lacks too is an optional import.
+        # A module that this machine lacks too must be an optional import.
         modules = [name for name in imports.libraries if find_spec(name)]
         large = [
             str(path) for path in operation.required_files(self._command.typical) if is_large(path)
@@ -73,9 +73,8 @@ class RemoteCluster:
         Returns the new placement groups. Those of a node that has left are given up.
         """
         request, options = self._plan.request, self._plan.options
-        if not (
-            0 < request.gpus < 1 and options.gpu_placement == "spread" and request.workers == 1
-        ):
+        shares_gpu = 0 < request.gpus < 1 and request.workers == 1
+        if not shares_gpu or options.gpu_placement != "spread":
             return []
         wanted = nodes.gpu_bundles(request, self._all)[: int(self.totals.gpus)]
         if wanted == self._wanted:
@@ -101,7 +100,7 @@ class RemoteCluster:
     def reserve(self, holder: str, request: Allocation, group: int | None) -> Reservation | None:
         if not self._groups:
             return Reservation(request, request.total_cpus, fit.bundle(request)["GPU"])
-        # Others may hold a GPU, or its node be lost. With none, a trial waits for the first.
+        # Others may hold a GPU, or its node be lost. If none is reserved, wait for the first.
         reserved = list(filter(_is_reserved, self._groups))
         roomy = [
             group
@@ -125,11 +124,9 @@ class RemoteCluster:
             if node_id not in self._actors:
                 self._actors[node_id] = self._start_node_actor(node_id)
             actor = self._actors[node_id]
-        files = (
-            None
-            if self._sees_home.get(node_id)
-            else file_transfer.run_files(job, self._command.passing)
-        )
+        files = None
+        if not self._sees_home.get(node_id):
+            files = file_transfer.run_files(job, self._command.passing)
         return actor.accept.remote(self._portable(job), files)
 
     def _start_node_actor(self, node_id: str) -> Any:
@@ -154,7 +151,7 @@ class RemoteCluster:
         self._suspect.add(node_id)
 
     def _drop_dead_actor(self, node_id: str) -> None:
-        """One that lives is kept, for the other trials there."""
+        """A node's actor that still lives is kept, since other trials on that node need it."""
         if actor := self._actors.get(node_id):
             try:
                 ray.get(actor.__ray_ready__.remote(), timeout=5)
@@ -179,9 +176,6 @@ class RemoteCluster:
             if time.monotonic() > deadline:
                 raise RayError(f"the cluster's head at {self._head} is gone. Start it again.")
             time.sleep(0.5)
-
-    def close(self) -> None:
-        """Ray ends a driver's actors and frees its reservations when the driver is gone."""
 
 
 def _is_reserved(group: Any) -> bool:

@@ -1,9 +1,11 @@
 """The actor that looks after one node of a cluster for a search."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +15,6 @@ import ray
 from guild_raytune.core import processes
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import LARGE, own_folder
-from guild_raytune.executor import archive
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.node import Node
 
@@ -32,7 +33,7 @@ class RemoteNode:
     ):
         self._python, self._scratch = python, processes.make_scratch()
         self._source = self._scratch / "source"
-        # Ray kills an actor's children with it, so the one that tidies up is no child.
+        # Ray kills an actor's children with it, so the cleaner detaches itself from this process.
         self._cleaner = subprocess.Popen(
             ["sh", "-c", 'exec 3<&0; (read _ <&3; sleep 1; rm -rf -- "$0") &', self._scratch],
             stdin=subprocess.PIPE,
@@ -45,7 +46,7 @@ class RemoteNode:
         self._name = f"{self._node.name} ({ray.get_runtime_context().get_node_id()[:8]})"
 
     def take_source(self, source: bytes) -> None:
-        archive.unpack(source, self._source)
+        _unpack(source, self._source)
 
     def accept(self, job: Job, files: RunFiles | None) -> Job:
         job = self._localize(job)
@@ -58,20 +59,28 @@ class RemoteNode:
 
     def _localize(self, job: Job) -> Job:
         program = sys.executable if job.args[0] == self._python else job.args[0]
-        paths = filter(None, [job.env.get("PYTHONPATH"), self._env.get("PYTHONPATH")])
-        env = job.env | ({"PYTHONPATH": path} if (path := os.pathsep.join(paths)) else {})
+        env = dict(job.env)
+        if paths := [each["PYTHONPATH"] for each in (job.env, self._env) if each.get("PYTHONPATH")]:
+            env["PYTHONPATH"] = os.pathsep.join(paths)
         return replace(job, args=[program, *job.args[1:]], env=env)
 
     def _fill(self, folder: Path, files: RunFiles) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(self._source, folder)
-        archive.unpack(files.archive, folder)
+        _unpack(files.archive, folder)
         own_folder(folder).mkdir(parents=True, exist_ok=True)
         for name, target in files.links.items():
             if not os.path.exists(target):
                 raise UsageError(missing_on_node(target, self._name))
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).symlink_to(target)
+
+
+def _unpack(data: bytes, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(folder)
 
 
 def missing_on_node(path: object, node: str, is_link: bool = False) -> str:

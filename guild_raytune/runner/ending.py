@@ -13,7 +13,7 @@ from guild_raytune.runner.job import Job
 class Ending:
     def __init__(self, job: Job) -> None:
         self.exit_code: int | None = None
-        self.refusal = ""  # of its flags, as the trial itself has told
+        self.refusal = ""  # why the script refused its flags
         self.is_lost = False
         self._job, self._output = job, ""
         self._kernel_kills = last_error.kernel_kills()
@@ -24,7 +24,7 @@ class Ending:
         self._output = (self._output + lines[-last_error.LOOKBACK :])[-last_error.LOOKBACK :]
 
     def look_for_signals(self, also: int | None = None) -> None:
-        """Those that come after one of the search's own tell nothing."""
+        """Once the search has signalled the trial, later signals may be the search's own."""
         if not self._is_signalled_by_us:
             self._signal = self._signal or received_signals.first(self._job.run_dir)
         self._signal = self._signal or also
@@ -42,13 +42,12 @@ class Ending:
             self.refusal = unknown_flag.refusal(output[-8192:], job.flags) or ""
         if self.refusal:
             return Ended(code, stop_reason, Fault.REFUSED, self.refusal)
-        memory = None if stop_reason else error.memory_fault(self._has_kernel_killed)
-        signum = self._signal or (None if self._is_signalled_by_us else error.signal)
-        if signum and not memory:
+        kernel_killed = last_error.kernel_kills() > self._kernel_kills
+        if not stop_reason and (fault := error.memory_fault(kernel_killed)):
+            return Ended(code, stop_reason, fault, cause=error.cause)
+        signum = self._signal
+        if not signum and not self._is_signalled_by_us:
+            signum = error.signal
+        if signum:
             return Ended(code, stop_reason, Fault.SIGNALLED, f"was sent {signal_name(signum)}")
-        fault = memory or (Fault.LOST if self.is_lost else None)
-        return Ended(code, stop_reason, fault, cause=error.cause)
-
-    @property
-    def _has_kernel_killed(self) -> bool:
-        return last_error.kernel_kills() > self._kernel_kills
+        return Ended(code, stop_reason, Fault.LOST if self.is_lost else None, cause=error.cause)

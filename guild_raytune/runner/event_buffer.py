@@ -62,7 +62,7 @@ def _size(event: Event) -> int:
 
 
 def _merged(events: list[Event]) -> list[Event]:
-    """Joins the scalars between two other events, output aside, to save the recorder writes."""
+    """Joins batches of scalars that only output separates, so that the store writes less often."""
     merged: list[Event] = []
     open_batch = None
     for event in events:

@@ -1,5 +1,6 @@
 """Sends a trial's files back to the search from a node that cannot see the run's folder."""
 
+import contextlib
 import os
 import shutil
 import stat
@@ -15,7 +16,7 @@ _CHUNK = 4 << 20
 
 
 class FileUploader:
-    """Keeps the run's folder as the copy on this node is."""
+    """Mirrors this node's copy of a run to the run's real folder."""
 
     def __init__(self, run_dir: Path) -> None:
         self._root = run_dir
@@ -23,7 +24,7 @@ class FileUploader:
         self._last_checkpoint: Path | None = None
 
     def checkpoint(self, path: str) -> Iterator[Event]:
-        """With the script's files, which a trial that goes on from it elsewhere needs too."""
+        """Also sends the script's files, which the trial needs to resume on another node."""
         folder = self._root / checkpoints.folder_of(path)
         yield from self._changes()
         for file in earlier_files.regular_files([folder]):
@@ -50,19 +51,13 @@ class FileUploader:
         states = {}
         for path in earlier_files.regular_files(tops):
             if "__pycache__" not in path.parts:
-                try:
+                with contextlib.suppress(FileNotFoundError):  # the script still runs
                     found = path.stat()
-                except FileNotFoundError:  # the script still runs
-                    continue
-                states[path] = found.st_size, found.st_mtime_ns
+                    states[path] = found.st_size, found.st_mtime_ns
         return states
 
     def _chunks(self, path: Path) -> Iterator[FileChunk]:
-        try:
-            file = path.open("rb")
-        except FileNotFoundError:
-            return
-        with file:
+        with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
             found, name = os.fstat(file.fileno()), str(path.relative_to(self._root))
             size, mode = found.st_size, stat.S_IMODE(found.st_mode)
             for offset in range(0, size or 1, _CHUNK):

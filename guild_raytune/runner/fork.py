@@ -29,14 +29,14 @@ def shared_part(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def freeze() -> None:
-    """For the fork server. What it holds now, no fork need collect or finalize."""
+    """Spares every fork from collecting or finalizing the objects that the fork server has now."""
     gc.freeze()
     for finalizer in list(vars(weakref.finalize)["_registry"]):
         finalizer.atexit = False
 
 
 def has_started_cuda() -> bool:
-    """A fork could then not use it. Asking the driver for its devices does not start it."""
+    """If it has, a fork cannot use CUDA. Asking the driver for its devices does not start CUDA."""
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         return True
     try:
@@ -84,7 +84,7 @@ def become(
 
 
 def _reseed() -> None:
-    """Python's own `random` does this by itself."""
+    """Forks would share NumPy's and torch's random state. Python's `random` reseeds itself."""
     if random := sys.modules.get("numpy.random"):
         random.seed()
     if torch := sys.modules.get("torch"):
@@ -121,10 +121,12 @@ def _shut_down(script_globals: dict[str, Any]) -> None:
     files = [item for item in gc.get_objects() if issubclass(type(item), _FILE)]
     script_globals.clear()
     gc.collect()
-    wrappers_first = sorted(files, key=_depth)
-    for file in wrappers_first:
+    for file in sorted(files, key=_depth):
         with contextlib.suppress(Exception):
-            file.flush() if file.fileno() <= 2 else file.close()
+            if file.fileno() <= 2:
+                file.flush()
+            else:
+                file.close()
     ctypes.CDLL(None).fflush(None)
 
 

@@ -21,9 +21,9 @@ from guild_raytune.runner import fork, supervisor
 
 def serve() -> None:
     """Reads its orders from standard input, and lives until that is closed."""
-    orders = json.loads(sys.stdin.readline())
-    listener = socket.socket(fileno=orders["listener"])
-    is_preloaded = bool(orders["command"]) and _preload(orders["command"], orders["preload"])
+    descriptor, command, preload = json.loads(sys.stdin.readline())
+    listener = socket.socket(fileno=descriptor)
+    is_preloaded = bool(command) and _preload(command, preload)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         connection, _ = listener.accept()

@@ -9,8 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from guild_raytune.client import received_signals
@@ -21,20 +20,15 @@ from guild_raytune.runner.job import Job
 _PROGRAM = "from guild_raytune.runner.forkserver import serve; serve()"
 
 
-@dataclass(frozen=True)
-class PreloadSpec:
-    """What a fork server is like. Only a trial that is alike may be a fork of it."""
-
-    command: tuple[str, ...] = ()  # none: it starts each trial in a new interpreter
-    preload: tuple[str, ...] = ()
-
-
 class ForkServer:
-    def __init__(self, scratch: Path, spec: PreloadSpec, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, scratch: Path, command: Sequence[str], preload: Sequence[str], env: Mapping[str, str]
+    ) -> None:
+        """With no `command`, it preloads nothing and starts each trial in a new interpreter."""
         self.address = str(scratch / "forkserver")
         self._home = scratch / "empty"
         self._home.mkdir()
-        self._spec, self._env = spec, fork.shared_part(env)
+        self._command, self._preload, self._env = command, preload, fork.shared_part(env)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self.address)
         self._listener.listen(1024)
@@ -44,12 +38,11 @@ class ForkServer:
         threading.Thread(target=self._keep_alive, daemon=True).start()
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        """Unless it is to become trials, it keeps out of their environment, which may be for
-        another Python."""
-        with _log_of(self.address).open("wb") as log:
+        """It gets the trials' environment only to fork them: that may be for another Python."""
+        with open(f"{self.address}.log", "wb") as log:
             process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _PROGRAM],
-                env=self._env if self._spec.command else None,
+                env=self._env if self._command else None,
                 cwd=self._home,
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -59,22 +52,22 @@ class ForkServer:
                 bufsize=0,
             )
         assert process.stdin
-        orders = vars(self._spec) | {"listener": self._listener.fileno()}
+        orders = [self._listener.fileno(), self._command, self._preload]
         with contextlib.suppress(BrokenPipeError):  # its exit code will tell
             process.stdin.write(json.dumps(orders).encode() + b"\n")
         return process
 
     def can_fork(self, env: Mapping[str, str]) -> bool:
-        return bool(self._spec.command) and fork.shared_part(env) == self._env
+        return bool(self._command) and fork.shared_part(env) == self._env
 
     def _keep_alive(self) -> None:
         """Requests wait at the socket, so a fork server that died loses none of them."""
         try:
             while (code := self._process.wait()) and not self._is_closed:
                 if -code not in (signal.SIGKILL, *received_signals.ENDING):
-                    if not self._spec.command:
+                    if not self._command:
                         raise OSError(log_tail(self.address).strip())
-                    self._spec = PreloadSpec()  # a new interpreter will show the trial's error
+                    self._command = ()  # a new interpreter will show the trial's error
                 self._process = self._start()
         except OSError as error:
             self._failure = f"the process that starts trials cannot run: {error}"
@@ -94,14 +87,10 @@ class ForkServer:
         self._process.kill()
 
 
-def _log_of(address: str) -> Path:
-    return Path(f"{address}.log")
-
-
 def log_tail(address: str) -> str:
     """The end of what that fork server and its supervisors have printed."""
     try:
-        return _log_of(address).read_text(errors="replace")[-1000:]
+        return Path(f"{address}.log").read_text(errors="replace")[-1000:]
     except FileNotFoundError:
         return ""
 
@@ -132,10 +121,8 @@ class Child:
 
     def signal(self, signum: int) -> None:
         """Sends it to the trial's process group."""
-        try:
+        with contextlib.suppress(OSError):  # it has ended, as the next read will tell
             self.connection.send(bytes([signum]))
-        except OSError:
-            return  # it has ended, as the next read will tell
 
     def close(self) -> None:
         """Whatever still runs is killed."""

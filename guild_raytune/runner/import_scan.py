@@ -48,25 +48,29 @@ def of_trainer(root: Path, flags: Flags) -> ImportScan:
     model, data, trainable = (flags.get(name) for name in ("model", "data", "trainable"))
     named = [Entry(str(n).partition(":")[0], None, ()) for n in (model, data, trainable) if n]
     users = scan(root, [main for module in named if (main := module.source(root))])
-    files = [] if trainable else ["workers.py"] if model and data else ["workers.py", "digits.py"]
+    trainer, files = "integrations.lightning.trainer", ["workers.py"]
+    if trainable:
+        trainer, files = "tuner.trainable", []
+    elif not (model and data):
+        files.append("digits.py")
     own = scan(root, [_PACKAGE / "integrations/lightning" / name for name in files])
-    trainer = "tuner.trainable" if trainable else "integrations.lightning.trainer"
-    modules = ("compat.guild.operation", "operations.exit_handling", trainer)
+    modules = ("compat.guild.operation", "core.exit_handling", trainer)
     preload = own.preload + users.preload + tuple(f"guild_raytune.{name}" for name in modules)
     return ImportScan(preload, users.obstacle, bool(trainable), own.libraries + users.libraries)
 
 
 def _obstacles(tree: ast.Module) -> Iterator[str]:
     for node in ast.walk(tree):
-        if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
-            if ast.unparse(node.value).endswith("environ"):
-                yield "changes the environment, which libraries read at import"
-        elif isinstance(node, ast.Call):
-            function = ast.unparse(node.func)
-            if function.endswith(_ENVIRON_WRITERS):
-                yield "changes the environment, which libraries read at import"
-            elif function == "hash":
-                yield "calls hash(), whose seed forks would share"
+        function = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+        sets_variable = (
+            isinstance(node, ast.Subscript)
+            and not isinstance(node.ctx, ast.Load)
+            and ast.unparse(node.value).endswith("environ")
+        )
+        if sets_variable or function.endswith(_ENVIRON_WRITERS):
+            yield "changes the environment, which libraries read at import"
+        elif function == "hash":
+            yield "calls hash(), whose seed forks would share"
     has_called = False
     for statement in tree.body:
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):

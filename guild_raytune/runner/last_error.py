@@ -31,15 +31,11 @@ _SHARED_MEMORY = re.compile(
     r"|unable to \w+ (?:to )?file </torch_|shared memory object </torch_.*No space"
 )
 _KILLED = re.compile(r"signal: Killed|SIGKILL|\bKilled\b")
-_SIGNALLED = re.compile(
-    r"killed by signal: (Terminated|Hangup|Interrupt)|^(KeyboardInterrupt)$"
-    r"|(?:signal|Signal \d+) \(?(SIGTERM|SIGHUP|SIGINT)\b",
-    re.MULTILINE,
-)
 _SIGNALS = {
-    signal.SIGTERM: ("Terminated", "SIGTERM"),
-    signal.SIGHUP: ("Hangup", "SIGHUP"),
-    signal.SIGINT: ("Interrupt", "KeyboardInterrupt", "SIGINT"),
+    signal.SIGTERM: r"killed by signal: Terminated|(?:signal|Signal \d+) \(?SIGTERM\b",
+    signal.SIGHUP: r"killed by signal: Hangup|(?:signal|Signal \d+) \(?SIGHUP\b",
+    signal.SIGINT: r"killed by signal: Interrupt|(?:signal|Signal \d+) \(?SIGINT\b"
+    r"|^KeyboardInterrupt$",
 }
 
 
@@ -92,9 +88,7 @@ class LastError:
 
     @property
     def signal(self) -> int | None:
-        """The request to end that it died of, or that one of its own processes died of."""
+        """SIGTERM, SIGHUP or SIGINT, if the trial or one of its child processes died of it."""
         if direct := next((s for s in _SIGNALS if self._code in (-s, 128 + s)), None):
             return direct
-        found = _SIGNALLED.search(self.cause)
-        words = set(found.groups()) if found else set()
-        return next((signum for signum, names in _SIGNALS.items() if words & set(names)), None)
+        return next((s for s, words in _SIGNALS.items() if re.search(words, self.cause)), None)

@@ -10,7 +10,7 @@ from guild_raytune import integrations
 from guild_raytune.client.entry import Entry
 from guild_raytune.resources import environment, gpus
 from guild_raytune.runner import same_plugin
-from guild_raytune.runner.forkserver_client import ForkServer, PreloadSpec, is_this_python
+from guild_raytune.runner.forkserver_client import ForkServer, is_this_python
 from guild_raytune.runner.job import Job
 
 _TORCHRUN = {"torchrun", "torch.distributed.run", "torch.distributed.launch"}
@@ -25,14 +25,14 @@ class Node:
         preload: tuple[str, ...] | None,
         keep_binding: bool,
     ) -> None:
-        """`env` is what a lone run would inherit here. With no `preload`, trials start cold."""
+        """`env` is what a lone run would inherit here. With `preload=None`, nothing forks."""
         self.name = socket.gethostname()
         self._env = {n: v for n, v in env.items() if n not in integrations.per_run_variables()}
         self._keep_binding, self._plugin = keep_binding, same_plugin.expose(scratch)
-        typical_env, spec = self._environment(typical), PreloadSpec()
-        if preload is not None and is_this_python(typical.args[0], typical_env):
-            spec = PreloadSpec(tuple(typical.args), preload)
-        self._forkserver = ForkServer(scratch, spec, _shared(typical_env, typical))
+        env, command = self._environment(typical), []
+        if preload is not None and is_this_python(typical.args[0], env):
+            command = typical.args
+        self._forkserver = ForkServer(scratch, command, preload or (), _shared(env, typical))
 
     def accept(self, job: Job) -> Job:
         """The job as it runs here."""

@@ -22,7 +22,7 @@ def expose(scratch: Path) -> Path:
 
 def variables(program: str, env: Mapping[str, str], folder: Path) -> dict[str, str]:
     """What to change in the trial's environment. `folder` comes from `expose`."""
-    paths = [path for path in env.get("PYTHONPATH", "").split(os.pathsep) if path]
+    paths = env.get("PYTHONPATH", "").split(os.pathsep)
     copies = (Path(path, _PACKAGE.name) for path in paths if os.path.isabs(path))
     first = next((copy for copy in copies if (copy / "__init__.py").exists()), _PACKAGE)
     if is_this_python(program, env) and first.samefile(_PACKAGE):

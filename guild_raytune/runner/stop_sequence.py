@@ -23,7 +23,7 @@ class StopSequence:
         self._signalled_at = -math.inf
 
     def is_wound_down(self) -> bool:
-        """For a trial that has had its steps. Its time to save begins with the first call."""
+        """Whether a trial at `max-steps` has had its time to save, counted from the first call."""
         self._at_limit_since = self._at_limit_since or time.monotonic()
         return time.monotonic() - self._at_limit_since > (self._wind_down or WIND_DOWN_SECONDS)
 
@@ -34,8 +34,11 @@ class StopSequence:
             return False
         self.reason, self._is_hurried = self.reason or reason, hurried
         asked = can_be_asked and reason in (StopReason.PRUNE, StopReason.MAX_STEPS)
-        granted = (reason == StopReason.MAX_STEPS and self._wind_down) or CLEAN_STOP_SECONDS
-        first = time.monotonic() + (granted if asked else 0)
+        first = time.monotonic()
+        if asked and reason == StopReason.MAX_STEPS and self._wind_down:
+            first += self._wind_down
+        elif asked:
+            first += CLEAN_STOP_SECONDS
         last = first + (HURRIED_SECONDS if hurried else SIGNAL_SECONDS)
         self._signals = [(first, signal.SIGTERM), (last, signal.SIGKILL)]
         return asked

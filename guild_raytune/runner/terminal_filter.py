@@ -23,8 +23,7 @@ class TerminalFilter:
 
     def write(self, data: bytes) -> str:
         """The lines that are now final, each with its newline."""
-        text = self._unfinished + self._decoder.decode(data)
-        text = text.replace("\r\n", "\n") if "\r" in text else text
+        text = (self._unfinished + self._decoder.decode(data)).replace("\r\n", "\n")
         cut = re.search(r"\x1b(\[\??[\d;]*)?\Z", text[-16:])
         self._unfinished = cut[0] if cut else ""
         text = text.removesuffix(self._unfinished)
@@ -54,8 +53,10 @@ class TerminalFilter:
             self._cursor, self._returned = self._cursor + 1, False
             if self._cursor == len(self._rows):
                 self._rows.append("")
-            if not self._redrawn or self._cursor > _HELD_ROWS:
-                return self._release(self._cursor if not self._redrawn else 1)
+            if not self._redrawn:
+                return self._release(self._cursor)
+            if self._cursor > _HELD_ROWS:
+                return self._release(1)
         elif part[0] in "\r\x08" or re.fullmatch(r"\x1b\[[01]?G", part):
             self._returned = self._redrawn = True
         elif not _CONTROL.fullmatch(part):

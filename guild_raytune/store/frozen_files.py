@@ -14,7 +14,7 @@ def freeze(search: Run, on_cluster: bool, path: Path) -> Path:
 
     A cluster's nodes look for a large dependency at its own path, so there it gets no copy.
     """
-    own = hashlib.sha256(os.fsencode(path)).hexdigest()[:12]  # one may lie within another
+    own = hashlib.sha256(os.fsencode(path)).hexdigest()[:12]  # as dependencies may be nested
     copy = search.ours / "files" / own / path.relative_to(path.anchor)
     if not copy.exists():
         if not path.exists() or (on_cluster and is_large(path)):
@@ -23,6 +23,7 @@ def freeze(search: Run, on_cluster: bool, path: Path) -> Path:
         shutil.rmtree(partial, ignore_errors=True)
         for folder in (partial, copy.parent):
             folder.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if path.is_dir() else shutil.copy2)(path, partial / path.name)
+        copier = shutil.copytree if path.is_dir() else shutil.copy2
+        copier(path, partial / path.name)
         (partial / path.name).rename(copy)
     return copy

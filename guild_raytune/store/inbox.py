@@ -1,5 +1,6 @@
 """What `raytune:add` and `raytune:set` leave in a search's folder: a numbered file for each."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Iterator
@@ -28,11 +29,9 @@ def put(search: Run, kind: str, values: dict[str, Any]) -> None:
     draft.parent.mkdir(exist_ok=True)
     formats.save(draft, {"kind": kind, "values": values})
     for number in itertools.count(1):
-        try:
+        with contextlib.suppress(FileExistsError):
             os.link(draft, _path(search, number))
-        except FileExistsError:
-            continue
-        break
+            break
     draft.unlink()
 
 

@@ -1,8 +1,8 @@
 """A process for a running trial's LOCK file.
 
 Guild counts a run as running while that process lives, and `guild stop` signals it. The trial's
-own may be on another machine, and the search's would take all trials down. This one also dies
-with the search, which holds its input.
+process may be on another machine, and a signal to the search would end all trials. So an idle `cat`
+stands in. It dies with the search, which holds its input.
 """
 
 import os

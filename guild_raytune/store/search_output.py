@@ -1,10 +1,11 @@
-"""Keeps a search's output over its restarts. Guild empties the file at each, before we can act.
+"""Keeps a search's output over its restarts. Guild empties `output` before we can act.
 
-So the file that Guild is writing becomes one of the search's parts, and `output` is their sum.
+So each start moves the file that Guild is writing to a numbered part, and `output` joins the parts.
 """
 
 import contextlib
 import fcntl
+import shutil
 import struct
 import termios
 import time
@@ -37,10 +38,9 @@ class SearchOutput:
                 done = whole.tell()
                 for part in filter(Path.exists, parts):
                     with part.open("rb") as file:
-                        size = file.seek(0, 2)
-                        file.seek(min(done, size))
-                        whole.write(file.read(size - min(done, size)))
-                    done = max(0, done - size)
+                        file.seek(done)
+                        shutil.copyfileobj(file, whole)
+                    done = max(0, done - part.stat().st_size)
 
     def close(self) -> None:
         """Waits briefly for Guild to take our last lines from its pipes."""

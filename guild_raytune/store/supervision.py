@@ -20,7 +20,7 @@ _LOOK_SECONDS = 0.5
 
 
 class Supervision:
-    """Making one forks. Only the process that is to do the work returns."""
+    """The constructor forks, and returns only in the child. The parent cleans up after it."""
 
     def __init__(
         self,

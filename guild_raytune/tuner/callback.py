@@ -52,11 +52,9 @@ class GuildCallback(tune.Callback):
         except Exception as error:
             if (fault := f"{type(error).__name__}: {error}") not in self._faults:
                 self._faults.add(fault)
-                details = (
-                    ""
-                    if isinstance(error, OSError | RayTuneError)
-                    else f"\n{traceback.format_exc()}"
-                )
+                details = ""
+                if not isinstance(error, OSError | RayTuneError):
+                    details = f"\n{traceback.format_exc()}"
                 print(
                     f"guild-raytune could not record this ({fault}). The experiment goes on, and "
                     f"'guild run raytune:import' can read its results later.{details}",
@@ -72,9 +70,10 @@ class GuildCallback(tune.Callback):
             self._live = LiveExperiment(experiment, search, metric, mode)
 
     def _ranking(self, metric: str | None, mode: str | None) -> tuple[str | None, str | None]:
-        """Takes the experiment's. Its mode says nothing about another metric."""
-        chosen = self._metric or metric
-        return chosen, self._mode or (mode if metric in (None, chosen) else None)
+        """Fills in from the experiment's metric and mode. That mode is only for that metric."""
+        if self._metric and metric not in (None, self._metric):
+            return self._metric, self._mode
+        return self._metric or metric, self._mode or mode
 
     def _pass_on(self, method: str, *args: Any) -> None:
         with self._guarded():

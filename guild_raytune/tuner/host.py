@@ -22,7 +22,7 @@ _MOST_TRAIN_DRIVERS = 8  # each is two idle processes
 
 class GuildRun:
     def __init__(self, run: Run, scratch: Path) -> None:
-        """Comes before any import of the script's."""
+        """Call this before the script imports anything."""
         self._run, self._scratch = run, scratch
         self._capacity = Capacity.of_this_machine(Options(), os.environ)
         self._search: SearchRecord | None = None
@@ -85,14 +85,15 @@ class GuildRun:
             ours["num_gpus"] = len(self._capacity.devices)
             os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         settings = ours | {name: value for name, value in given.items() if value is not None}
-        no_tpu = {} if clusters.has_tpu() else {"TPU": 0}  # or Ray may ask a metadata address
-        return settings | {"resources": no_tpu | settings.get("resources", {})}
+        settings["resources"] = dict(settings.get("resources", {}))
+        if not clusters.has_tpu():  # or else Ray may ask a metadata address
+            settings["resources"].setdefault("TPU", 0)
+        return settings
 
     def search(self) -> SearchRecord:
         run = self._run
-        self._search = (
-            self._search or SearchRecord.open(run) or SearchRecord(run, SearchData("tuner"))
-        )
+        if not self._search:
+            self._search = SearchRecord.open(run) or SearchRecord(run, SearchData("tuner"))
         return self._search
 
     def check(self, trials: list[Any]) -> None:

@@ -14,7 +14,7 @@ from guild_raytune.tuner.stored import StoredTrial
 def ending_of(trial: StoredTrial, longest: int) -> Ended:
     """Tune marks the result at which it stopped a trial as `done`. Such a trial counts as pruned
     if another of the experiment ran longer."""
-    last = trial.results[-1] if trial.results else {}
+    last = trial.last
     if trial.status == "ERROR" or (trial.error and not trial.status and not last.get("done")):
         return Ended(1, message=last_line(trial.error) or "failed")
     if not last or (trial.status not in (None, "TERMINATED") and not last.get("done")):
@@ -23,13 +23,12 @@ def ending_of(trial: StoredTrial, longest: int) -> Ended:
 
 
 def length(trial: StoredTrial) -> int:
-    return int(_number(trial.results[-1], STEP, len(trial.results))) if trial.results else 0
+    return int(_number(trial.last, STEP, len(trial.results)))
 
 
 def start_of(trial: StoredTrial) -> float:
-    first = next(iter(trial.results), {})
-    ended = _number(first, "timestamp", trial.folder.stat().st_mtime)
-    return ended - _number(first, "time_this_iter_s", 0)
+    ended = _number(trial.first, "timestamp", trial.folder.stat().st_mtime)
+    return ended - _number(trial.first, "time_this_iter_s", 0)
 
 
 def add_results(recorder: TuneRecorder, record: TrialRecord, trial: StoredTrial) -> float:
@@ -44,9 +43,9 @@ def add_results(recorder: TuneRecorder, record: TrialRecord, trial: StoredTrial)
 
 def record(recorder: TuneRecorder, origin: str, trial: StoredTrial, ended: Ended) -> TrialRecord:
     """A trial that was recorded before is brought up to date."""
-    made, first = recorder.trial(origin, trial.config), next(iter(trial.results), {})
+    made, node = recorder.trial(origin, trial.config), str(trial.first.get("hostname", ""))
     if not made.data.attempts:
-        recorder.apply(made, Started(str(first.get("hostname", "")), Allocation()), start_of(trial))
+        recorder.apply(made, Started(node, Allocation()), start_of(trial))
         made.run.unset("allocation")  # which Tune stores only pickled
     recorder.amend_attempt(made, ended=None)
     when = add_results(recorder, made, trial)

@@ -44,11 +44,13 @@ class LiveExperiment:
     def _stored(self, trial: Any) -> stored.StoredTrial | None:
         """What an earlier driver left of a trial that `Tuner.restore` brought back."""
         folder = self._experiment.folder / (trial.relative_logdir or trial.trial_id)
+        if not folder.is_dir():
+            return None
         try:
-            earlier = stored.read(folder, trial.status) if folder.is_dir() else None
+            earlier = stored.read(folder, trial.status)
         except UsageError:
             return None
-        self._seek_objective(earlier.results if earlier else [])
+        self._seek_objective(earlier.results)
         return earlier
 
     def _seek_objective(self, rows: list[dict[str, Any]]) -> None:
@@ -86,11 +88,12 @@ class LiveExperiment:
             self._recorder.checkpoint(record, Path(checkpoint.path), may_link=True)
 
     def complete(self, trial: Any) -> None:
+        reason = None
         if trial.trial_id in self._stopped:
-            self._end(trial, Ended(0, StopReason.STOP))
-        else:
-            pruned = trial.trial_id in self._experiment.pruned
-            self._end(trial, Ended(0, StopReason.PRUNE if pruned else None))
+            reason = StopReason.STOP
+        elif trial.trial_id in self._experiment.pruned:
+            reason = StopReason.PRUNE
+        self._end(trial, Ended(0, reason))
 
     def fail(self, trial: Any, is_retried: bool) -> None:
         if trial.trial_id not in self._records:  # its actor never came up

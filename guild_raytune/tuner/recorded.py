@@ -17,11 +17,13 @@ class RecordedTrials:
         }
 
     def origin_of(self, trial: StoredTrial) -> str:
-        """The one that its run has, or else a new one."""
+        """The origin under which the trial was recorded, or else a new origin."""
         own = origin(trial.folder.parent.name, trial.folder.name)
-        trial_id = next(iter(trial.results), {}).get("trial_id", "")
+        if own in self._by_origin:
+            return own
+        trial_id = trial.first.get("trial_id", "")
         renamed = [origin(name, trial.folder.name) for name in self._names]
-        for other in [] if own in self._by_origin else [self._by_id.get(str(trial_id)), *renamed]:
+        for other in (self._by_id.get(str(trial_id)), *renamed):
             if other and other in self._by_origin and self._is_same(other, trial):
                 return other
         return own

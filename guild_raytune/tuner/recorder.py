@@ -45,7 +45,7 @@ def exit_status(search: SearchRecord) -> int:
 
 
 def origin(experiment: str, trial_folder: str) -> str:
-    """What tells a Tune trial from all others, live and on disk."""
+    """An id for a Tune trial, which is the same whether it is recorded live or imported."""
     return hashlib.sha256(f"{experiment}/{trial_folder}".encode(errors="replace")).hexdigest()[:32]
 
 
@@ -60,7 +60,7 @@ class TuneRecorder:
         self.set_objective(objective)
 
     def set_objective(self, objective: Objective | None) -> None:
-        """With None, no trial wins. It holds for the results that come from now on."""
+        """With None, no trial wins. The objective applies to later results only."""
         self._objective = objective or Objective("")
         self.search.data.objective = str(self._objective)
         self.search.save()
@@ -137,7 +137,7 @@ class TuneRecorder:
             self.search.rank(record)
 
     def finish(self) -> None:
-        """Now that all trials are known, so is what was searched."""
+        """Infers the searched flags from all trials, and shortens cut-off labels to those flags."""
         self.search.infer_space()
         for record in self._trials:
             if record.run.get("label", "").endswith("..."):

@@ -31,8 +31,9 @@ def objective(
 ) -> Objective | None:
     """What the experiment left unsaid is taken from the names in its results, if they tell."""
     names = {name for result in results for name in metrics(result)}
-    usual = (name for name in _USUAL if name in names)
-    name = metric or next(usual, None) or (min(names) if len(names) == 1 else "")
+    name = metric or next((name for name in _USUAL if name in names), "")
+    if not name and len(names) == 1:
+        (name,) = names
     if name and mode:
         return Objective(name, mode == "max")
     if _LOWER_IS_BETTER.search(name):

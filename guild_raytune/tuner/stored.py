@@ -1,5 +1,6 @@
 """Reads the files that Tune leaves of an experiment. Nothing is unpickled, and nothing changed."""
 
+import contextlib
 import csv
 import io
 import json
@@ -27,6 +28,14 @@ class StoredTrial:
     warnings: list[str] = field(default_factory=list)
 
     @property
+    def first(self) -> dict[str, Any]:
+        return self.results[0] if self.results else {}
+
+    @property
+    def last(self) -> dict[str, Any]:
+        return self.results[-1] if self.results else {}
+
+    @property
     def checkpoint(self) -> Path | None:
         return max(filter(Path.is_dir, self.folder.glob("checkpoint_[0-9]*")), default=None)
 
@@ -52,14 +61,14 @@ def experiments(root: Path) -> Iterator[StoredExperiment]:
 def _sharing(folder: Path, names: list[str]) -> Iterator[StoredExperiment]:
     """Experiments of the same name share a folder, in which each driver has left a snapshot.
 
-    The snapshots of one that was restored have trials in common.
+    Snapshots that have a trial in common belong to one experiment, which was restored.
     """
     groups: list[StoredExperiment] = []
     for path in sorted(folder.glob("experiment_state*.json")):
         metric, statuses = snapshot(path)
         group = next((each for each in groups if not statuses.keys().isdisjoint(each.trials)), None)
-        groups += [] if group else [group := StoredExperiment(folder)]
-        assert group
+        if not group:
+            groups.append(group := StoredExperiment(folder))
         group.metric, group.trials = metric or group.metric, group.trials | statuses
     for name in (name for name in names if all(name not in each.trials for each in groups)):
         alike = [g for g in groups if _driver(name) in map(_driver, g.trials)]
@@ -101,7 +110,7 @@ def read(folder: Path, status: str | None = None) -> StoredTrial:
         config = json.loads(_text(folder / "params.json"))
     except ValueError:
         config = None
-    last = trial.results[-1] if trial.results else {}
+    last = trial.last
     columns = {n[7:].replace("/", "."): v for n, v in last.items() if n.startswith("config/")}
     choices = (config, last.get("config"), columns)
     trial.config = next(choice for choice in choices if isinstance(choice, dict))
@@ -156,8 +165,6 @@ def _table(text: str, warnings: list[str]) -> list[dict[str, Any]]:
 
 def _cell(text: str) -> Any:
     for kind in (int, float):
-        try:
+        with contextlib.suppress(ValueError):
             return kind(text)
-        except ValueError:
-            continue
     return {"True": True, "False": False}.get(text, text)

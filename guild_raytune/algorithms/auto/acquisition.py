@@ -16,8 +16,8 @@ _LEADERS = 4
 class Acquisition:
     """It keeps its models, so that each fit goes on from the last."""
 
-    def __init__(self, objectives: int, entries: int, features: int) -> None:
-        self._count, self._models = objectives, [Model(features) for _ in range(entries)]
+    def __init__(self, objectives: int, numbers: int, features: int) -> None:
+        self._count, self._models = objectives, [Model(features) for _ in range(numbers)]
 
     def fit(
         self,
@@ -33,12 +33,12 @@ class Acquisition:
         finals = np.stack([each.finals for each in expected], axis=1)
         finals[pending] = np.nan
         self._pending, self._scales = features[pending], {}
-        for entry, column in enumerate(finals.T):
+        for number, column in enumerate(finals.T):
             if len(known := np.flatnonzero(~np.isnan(column))) >= _FIRST_RESULTS:
                 scores = normal_scores(column[known])
-                self._models[entry].fit(features[known], scores, rng)
-                self._scales[entry] = np.sort(scores), np.sort(column[known])
-        if not all(entry in self._scales for entry in range(self._count)):
+                self._models[number].fit(features[known], scores, rng)
+                self._scales[number] = np.sort(scores), np.sort(column[known])
+        if not all(number in self._scales for number in range(self._count)):
             return []
         self._limit, misses = np.inf, np.zeros(len(finals))
         if self._count in self._scales:
@@ -68,7 +68,7 @@ class Acquisition:
         return np.unique(reach.argmax(axis=0)).tolist()
 
     def _reach(self, losses: Array) -> Array:
-        """By point and direction. The mean of its power is proportional to the hypervolume."""
+        """Distances from the corner, by point and direction. Their powers give the hypervolume."""
         return ((self._corner - losses)[:, None] / self._directions).min(axis=2)
 
     def cost(self, features: Array, optimism: float) -> Array:
@@ -90,7 +90,7 @@ class Acquisition:
 
     def _front_cost(self, optimistic: list[Array]) -> Array:
         """The hypervolume that each would add, or else how far it stays behind the front."""
-        losses = [_unranked(each, *self._scales[entry]) for entry, each in enumerate(optimistic)]
+        losses = [_unranked(each, *self._scales[number]) for number, each in enumerate(optimistic)]
         reach = self._reach(np.stack(losses, axis=1))
         gains = np.maximum(reach, 0) ** self._count - self._front**self._count
         added = np.maximum(gains, 0).mean(axis=1)

@@ -32,7 +32,7 @@ class Encoding:
         """What the model sees: whole numbers are rounded, and a choice among words is one-hot."""
         columns, applies = [], self._applying(points)
         for (name, dimension), unit in zip(self._dimensions.items(), points.T, strict=True):
-            if isinstance(dimension, Choice) and not _is_ordered(dimension):
+            if isinstance(dimension, Choice) and dimension.size > 2 and not _is_numeric(dimension):
                 is_chosen = _index(dimension.size, unit)[:, None] == np.arange(dimension.size)
                 columns.append(is_chosen * applies[name][:, None] / 2)
             else:
@@ -49,10 +49,6 @@ class Encoding:
                 holds = [each.holds_for(space.constants[each.parent])]
             applies[each.flag] *= applies[each.parent] * holds
         return applies
-
-
-def _is_ordered(choice: Choice) -> bool:
-    return choice.size <= 2 or _is_numeric(choice)
 
 
 def _is_numeric(choice: Choice) -> bool:
@@ -74,10 +70,8 @@ def _rounded(dimension: Dimension, unit: Array) -> Array:
         return unit
     if isinstance(dimension, Range) and dimension.log:
         span = math.log(dimension.high / dimension.low)
-        return (
-            np.log(np.maximum(1, np.round(dimension.low * np.exp(unit * span))) / dimension.low)
-            / span
-        )
+        whole = np.maximum(1, np.round(dimension.low * np.exp(unit * span)))
+        return np.log(whole / dimension.low) / span
     return (_index(dimension.size, unit) + 0.5) / dimension.size
 
 
@@ -98,9 +92,8 @@ def _from_unit(dimension: Dimension, unit: float) -> object:
     if isinstance(dimension, Normal):
         return dimension.nearest(dimension.distribution.inv_cdf(min(max(unit, _TAIL), 1 - _TAIL)))
     if isinstance(dimension, Range) and dimension.log:
-        return dimension.nearest(
-            float(f"{dimension.low * (dimension.high / dimension.low) ** unit:.12g}")
-        )
+        value = dimension.low * (dimension.high / dimension.low) ** unit
+        return dimension.nearest(float(f"{value:.12g}"))
     if isinstance(dimension, Choice) or dimension.size:
         size = dimension.size or 1
         return dimension.value_at(min(int(unit * size), size - 1))

@@ -30,12 +30,13 @@ class Forecast:
 
 def forecasts(curves: Curves) -> list[Forecast]:
     """One for each objective, and then one for the requirements if there are any."""
-    return [_forecast(curves, entry) for entry in range(curves.values.shape[2])]
+    return [_forecast(curves, number) for number in range(curves.values.shape[2])]
 
 
-def _forecast(curves: Curves, entry: int) -> Forecast:
-    values, finals = curves.values[:, :, entry], curves.final[:, entry].copy()
-    bound = float(entry == curves.objectives)  # a margin plus one is a multiple of its bound
+def _forecast(curves: Curves, number: int) -> Forecast:
+    values, finals = curves.values[:, :, number], curves.final[:, number].copy()
+    # A margin plus one is the ratio of a metric to its bound, so the bound becomes 1.
+    bound = 1.0 if number == curves.objectives else 0.0
     values, finals = values + bound, finals + bound
     if not ((values <= 0).any() or (finals <= 0).any()):  # losses and costs change by factors
         values, finals, bound = np.log(values), np.log(finals), 0

@@ -25,7 +25,7 @@ class AutoScheduler(Scheduler):
 
     @property
     def _length(self) -> float:
-        """Of a full trial. Until one has ended, it is taken to be somewhat beyond the longest."""
+        """The steps of a full trial. Until one has ended, guess somewhat more than the longest."""
         curves = self._curves
         if curves.lengths:
             return statistics.median(curves.lengths.values())
@@ -60,7 +60,7 @@ class AutoScheduler(Scheduler):
         return [Stop(entry.position)] if stops else []
 
     def _can_finish(self, row: int, steps: float) -> bool:
-        """Whether the steps last for it, once the more promising trials have had theirs."""
+        """Whether the steps left let it finish, after the more promising trials have finished."""
         curves, running = self._curves, self._running
         if steps > sum(map(self._need, running)) + len(running):
             return True
@@ -95,11 +95,8 @@ class AutoScheduler(Scheduler):
         is_rival[self._running] = ~np.isnan(curves.values[self._running, rung, 0])
         if len(expected) > count:
             margins, bound = finals[:, -1], expected[-1].bound
-            if (
-                optimistic[-1] > bound
-                and (is_rival & (margins < optimistic[-1])).any()
-                and curves.lengths
-            ):
+            is_nearer = is_rival & (margins < optimistic[-1])
+            if curves.lengths and optimistic[-1] > bound and is_nearer.any():
                 return True
             is_rival &= margins <= bound
         is_ahead = (finals[:, :count] <= optimistic[:count]).all(axis=1) & is_rival

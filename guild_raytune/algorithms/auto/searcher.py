@@ -1,7 +1,5 @@
 """Chooses the point that a model of all curves so far expects the most of."""
 
-import itertools
-
 import numpy as np
 
 from guild_raytune.algorithms.auto.acquisition import Acquisition
@@ -17,7 +15,7 @@ _RANDOM_SHARE = 0.05
 _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budget is used
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
 _SPREADS = (0.6, 0.25, 0.08)  # of those rounds
-_FIRST_DRAWS = 4  # results, which are too few to fit a model to
+_FIRST_DRAWS = 4  # points are random until there are more results than this
 
 
 class AutoSearcher(Searcher):
@@ -38,14 +36,15 @@ class AutoSearcher(Searcher):
         history, position = self._history, self._history.free_position
         rng = np.random.default_rng([self._plan.seed % 2**32, position])
         share_left = min(left.share, 1 - history.chosen / self._plan.configurations)
-        candidates = [self._defaults()] if position == 0 else []
         ranked = self._candidates(rng, share_left) if rng.random() > _RANDOM_SHARE else ()
-        for flags in itertools.chain(filter(None, candidates), map(self._encoding.flags, ranked)):
-            if self._space.key(flags) not in history.tried:
+        if position == 0 and (flags := self._defaults()) and self._is_new(flags):
+            return Suggestion(position, flags)
+        for flags in map(self._encoding.flags, ranked):
+            if self._is_new(flags):
                 return Suggestion(position, flags)
         return self._untried()
 
-    def _defaults(self) -> Flags | None:
+    def _defaults(self) -> Flags:
         """The script's own values where they lie in the space, and elsewhere its middle."""
         space, middle = self._space, np.full(self._encoding.size, 0.5)
         own = {n: v for n, v in self._plan.defaults.items() if v in space.dimensions.get(n, ())}

@@ -119,21 +119,20 @@ def _into_space(plan: Plan, flags: Flags) -> Flags:
 
 def _distribution(plan: Plan) -> Callable[..., Any]:
     options = plan.options
-    kind = "GPU" if options.gpus_per_trial else "CPU"
-    each = {"CPU": options.cpus_per_trial, "GPU": options.gpus_per_trial}
+    if options.resize_workers:
+        increase = {"CPU": options.cpus_per_trial, "GPU": options.gpus_per_trial}
+    else:
+        increase = options.resize_by or {"GPU" if options.gpus_per_trial else "CPU": plan.workers}
     settings: dict[str, Any] = {
         "add_bundles": options.resize_workers,
-        "increase_by": each
-        if options.resize_workers
-        else options.resize_by or {kind: plan.workers},
+        "increase_by": increase,
         "increase_by_times": options.resize_times or -1,
         "reserve_resources": options.resize_reserve,
     }
-    distribute = (
-        resizing.DistributeResources(**settings)
-        if options.resize == "even"
-        else resizing.DistributeResourcesToTopJob(**settings, metric=LOSS, mode="min")
-    )
+    if options.resize == "even":
+        distribute = resizing.DistributeResources(**settings)
+    else:
+        distribute = resizing.DistributeResourcesToTopJob(**settings, metric=LOSS, mode="min")
 
     def at_checkpoints(controller: Any, trial: Any, result: Any, scheduler: Any) -> Any:
         return distribute(controller, trial, result, scheduler) if result[AT_CHECKPOINT] else None

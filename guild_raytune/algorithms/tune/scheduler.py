@@ -6,6 +6,7 @@ changes become actions.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -39,9 +40,9 @@ AT_CHECKPOINT = "raytune_at_checkpoint"
 
 
 class TuneScheduler(Scheduler):
-    def __init__(self, history: History, tunes: Any, totals: Allocation, searcher: Searcher):
+    def __init__(self, history: History, inner: Any, totals: Allocation, searcher: Searcher):
         super().__init__(history)
-        self._tunes, self._dominance, base = tunes, Dominance(history), stubs.base_of(tunes)
+        self._inner, self._dominance, base = inner, Dominance(history), stubs.base_of(inner)
         self._name = f"the scheduler {type(base).__name__}"
         self._is_pbt = isinstance(base, schedulers.PopulationBasedTraining)
         # These tie their trials to one another, and say when each starts.
@@ -53,13 +54,19 @@ class TuneScheduler(Scheduler):
         if self._is_pbt:
             stubs.log_no_changes(base)
 
-        # BOHB's two halves speak to each other.
-        self._partner: Any = searcher
-        if not isinstance(searcher, TuneSearcher):
-            self._partner = SimpleNamespace(on_pause=_ignore, on_unpause=_ignore, notes={})
-        self._controller = stubs.StubController(totals, self._partner, self._stop)
+        # BOHB's scheduler tells its searcher of each pause.
+        self._searcher = searcher
+        listener = SimpleNamespace(
+            on_pause=partial(self._tell_searcher, "on_pause"),
+            on_unpause=partial(self._tell_searcher, "on_unpause"),
+        )
+        self._controller = stubs.StubController(totals, listener, self._stop)
         self._trials, self._paused = self._controller.live, dict[int, None]()
         self._actions: list[Action] = []
+
+    def _tell_searcher(self, method: str, trial_id: str) -> None:
+        if isinstance(self._searcher, TuneSearcher):
+            self._searcher.pass_on(method, int(trial_id))
 
     def _take_actions(self) -> list[Action]:
         actions, self._actions = self._actions, []
@@ -79,7 +86,7 @@ class TuneScheduler(Scheduler):
         return self._take_actions()
 
     def _choose(self) -> int | None:
-        while self._paused and (trial := self._tunes.choose_trial_to_run(self._controller)):
+        while self._paused and (trial := self._inner.choose_trial_to_run(self._controller)):
             if int(trial.trial_id) in self._paused:
                 return int(trial.trial_id)
             trial.status = Trial.RUNNING  # it has started, and has not reported yet
@@ -91,7 +98,7 @@ class TuneScheduler(Scheduler):
         trial = self._controller.add(entry.position, entry.flags)
         trial.placement_group_factory = self._bundles(self._plan.request)
         with factories.blaming(self._name):
-            self._tunes.on_trial_add(self._controller, trial)
+            self._inner.on_trial_add(self._controller, trial)
         if self._has_population:
             self._pause(entry.position)
         return self._take_actions()
@@ -119,9 +126,9 @@ class TuneScheduler(Scheduler):
             trial.placement_group_factory = self._bundles(entry.allocation)
         trial.run_metadata.last_result = metrics = self._metrics(entry, result)
         with factories.blaming(self._name):
-            decision = self._tunes.on_trial_result(self._controller, trial, metrics)
-        if self.is_for_bohb:
-            self._partner.notes[position] = {"hyperband_info": metrics["hyperband_info"]}
+            decision = self._inner.on_trial_result(self._controller, trial, metrics)
+        if self.is_for_bohb and isinstance(self._searcher, TuneSearcher):
+            self._searcher.notes[position] = {"hyperband_info": metrics["hyperband_info"]}
         if self._is_pbt:
             self._find_clones()
         if decision == schedulers.TrialScheduler.STOP:
@@ -164,17 +171,17 @@ class TuneScheduler(Scheduler):
         if not (trial := self._trials.pop(position, None)):
             return
         if is_failed:
-            self._tunes.on_trial_error(self._controller, trial)
+            self._inner.on_trial_error(self._controller, trial)
         elif trial.status == Trial.RUNNING and (last := trial.run_metadata.last_result):
-            self._tunes.on_trial_complete(self._controller, trial, last)
+            self._inner.on_trial_complete(self._controller, trial, last)
         else:
-            self._tunes.on_trial_remove(self._controller, trial)
+            self._inner.on_trial_remove(self._controller, trial)
         trial.status = Trial.ERROR if is_failed else Trial.TERMINATED
 
     def _resize(self, position: int) -> None:
         if self._plan.options.resize == "no":
             return
-        self._tunes.choose_trial_to_run(self._controller)  # where it changes a paused trial's size
+        self._inner.choose_trial_to_run(self._controller)  # where it changes a paused trial's size
         bundles, base = self._trials[position].placement_group_factory.bundles, self._plan.request
         if self._plan.options.resize_workers:
             self._actions.append(Resize(position, Allocation(base.cpus, base.gpus, len(bundles))))
@@ -186,15 +193,11 @@ class TuneScheduler(Scheduler):
         self._actions.append(Resize(position, Allocation(cpus, gpus, base.workers)))
 
     def _bundles(self, allocation: Allocation) -> PlacementGroupFactory:
-        """One for each worker where workers are added, and otherwise one for all."""
+        """A bundle for each worker under `resize-workers`, and otherwise one bundle for all."""
         if self._plan.options.resize_workers:
             each = {"CPU": allocation.cpus, "GPU": allocation.gpus}
             return PlacementGroupFactory([each] * allocation.workers)
         return PlacementGroupFactory([{"CPU": allocation.total_cpus, "GPU": allocation.total_gpus}])
-
-
-def _ignore(_trial_id: str) -> None:
-    return
 
 
 def _tidy(amount: float) -> float:

@@ -91,7 +91,7 @@ class TuneSearcher(Searcher):
 
     def _accept(self, name: str, suggestion: Suggestion) -> Suggestion:
         """A searcher from a factory may repeat a point on purpose."""
-        is_repeat = self._space.key(suggestion.flags) in self._history.tried
+        is_repeat = not self._is_new(suggestion.flags)
         if is_repeat and not self._plan.searcher.is_custom and (other := self._untried()):
             self._complete(name, None)
             return other
@@ -112,7 +112,7 @@ class TuneSearcher(Searcher):
                 self._searcher.on_trial_result(self._open[entry.position], metrics)
 
     def on_end(self, entry: Entry) -> None:
-        """One with no result counts as an error, from which Tune's searchers learn nothing."""
+        """An entry with no result counts as an error, from which Tune's searchers learn nothing."""
         flags, result = entry.flags, entry.final
         with factories.blaming(self._name):
             if entry.is_own and entry.position in self._open:
@@ -135,14 +135,8 @@ class TuneSearcher(Searcher):
         point, dimensions = self._space.sample(0, 1) | point, self._space.dimensions
         return {self._keys[name]: _encode(dimensions[name], value) for name, value in point.items()}
 
-    def on_pause(self, trial_id: str) -> None:
-        """This and the next are what HyperBandForBOHB calls."""
-        self._pass_on("on_pause", int(trial_id))
-
-    def on_unpause(self, trial_id: str) -> None:
-        self._pass_on("on_unpause", int(trial_id))
-
-    def _pass_on(self, method: str, position: int) -> None:
+    def pass_on(self, method: str, position: int) -> None:
+        """For the calls that HyperBandForBOHB makes to its searcher."""
         if position in self._open and hasattr(inner := searchers.innermost(self._searcher), method):
             getattr(inner, method)(self._open[position])
 

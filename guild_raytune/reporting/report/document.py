@@ -99,7 +99,8 @@ def _markdown(block: Block) -> str:
 
 def _inline(part: str | Link) -> str:
     if isinstance(part, Link):
-        return f"[{_inline(part.text)}]({quote(part.target)}{'/README.md' * part.is_page})"
+        target = f"{part.target}/README.md" if part.is_page else part.target
+        return f"[{_inline(part.text)}]({quote(target)})"
     flat = re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]", " ", part)
     # An underscore within a word is no markup. `://` and `www.` would become links on GitHub.
     special = r"[\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."

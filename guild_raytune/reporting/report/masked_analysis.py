@@ -78,7 +78,7 @@ class MaskedAnalysis(Analysis):
         }
         rng = random.Random(0)
         for row in range(0, len(self.scores), 1 + len(self.scores) // 300):
-            # Where a flag did not apply, a random value keeps its parent's effect from it.
+            # Where a flag did not apply, a random value stops it from mirroring its parent.
             given = ((axis, axis.values[row]) for axis in self.axes)
             params = {a.name: rng.choice(a.known) if math.isnan(v) else v for a, v in given}
             rank = ranks[self.scores[row].loss]

@@ -21,7 +21,8 @@ def useful_range(values: Any, best: float | None) -> tuple[float, float, bool]:
     finite = np.asarray(values)[np.isfinite(values)]
     first, middle, third = np.percentile(finite, [25, 50, 75], method="nearest")
     near = finite[np.abs(finite - middle) <= 100 * max(third - first, abs(middle))]
-    near = np.append(near, best) if best is not None and best in finite else near
+    if best is not None and best in finite:
+        near = np.append(near, best)
     low, high = float(near.min()), float(near.max())
     return low, high, 0 < 10 * low < high
 
@@ -32,9 +33,8 @@ def value_axis(axes: Any, label: str, values: Any, best: float | None) -> None:
     if log:
         axes.set_yscale("log")
         axes.set_ylim(low / (high / low) ** 0.06, high * (high / low) ** 0.06)
-        axes.yaxis.set_major_locator(
-            ticker.LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,))
-        )
+        multiples = (1, 2, 5) if high < 1e3 * low else (1,)
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=multiples))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_locator(ticker.NullLocator())
     elif high > low:

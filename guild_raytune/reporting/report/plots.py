@@ -28,19 +28,16 @@ def curves(analysis: MaskedAnalysis) -> bytes | None:
     if not drawn:
         return None
     figure, (axes,) = plot_style.panels()
-    winners = analysis.best.trials if analysis.best else ()
     alpha = max(0.2, min(0.9, 6 / math.sqrt(len(drawn))))
-    colours = set()
     for trial, curve in drawn:
-        colour = BEST if trial in winners else _colour(trial)
+        colour = _colour(analysis, trial)
         layer, is_best = {MUTED: 1, BEST: 3}.get(colour, 2), colour == BEST
         axes.plot(*curve.T, "-o", color=colour, alpha=1 if is_best else alpha, zorder=layer,
                   linewidth=2.4 if is_best else 1.1, markersize=4, markevery=[-1])  # fmt: skip
-        colours.add(colour)
     axes.set_xlabel("step")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     _value_axis(axes, analysis, np.concatenate([curve[:, 1] for _, curve in drawn]))
-    plot_style.legend(figure, colours)
+    plot_style.legend(figure, {_colour(analysis, trial) for trial, _ in drawn})
     return plot_style.png(figure)
 
 
@@ -83,7 +80,7 @@ def best_over_time(analysis: MaskedAnalysis) -> bytes | None:
     figure, (axes,) = plot_style.panels()
     colours = [MUTED if found.is_partial else PLAIN for _, found in ends]
     values = [found.value for _, found in ends]
-    axes.scatter(times, values, c=colours, s=_dot(len(ends)), linewidths=0)
+    _dots(axes, times, values, colours)
     axes.step(times, leading, where="post", color=BEST, linewidth=2)
     axes.set_xlabel(clock.label)
     _value_axis(axes, analysis, values)
@@ -94,7 +91,8 @@ def best_over_time(analysis: MaskedAnalysis) -> bytes | None:
 def front(analysis: MaskedAnalysis) -> bytes | None:
     """A panel for each further metric, against the first objective."""
     goals, leading = analysis.search.goals, analysis.search.front
-    leading = leading or ([analysis.best] if analysis.best else [])
+    if not leading and analysis.best:
+        leading = [analysis.best]
     names = [n for n in goals.further_names if any(_has(each, n) for each in analysis.scores)]
     if not names:
         return None
@@ -104,7 +102,7 @@ def front(analysis: MaskedAnalysis) -> bytes | None:
         shown = [each for each in shown if not each.is_partial] or shown
         leaders = [each for each in leading if _has(each, name)]
         x, y = [each.metrics[name] for each in shown], [each.value for each in shown]
-        axes.scatter(x, y, c=list(map(_shade, shown)), s=_dot(len(shown)), linewidths=0)
+        _dots(axes, x, y, list(map(_shade, shown)))
         points = [each.metrics[name] for each in leaders], [each.value for each in leaders]
         axes.plot(*points, "-o" if len(goals.others) == 1 else "o", color=BEST)
         for bound in (each.bound for each in goals.requirements if each.name == name):
@@ -119,7 +117,9 @@ def _has(score: Score[TrialRecord], name: str) -> bool:
 
 
 def _shade(score: Score[TrialRecord]) -> str:
-    return MUTED if score.is_partial else PLAIN if score.is_feasible else FAILED
+    if score.is_partial:
+        return MUTED
+    return PLAIN if score.is_feasible else FAILED
 
 
 def by_flag(analysis: MaskedAnalysis) -> bytes | None:
@@ -129,9 +129,7 @@ def by_flag(analysis: MaskedAnalysis) -> bytes | None:
     values = [found.value for found in analysis.scores]
     colours = [BEST if found == analysis.best else _shade(found) for found in analysis.scores]
     for index, (axis, axes) in enumerate(zip(shown, panels, strict=True)):
-        axes.scatter(
-            axis.values[::-1], values[::-1], c=colours[::-1], s=_dot(len(values)), linewidths=0
-        )
+        _dots(axes, axis.values[::-1], values[::-1], colours[::-1])
         if analysis.best:
             axes.scatter(axis.values[:1], values[:1], c=BEST, s=140, marker="*")
         axes.set_xlabel(literal(axis.name))
@@ -190,7 +188,7 @@ def timeline(analysis: MaskedAnalysis) -> bytes | None:
     spans = [(attempt, trial) for trial in analysis.trials for attempt in trial.data.attempts]
     if not spans:
         return None
-    clock, winners = _Clock(analysis), analysis.best.trials if analysis.best else ()
+    clock = _Clock(analysis)
     several_nodes = len({attempt["node"] for attempt, _ in spans}) > 1
     busy_until: dict[tuple[str, int], float] = {}
     bars: dict[tuple[str, int], list[tuple[float, float, str]]] = {}
@@ -198,11 +196,11 @@ def timeline(analysis: MaskedAnalysis) -> bytes | None:
         start, end = clock(attempt["started"]), clock(attempt["ended"] or time.time())
         cpus = max(1, round(attempt["cpus"] * attempt["workers"]))
         for kind in ["CPU"] * cpus + [f"GPU {device}" for device in attempt["devices"]]:
-            kind = f"{attempt['node']} {kind}" if several_nodes else kind
+            if several_nodes:
+                kind = f"{attempt['node']} {kind}"
             lane = next((kind, n) for n in range(10**6) if busy_until.get((kind, n), -1) <= start)
             busy_until[lane] = max(end, math.nextafter(start, math.inf))
-            colour = BEST if trial in winners else _colour(trial)
-            bars.setdefault(lane, []).append((start, end - start, colour))
+            bars.setdefault(lane, []).append((start, end - start, _colour(analysis, trial)))
     lanes = sorted(bars)
     figure, (axes,) = plot_style.panels(height=min(7, 1.3 + 0.3 * len(lanes)))
     for row, lane in enumerate(lanes):
@@ -236,18 +234,19 @@ def _end(trial: TrialRecord) -> float:
     return trial.data.attempts[-1]["ended"] or time.time()
 
 
-def _colour(trial: TrialRecord) -> str:
+def _colour(analysis: MaskedAnalysis, trial: TrialRecord) -> str:
+    if analysis.best and trial in analysis.best.trials:
+        return BEST
     return {State.PRUNED: MUTED, State.COMPLETED: PLAIN}.get(trial.state, FAILED)
 
 
-def _dot(count: int) -> float:
-    return 36 if count < 100 else 12
+def _dots(axes: Any, x: list[float], y: list[float], colours: list[str]) -> None:
+    axes.scatter(x, y, c=colours, s=36 if len(x) < 100 else 12, linewidths=0)
 
 
 def _most_important(analysis: MaskedAnalysis) -> list[Axis]:
-    return sorted(analysis.axes, key=lambda axis: -analysis.importance.get(axis.name, 0))[
-        :_MOST_FLAGS
-    ]
+    ranked = sorted(analysis.axes, key=lambda axis: -analysis.importance.get(axis.name, 0))
+    return ranked[:_MOST_FLAGS]
 
 
 def _heights(axis: Axis, values: Sequence[float]) -> Any:

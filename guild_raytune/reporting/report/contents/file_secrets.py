@@ -39,14 +39,11 @@ def find(path: PurePath, text: str) -> Named:
 
 def _may_be_a_secret(name: str, value: str) -> bool:
     """In a file of credentials a value needs no telling name. But `val_loss` is still none."""
-    if (
-        secret_names.is_description(name)
-        or "://" in value
-        or not secret_names.fits(Kind.KEY, value)
-    ):
+    if secret_names.is_description(name) or "://" in value or len(value) < 6:
         return False
     is_term = re.search("[_/.]", value) or secret_names.METRIC.search(value)
-    return len(value) >= 6 and not (is_term and secret_names.reads_as_a_name(value))
+    is_name = is_term and secret_names.reads_as_a_name(value)
+    return secret_names.fits(Kind.KEY, value) and not is_name
 
 
 def _settings(path: PurePath, text: str) -> list[tuple[str, str]]:

@@ -79,24 +79,18 @@ class Masker:
         return self._values(text, place, filter(secret_names.is_distinctive, self._names))
 
     def flag(self, name: str, value: object, place: str = PAGES) -> object:
-        if isinstance(value, dict):
-            return {key: self.flag(f"{name}.{key}", item, place) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.flag(name, item, place) for item in value]
-        if secret_names.names_a_secret(name, str(value)):
-            self.masked[place].add(name)
-            return privacy.MASK
-        return self.text(value, place) if isinstance(value, str) else value
+        for secret, _ in privacy.secrets_in(name, value):
+            self.masked[place].add(secret)
+        return privacy.masked_flag(name, value, lambda text: self.text(text, place))
 
     def reveals(self, name: str, values: Iterable[float]) -> bool:
         """For a scalar. Only a constant can be a secret: a curve may pass through any number."""
         distinct = set(values)
-        return privacy.reveals(
-            name, distinct.pop() if len(distinct) == 1 else math.nan, self._names
-        )
+        constant = distinct.pop() if len(distinct) == 1 else math.nan
+        return privacy.reveals(name, constant, self._names)
 
     def name(self, name: str) -> str:
-        """Of a file or a secret, which may itself hold one."""
+        """Masks the name of a file or of a secret, since a name may itself hold a secret."""
         return privacy.mask(name, list(filter(secret_names.is_distinctive, self._names)))
 
     def _named(self, text: str, place: str, style: Style) -> str:

@@ -21,7 +21,6 @@ _FURTHER = {
     "GitHub Token": r"github_pat_\w{30,}",
 }
 _WORD, _LONGEST = re.compile(r"(?:\\[nt])?([\w.+/=:-]{14,})"), 4096
-_TAIL = re.compile(r"[\w-]*")  # some patterns end before the token does
 
 
 def find(text: str) -> Iterator[tuple[str, str]]:
@@ -29,12 +28,7 @@ def find(text: str) -> Iterator[tuple[str, str]]:
     # Some patterns take very long on a long word, such as an encoded image.
     words = "\n".join({word[:_LONGEST] for word in _WORD.findall(text)})
     for kind, pattern in _patterns():
-        for match in pattern.finditer(words):
-            if words[match.start() - 1 : match.start()].isalnum():
-                continue
-            tail = _TAIL.match(words, match.end())
-            assert tail
-            yield kind, match[0] + tail[0]
+        yield from ((kind, match[0]) for match in pattern.finditer(words))
 
 
 @functools.cache
@@ -44,9 +38,11 @@ def _patterns() -> list[tuple[str, re.Pattern[str]]]:
 
     detectors: dict[str, Any] = get_mapping_from_secret_type_to_class()
     patterns = [
-        (kind, pattern)
+        (kind, pattern.pattern, pattern.flags)
         for kind, detector in detectors.items()
         if detector.__name__ in _DETECTORS
         for pattern in detector.denylist
     ]
-    return patterns + [(kind, re.compile(pattern)) for kind, pattern in _FURTHER.items()]
+    patterns += [(kind, pattern, 0) for kind, pattern in _FURTHER.items()]
+    # A token starts a word. Some patterns end before their token does.
+    return [(kind, re.compile(rf"(?<![^\W_])(?:{p})[\w-]*", flags)) for kind, p, flags in patterns]

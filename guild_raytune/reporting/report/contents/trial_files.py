@@ -1,5 +1,6 @@
 """The files that a report has of one trial. They are read within limits, and written masked."""
 
+import contextlib
 import csv
 import itertools
 import json
@@ -20,6 +21,7 @@ from guild_raytune.reporting.report.contents.masking import Masker
 
 _OUTPUT_END, _ALL_SOURCE = 256 << 10, 5 << 20  # bytes
 _MOST_ROWS, _MOST_VISITED = 1000, 5000
+_FILE_COLUMNS = ("path", "type", "size", "mtime", "md5")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RECORDED_MASK = re.compile(r"^(?!\W*\*{3}.*\w.*\*{3}\W*$).*(?<!\*)\*{3}(?!\*)", re.M)  # no banner
 
@@ -29,7 +31,8 @@ class TrialFiles:
         """Shows `masker` all that it has read. Write once the masker has seen every trial."""
         self.left_out: dict[str, str] = {}  # the reason, by place
         self._run, self._masker = run, masker
-        self._names = sorted(source_files(run), key=lambda name: (name.count("/"), name))
+        nearest_first = sorted(source_files(run), key=lambda name: (name.count("/"), name))
+        self._names = list(map(PurePath, nearest_first))
         self._source = dict(self._read_source())
         self._output = self._read_output()
         self._attributes = publishing.attributes(run)
@@ -38,12 +41,12 @@ class TrialFiles:
                 masker.learn_file(name, text)
         masker.learn_text(self._output)
         masker.learn_flags(self._attributes.items())
-        learn_unpublished(run.dir, masker, map(PurePath, self._names))
+        learn_unpublished(run.dir, masker, self._names)
 
     def _read_source(self) -> Iterator[tuple[PurePath, list[tuple[str, str]]]]:
         """Each file as its parts, which are a notebook's cells with their types."""
         room = _ALL_SOURCE
-        for name in map(PurePath, self._names):
+        for name in self._names:
             place = f"sourcecode/{name}"
             if why := file_kinds.why_left_out(self._run.dir, name):
                 self.left_out[place] = why
@@ -62,7 +65,7 @@ class TrialFiles:
                 yield name, parts
 
     def _read_output(self) -> str:
-        """Its start and its end, in whole lines, since half of a secret would go unmasked."""
+        """The output's start and end, in whole lines, since half a secret would go unmasked."""
         if not (path := self._run.path("output")).is_file():
             return ""
         size = path.stat().st_size
@@ -89,10 +92,10 @@ class TrialFiles:
         _write(folder / "output.txt", output := masker.text(self._output, "output.txt"))
         self._write_source(folder / "sourcecode")
         self._write_scalars(folder / "scalars.csv")
-        source = set(map(PurePath, self._names))
-        self._write_list(folder / "sourcecode.csv", map(PurePath, self._names))
+        source = set(self._names)
         others = (name for name in _walk(self._run.dir) if name not in source)
-        self._write_list(folder / "runfiles.csv", others)
+        for table, names in (("sourcecode.csv", self._names), ("runfiles.csv", others)):
+            self._write_table(folder / table, _FILE_COLUMNS, self._file_rows(names))
         return output
 
     def _write_source(self, folder: Path) -> None:
@@ -117,18 +120,14 @@ class TrialFiles:
                 rows.append(list(each.values()))
         self._write_table(path, columns, rows)
 
-    def _write_list(self, path: Path, names: Iterable[PurePath]) -> None:
-        def rows() -> Iterator[list[Any]]:
-            for name in names:
-                file = self._run.dir / name
-                try:
-                    status = file.stat()
-                except OSError:  # a broken link, or a running trial has removed it
-                    continue
-                kind = ("dir" if file.is_dir() else "file") + (" link" if file.is_symlink() else "")
+    def _file_rows(self, names: Iterable[PurePath]) -> Iterator[list[Any]]:
+        for name in names:
+            file = self._run.dir / name
+            with contextlib.suppress(OSError):  # a broken link, or a running trial has removed it
+                status, kind = file.stat(), "dir" if file.is_dir() else "file"
+                if file.is_symlink():
+                    kind += " link"
                 yield [str(name), kind, status.st_size, status.st_mtime_ns // 1000, ""]
-
-        self._write_table(path, ["path", "type", "size", "mtime", "md5"], rows())
 
     def _write_table(self, path: Path, columns: Sequence[str], rows: Iterable[list[Any]]) -> None:
         def cell(value: object) -> object:
@@ -151,13 +150,11 @@ def learn_unpublished(folder: Path, masker: Masker, source: Iterable[PurePath] =
         path = folder / name
         if not file_kinds.may_hold_secrets(name):
             continue
-        try:
+        with contextlib.suppress(OSError):  # the script could not read it either
             if not path.is_file() or path.stat().st_size > file_kinds.LARGEST:
                 continue
             if len(name.parts) == 1 or file_kinds.why_left_out(folder, name) != "data":
                 masker.learn_file(name, _read(path))
-        except OSError:  # the script could not read it either
-            continue
 
 
 def _walk(folder: Path) -> Iterator[PurePath]:
