@@ -143,4 +143,4 @@ def reveals(name: str, value: float, values: Collection[str]) -> bool:
     number = f"{value:.15g}"
     if mask(line := f"{name} {number}", values) != line:
         return True
-    return secret_names.kind(name) >= Kind.KEY and value % 1 == 0 and is_secret(name, number)
+    return secret_names.kind(name) >= Kind.PASS and value % 1 == 0 and is_secret(name, number)

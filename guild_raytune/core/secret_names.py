@@ -11,9 +11,10 @@ class Kind(enum.IntEnum):
     NONE = 0
     TERM = 1  # `primary_key`: only a long and random value
     MAYBE = 2  # `key`: only a value that reads as no name
-    TOKEN = 3  # `my_token`: any value that is too long for a piece of a word
-    KEY = 4  # `api_key`: any value but a path or a small number
-    PASSWORD = 5
+    TOKEN = 3  # `my_token`: any value that is unlike a word or a piece of one
+    PASS = 4  # `nas_pass`, `sintel_pass`: as for a key, but not a short plain word
+    KEY = 5  # `api_key`: any value but a path or a small number
+    PASSWORD = 6
 
 
 def _set(words: str) -> frozenset[str]:
@@ -33,7 +34,7 @@ _TERMS = _set(
     "pad padding bos eos unk mask sep cls stop start end special image next last first second per "
     "max min num n new class placeholder monitor metric sort group label target text input output "
     "feature data column cache primary foreign partition public index prng rng random score loss "
-    "forward backward single multi two low high band"
+    "forward backward single multi two low high band render"
 )
 # A name that ends so tells something about a secret, and does not hold it.
 _DESCRIPTIONS = _set(
@@ -46,7 +47,7 @@ _SCHEMES = _set("basic bearer digest oauth oauth2 token auto default")
 
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _JOINED = re.compile(r"(.+?)(key|token|pass|pwd|secret)(s?)")
-_PASSWORD = re.compile(r".*(?:password|passwd|passphrase|passcode)s?")
+_PASSWORD = re.compile(r".*(?:passw(?:ord|d)?|passphrase|passcode)s?")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?")
 _PATH = re.compile(
     r"(?![A-Za-z\d+/]{40,}=*$)(?:~|\.{0,2})/[\w./-]*"
@@ -54,6 +55,9 @@ _PATH = re.compile(
 )
 _PART = r"(?:(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14}){0,3}|[A-Z]{1,10})(?:\d{1,3}[a-z]?)?|\d{1,3})"
 _NAME = re.compile(rf"_*{_PART}(?:[_/.:,@]+{_PART})*[_./]*")
+_TIMESTAMP = re.compile(
+    r"(?<![^\W_])20\d\d-?[01]\d-?[0-3]\d(?:[-_T](?:[-:]?\d\d){2,3}Z?)?(?![^\W_])"
+)
 METRIC = re.compile(
     r"(?<![a-z])(?:epoch|step|it|iter|iteration|batch|episode|fold|round|trial|seed|loss|acc"
     r"|accuracy|score|reward|error|lr|auc|f1|rmse|mse|mae)(?:e?s)?(?![a-z\d])",
@@ -94,6 +98,8 @@ def _kind_of_word(before: str, word: str, after: str) -> Kind:
         return Kind.KEY
     if word in ("key", "keys", "token", "tokens", "pass", "pwd", "pw") and before in _TERMS:
         return Kind.TERM
+    if word == "pass" and is_last and before and before not in _SERVICES:
+        return Kind.PASS
     if word in ("pass", "pwd", "pw") and is_last:
         return Kind.PASSWORD if before in _SERVICES else Kind.KEY
     if word in ("key", "keys", "token", "tokens") and before in _SERVICES:
@@ -104,7 +110,7 @@ def _kind_of_word(before: str, word: str, after: str) -> Kind:
         return Kind.TOKEN if is_last or word == "webhook" else Kind.MAYBE
     if word in ("key", "keys", "tokens", "sig", "signature"):
         return Kind.MAYBE
-    return Kind.NONE
+    return Kind.TERM if word in ("ak", "sk") else Kind.NONE  # access key, secret key
 
 
 def names_a_secret(name: str, value: str) -> bool:
@@ -120,11 +126,14 @@ def fits(named: Kind, value: str) -> bool:
     if _PATH.fullmatch(value) or value.lower() in _SCHEMES:
         return False
     if is_number(value):
-        return named == Kind.KEY and value.isdigit() and len(value) >= 4
+        return named >= Kind.PASS and value.isdigit() and len(value) >= 4
+    if named == Kind.PASS:
+        return not re.fullmatch(r"(?!pass|secret|admin|root|guest)[a-z]{1,7}", value)
     if named == Kind.KEY:
         return True
     if named == Kind.TOKEN:
-        return (len(value) >= 8 or is_distinctive(value)) and value[0] not in "<["
+        is_word = len(value) < 8 or (value[1:].islower() and reads_as_a_name(value))
+        return (is_distinctive(value) or not is_word) and value[0] not in "<["
     if named == Kind.TERM and not re.search(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20}", value[:200]):
         return False
     is_one_word = re.fullmatch(r"[\w+/=.:~!@#$%^&*-]{8,}", value)
@@ -136,7 +145,8 @@ def is_number(value: str) -> bool:
 
 
 def reads_as_a_name(value: str) -> bool:
-    """Such as `val_loss`, `eval/top5`, `inputIds` or `f1-score`."""
+    """Such as `val_loss`, `eval/top5`, `inputIds`, `f1-score` or `run_2024-03-01`."""
+    value = _TIMESTAMP.sub("1", value)
     if "secret" in value.lower():
         return False
     is_two_words = re.fullmatch(r"(?!.*(?:key|pass|token))[a-z]+-[a-z]+", value)

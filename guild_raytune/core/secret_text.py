@@ -29,7 +29,7 @@ _HINTED_LINE = re.compile(
 )
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{2,80})(?P<sign>
-        \\?["']?\]?[ \t]*(?:=>|:=|==?|<-|:-(?=\S)|:(?!//))[ \t]*
+        \\?["']?\]?[ \t]*(?:=>|:=|==?|<-|:-(?=\S)|:\*\*(?=[ ])|(?:\*\*)?:(?!//))[ \t]*
         | ["'],[ \t]*(?=["'])
         | [ \t]+(?:is[ \t]+)?
     )""",
@@ -40,6 +40,7 @@ _QUOTED = re.compile(
         (?P<value>(?:''(?=[^\s,)\]}])|\\.|[^\\\n]){0,4096}?)(?P=quote)(?!')""",
     re.VERBOSE,
 )
+_TUPLE = re.compile(r"""\s*(?:\w+, *)+\w+ *= *["'][^"']*["'], ?["']\S?$""")
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Digest) +", re.IGNORECASE)
 _BARE = re.compile(r"""(?:(?![,;&][\w.-]{1,80}=)[^\s"'`])+""")  # up to the next setting
 _BLOCK = re.compile(r"[|>][-+]?[ \t]*\r?\n(?P<value>([ \t]+)\S.*(?:\n\2.*)*)")
@@ -53,8 +54,25 @@ _EXPRESSION = re.compile(r"[A-Za-z_.]+[(\[](?:[\w.]*[)\]])?|str|int|bytes")  # a
 _SENTENCE = re.compile(r"(?:not|no|is|was|the|a|missing|required|invalid|set|unset)\b(?: |$)", re.I)
 _LOGIN = re.compile(r"://(?P<user>[^/\s:@'\"]{0,256})(?::(?P<password>[^/\s'\"]{1,256}))?@")
 _BEARER = re.compile(r"Bearer +([\w.~+/=-]{8,})")
-_FALLBACK = re.compile(r"""\$\{(?:oc\.)?env:(\w+), *["']?([^}"'\n]+)""")  # OmegaConf's
-_USER_OPTION = re.compile(r"""curl [^\n]{0,500}?(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""")
+_NAMED_FORMS = (
+    re.compile(r"""\$\{(?:oc\.)?env:(\w+), *["']?([^}"'\n]+)"""),  # OmegaConf's fallback
+    re.compile(r"\b((?:\w{1,20} )?\w{1,40})\**:\** +`([^`\s]+)`"),  # Markdown's inline code
+)
+# Neither Docker's `-p 80:80`, nor the code that follows the end of a string.
+_ARGUMENT = r"""(?!\d+:\d|["'][\s+,)])["']?((?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'`;-][^\s"'`;]*)"""
+_OPTIONS = r"(?: (?!-p )[^\s;|&]{0,200}){0,30}? "
+# Here the place of a value says that it is a secret.
+_PLACES = {
+    "the password for curl": r"""curl [^\n]{0,500}?(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""",
+    "the password of a command": rf"(?:(?:mysql|mariadb)\w*{_OPTIONS}-p|sshpass +-p *"
+    rf"|(?:(?<=\w )(?<!ssh )login|mongo\w*){_OPTIONS}-p +|redis-cli{_OPTIONS}-a +){_ARGUMENT}",
+    "a piped password": rf"""echo +{_ARGUMENT}["']? *\|[^\n|]*(?:sudo -S|--password-stdin)""",
+    "the key of a login": r"""login(?: +--?\w[\w-]*(?:[ =]http\S+)?)* +["']?"""
+    r"((?=[\w-]*\d)\w[\w-]{19,})(?!\.\w)",
+    "the token of a bot": r"/bot\d+:([\w-]{20,})",
+    "the token of a webhook": r"https://(?:hooks\.|[\w./-]{1,80}/(?:web)?hooks?/)(?:[\w.@-]+/)*"
+    r"((?=[\w-]*[A-Z\d])[\w-]{20,})",
+}
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*"
     r"((?=[A-Za-z])(?:(?!-----)[\w+/=:,\s\\-])+)"
@@ -89,12 +107,16 @@ def _in_special_forms(text: str) -> Iterator[Found]:
     for bearer in _BEARER.finditer(text):
         if secret_names.is_distinctive(bearer[1]) and not bearer[1].rstrip(".").isalpha():
             yield Found(*bearer.span(1), "a bearer token")
-    for fallback in _FALLBACK.finditer(text):
-        if secret_names.names_a_secret(fallback[1], fallback[2]) and not is_reference(fallback[2]):
-            yield Found(*fallback.span(2), fallback[1])
-    for option in _USER_OPTION.finditer(text):
-        if not is_reference(option[1]):
-            yield Found(*option.span(1), "the password for curl")
+    for form in _NAMED_FORMS:
+        for pair in form.finditer(text):
+            name, value = pair.groups()
+            is_literal = not (is_reference(value) or _EXPRESSION.fullmatch(value))
+            if is_literal and secret_names.names_a_secret(name, value):
+                yield Found(*pair.span(2), name)
+    for name, pattern in _PLACES.items():
+        for place in re.finditer(pattern, text):
+            if not is_reference(place[1]):
+                yield Found(*place.span(1), name)
     for key in _PRIVATE_KEY.finditer(text):
         yield Found(key.start(1), key.start(1) + len(key[1].rstrip()), "a private key")
 
@@ -131,6 +153,8 @@ def _value(
         closes_the_name = opening == quoted["quote"] and opening not in sign  # input("Password: ")
         if closes_the_name or re.match(r"\s*[,+)%.]\s|[,)]|\s", quoted["value"]):
             return None
+        if style == Style.CODE and _TUPLE.match(text, line[0], quoted.end() + 3):
+            return None  # the first value belongs to the first name
         if is_assigned or is_option or _is_unlike_prose(quoted["value"]):
             return quoted.span("value")
         return None
@@ -140,7 +164,7 @@ def _value(
         return None
     value = text[slice(*span)]
     if style == Style.CODE:
-        is_pin = is_assigned and value.isdigit() and secret_names.kind(named["name"]) >= Kind.KEY
+        is_pin = is_assigned and value.isdigit() and secret_names.kind(named["name"]) >= Kind.PASS
         return span if is_pin else None
     if is_option and not is_assigned:
         is_sentence = _SENTENCE.match(value) or (style == Style.PROSE and value.isupper())

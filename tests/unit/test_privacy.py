@@ -33,6 +33,8 @@ def test_one_rule_for_variables_flags_and_files(name):
     "best_key=eval/top5 ranking_key=f1-score key_dim=64 eos_token_id=50256 keyword=transformer "
     "password_file=pw.txt PWD=/home/me SSH_AUTH_SOCK=/tmp/a1 api_key_env=MY_KEY forward_pass=fused "
     "pass=3 monkey=banana123 password=None token_pattern=[a-z]+ tokens=1000000 token=the "
+    "render_pass=specular sintel_pass=clean initializer_token=sculpture job_key=a_20240301T120000 "
+    "run_key=2024-03-01_12-00-00 "
     "GOOGLE_APPLICATION_CREDENTIALS=/etc/a.json remote=ssh://git@host/repo auth=basic".split(),
 )
 def test_what_is_no_secret(setting):
@@ -100,6 +102,16 @@ def published(name, text):
         ("a.sh", "export PGPASSWORD=§; train --password § --lr 1\nx --db-pass='§'"),
         ("a.sh", 'P="${DB_PASSWORD:-§}"'),
         ("a.sh", "curl -u me:§ https://host"),
+        ("a.sh", "mysql -u root -p§ db; mkdir -p out\nmysql -p db"),
+        ("a.sh", "sshpass -p '§' ssh -p 22 host"),
+        ("a.sh", "docker login -u me -p § host && docker run -p 80:80 x"),
+        ("a.sh", "redis-cli -a §"),
+        ("a.sh", "echo § | sudo -S ls"),
+        ("a.md", "**Password:** `§`\n\napi_key: `str`"),
+        ("a.md", "| user | password |\n|--|--|\n| me | § |\n"),
+        ("a.py", "db.set_password('§')\nget_secret('db_login')"),
+        ("a.py", "user, passw = 'me', '§'"),
+        ("a.yaml", "nas_pass: §"),
         ("Dockerfile", "ENV DB_PASSWORD §\n"),
         ("a.py", "PASSWORD: str = '§'\nprint('§')"),
         ("a.py", "p.add_argument('-p', '--password', type=str,\n    default='§')"),
@@ -136,6 +148,28 @@ def test_a_password_with_odd_characters(secret):
         assert published(name, text.replace("§", secret)) == text.replace("§", "***")
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.sh", "wandb login --relogin §\nwandb login $WANDB_API_KEY"),
+        ("a.ipynb", "!wandb login §"),
+        ("Dockerfile", "RUN wandb login §"),
+        ("a.py", "post('https://api.telegram.org/bot1234:§/sendMessage')"),
+        ("a.py", "post('https://discord.com/api/webhooks/123456789012345678/§')"),
+        ("a.py", "ngrok.set_auth_token('§')"),
+        ("a.py", "Client('host', '§')\nload('Wav2Vec2ForPreTraining')"),
+        ("a.yaml", "s3:\n  sk: §"),
+    ],
+)
+def test_a_key_is_known_by_its_place(name, text):
+    assert published(name, text.replace("§", "FAKE0x9Qz7" * 3)) == text.replace("§", "***")
+
+
+@pytest.mark.parametrize("name", ["db_pass", "wandb_key", "auth", "render_password"])
+def test_a_plain_word_is_masked_under_a_sure_name(name):
+    assert formatting.flags({name: "clean"}, [name]) == f"{name}=***"
+
+
 def test_tokens_are_known_by_their_format():
     tokens = ["ghp_" + "a1" * 18, "AKIA" + "A1" * 8, "hf_" + "aB" * 17, "xoxb-" + "12-34-abCD"]
     assert published("a.py", f"x = {tokens}") == f"x = {['***'] * 4}"
@@ -160,6 +194,8 @@ def login(password: str, token: Optional[str] = None, api_key=DEFAULT):
     for key in ("password", "username"):
         pass
     commit = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b"
+    checkout("9f86d081884c7d659a2feaa0c55ad015a3bf4f1b")
+    run('mysql -u me -p'+c['db'], "docker run --name mongo -p 80:80", "ssh login -p 2222")
 '''
     assert published("a.py", source) == source
     script = 'export HF_TOKEN=$(cat t)\nx --token "$HF_TOKEN" --password $PW --no-auth --lr 1\n'

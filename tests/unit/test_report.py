@@ -148,6 +148,11 @@ def test_a_report_holds_no_data(home, tmp_path):
     trial = add_trial(search, {}, [1])
     source = {"train.py": "x = 1", "conf/data/mnist.yaml": "n: 1", "params.json": '{"lr": [1, 2]}'}
     data = {"a.csv": "1,2", "a.txt": "a", "rows.json": '[{"a": 1}]', "data/1.json": '{"a": 1}'}
+    source["main.yaml"] = "defaults:\n" + "".join(f"- group{n}: a\n" for n in range(12))
+    data["people.yaml"] = "- name: a\n  ill: yes\n"
+    data["nested.yaml"] = "people:\n" + "- name: a\n" * 11
+    data["nested.toml"] = "[[people]]\nname = 'a'\n" * 11
+    data["columns.json"] = f'{{"age": {[1] * 11}, "ill": {[0] * 11}}}'
     with_source(trial, source | data | {"table.py": "x = 1\n" * 10**5, "linked.py": ""})
     (trial.run.dir / "linked.py").unlink()
     (trial.run.dir / "linked.py").symlink_to(trial.run.dir / "a.csv")

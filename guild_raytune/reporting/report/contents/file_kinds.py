@@ -2,7 +2,11 @@
 
 import fnmatch
 import json
+from collections import Counter
 from pathlib import Path, PurePath
+
+import tomlkit
+import yaml
 
 from guild_raytune.core import secret_names
 from guild_raytune.core.secret_text import Style
@@ -15,8 +19,11 @@ PYTHON = (".py", ".pyi", ".pyx", ".ipynb")
 _CODE = ".r .jl .lua .js .ts .c .cc .cpp .h .hpp .cu .cuh .rs .go .java .scala .m .jsonnet".split()
 _SHELL = ".sh .bash .zsh .sbatch .slurm .mk makefile dockerfile".split()
 _SETTINGS = ".yml .yaml .json .toml .ini .cfg .conf .gin .properties".split()
+PARSED = (".yml", ".yaml", ".json", ".toml")
+PARSE_ERRORS = (ValueError, RecursionError, yaml.YAMLError, tomlkit.exceptions.TOMLKitError)
 _PROSE = (".md", ".rst")
 _LISTS_OF_PACKAGES = ("requirements*.txt", "constraints*.txt")
+_PROJECT_FILES = ("guild.yml", "environment*.y*ml", "pyproject.toml")  # whose lists are no data
 _DATA = {"data", "dataset", "datasets", "corpus", "samples", "labels", "annotations", "vocab"}
 _SETTINGS_FOLDERS = {"conf", "config", "configs"}
 
@@ -84,7 +91,7 @@ def why_left_out(folder: Path, name: PurePath) -> str | None:
     folders = {part.lower() for part in name.parts[:-1]}
     if folders & _DATA and not folders & _SETTINGS_FOLDERS:  # Hydra has conf/data/mnist.yaml
         return "data"
-    if size > _LARGEST_SETTINGS or (ending == ".json" and _is_json_data(path)):
+    if size > _LARGEST_SETTINGS or (ending in PARSED and _holds_records(path)):
         return "data"
     return None
 
@@ -94,20 +101,42 @@ def _is_script(path: Path) -> bool:
         return not path.suffix and file.read(2) == b"#!"
 
 
-def _is_json_data(path: Path) -> bool:
-    if _DATA.intersection(secret_names.words(path.stem)[-1:]):
+def documents(suffix: str, text: str) -> list[object]:
+    """Parses a file of one of the `PARSED` kinds. Only YAML can hold several documents."""
+    if suffix == ".json":
+        return [json.loads(text)]
+    if suffix == ".toml":
+        return [tomlkit.parse(text).unwrap()]
+    return list(yaml.load_all(text, yaml.BaseLoader))
+
+
+def _holds_records(path: Path) -> bool:
+    if _matches(path, _PROJECT_FILES):
+        return False
+    if _ending(path) == ".json" and _DATA.intersection(secret_names.words(path.stem)[-1:]):
         return True
     try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        return "Extra data" in str(error)  # a record on each line
-    return not isinstance(content, dict) or _has_a_table(content)
+        found = documents(_ending(path), path.read_text("utf-8-sig", "replace"))
+    except PARSE_ERRORS as error:
+        return "Extra data" in str(error)  # JSON with a record on each line
+    return any(isinstance(each, list) for each in found) or _has_a_table(found, set())
 
 
-def _has_a_table(content: object) -> bool:
-    if isinstance(content, dict):
-        return any(map(_has_a_table, content.values()))
-    if not isinstance(content, list):
+def _has_a_table(content: object, seen: set[int]) -> bool:
+    """`seen` keeps YAML's aliases from being followed without end."""
+    if not isinstance(content, dict | list) or id(content) in seen:
         return False
-    records = sum(isinstance(item, dict | list) for item in content)
-    return len(content) > _LONGEST_LIST or records > _MOST_RECORDS
+    seen.add(id(content))
+    if isinstance(content, dict):
+        items = list(content.values())
+        columns = [
+            len(each) for each in items if isinstance(each, list) and len(each) > _MOST_RECORDS
+        ]
+        is_table = len(set(columns)) < len(columns)
+    else:
+        items = content
+        # Records begin with the same key, unlike the entries of Hydra's `defaults`.
+        starts = Counter(next(iter(each), "") for each in items if isinstance(each, dict))
+        rows = max([*starts.values(), sum(isinstance(each, list) for each in items)])
+        is_table = rows > _MOST_RECORDS or len(items) > _LONGEST_LIST
+    return is_table or any(_has_a_table(each, seen) for each in items)

@@ -1,14 +1,10 @@
 """Finds the secrets in a file that only its structure shows, such as the default of an option."""
 
 import ast
-import json
 import re
 import warnings
 from collections.abc import Iterator
 from pathlib import PurePath
-
-import tomlkit
-import yaml
 
 from guild_raytune.core import privacy, secret_names, secret_text
 from guild_raytune.core.secret_names import Kind
@@ -19,6 +15,8 @@ Named = Iterator[tuple[str, str]]
 _LOOKUPS = re.compile(r"get|getenv|setdefault|putenv|setenv|pop|set|DEFINE_string")
 _DECLARATIONS = ("add_argument", "add_option", "option")
 _DEFAULTS = ("Field", "field", "Option", "Argument", "SecretStr", "str")
+# Neither a hash, which has one case, nor a class such as Wav2Vec2ForPreTraining.
+_RANDOM = re.compile(r"(?!(?:[A-Z][a-z]{2,}|\d)+$)(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z\d]{20,100}")
 _LINE = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?!=)(["']?)(.+?)\2(?:[ \t]+#.*)?[ \t\r]*$""",
     re.MULTILINE,
@@ -55,24 +53,23 @@ def _settings(path: PurePath, text: str) -> list[tuple[str, str]]:
                 warnings.simplefilter("ignore")  # of the script's own escape sequences
                 tree = ast.parse(re.sub(r"(?m)^([ \t]*)[%!]\w.*", r"\1pass", text))
             return [each for node in ast.walk(tree) for each in _in_python(node)]
-        if suffix == ".json":
-            return list(_flat("", json.loads(text), set()))
-        if suffix in (".yml", ".yaml"):
-            return list(_flat("", list(yaml.load_all(text, yaml.BaseLoader)), set()))
-        if suffix == ".toml":
-            return list(_flat("", tomlkit.parse(text).unwrap(), set()))
-    except (
-        SyntaxError,
-        ValueError,
-        RecursionError,
-        MemoryError,  # from Python's parser
-        yaml.YAMLError,
-        tomlkit.exceptions.TOMLKitError,
-    ):
+        if suffix in file_kinds.PARSED:
+            return list(_flat("", file_kinds.documents(suffix, text), set()))
+    except (SyntaxError, MemoryError, *file_kinds.PARSE_ERRORS):  # the first two are Python's
         return []
+    if suffix == ".md" and not file_kinds.is_credentials(path):
+        return list(_in_tables(text))
     if file_kinds.is_environment(path) or suffix in (".ini", ".cfg", ".conf", ".properties"):
         return [(name, value) for name, _, value in _LINE.findall(text)]
     return list(_in_lines(text)) if file_kinds.is_credentials(path) else []
+
+
+def _in_tables(text: str) -> Named:
+    """Each cell of a Markdown table, named by its column."""
+    for table in re.findall(r"(?m)(?:^\|.*\n?){3,}", text):
+        head, _, *rows = ([c.strip(" `*") for c in row.split("|")] for row in table.splitlines())
+        for row in rows:
+            yield from zip(head, row, strict=False)
 
 
 def _in_lines(text: str) -> Named:
@@ -137,6 +134,18 @@ def _in_python(node: ast.AST) -> Named:
             elif called.endswith("Auth") or called == "login":
                 name = "password" if others else "auth_token"
                 yield from _literals(name, node.args[-1])
+            elif called.startswith("set") and secret_names.kind(called):
+                yield from _literals(called, node.args[-1])
+            else:
+                yield from _in_arguments(called, node.args)
+
+
+def _in_arguments(called: str, arguments: list[ast.expr]) -> Named:
+    """Unlike a setter, `get_secret("db")` may take a name, so the value must look like a key."""
+    for value in map(_name, (each for each in arguments if isinstance(each, ast.Constant))):
+        is_named = secret_names.kind(called) and secret_names.fits(Kind.MAYBE, value)
+        if is_named or _RANDOM.fullmatch(value):
+            yield f"{called} (a secret)", value
 
 
 def _default(call: ast.Call) -> ast.expr | None:

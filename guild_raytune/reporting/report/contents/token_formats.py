@@ -19,6 +19,7 @@ _FURTHER = {
     "API Key": r"sk-(?:(?:ant|proj|svcacct|or)-[\w-]{30,}|[A-Za-z0-9]{32,})",
     "Google API Key": r"AIza[\w-]{35}",
     "GitHub Token": r"github_pat_\w{30,}",
+    "ServerChan Key": r"SCT\d+T\w{20,}",
 }
 _WORD, _LONGEST = re.compile(r"(?:\\[nt])?([\w.+/=:-]{14,})"), 4096
 
