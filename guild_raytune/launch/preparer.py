@@ -16,7 +16,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.flags import choice, outputs
 from guild_raytune.flags.checks import FlagChecks
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
-from guild_raytune.flags.script import takes_any_flag
+from guild_raytune.flags.script import boolean_test, takes_any_flag
 from guild_raytune.launch import (
     batch_files,
     definitions,
@@ -52,7 +52,7 @@ class RunPreparer:
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]:
         known = definition.defaults
         closed = bool(known) and not (definition.is_built_in or takes_any_flag(definition))
-        return batch_files.read(path, known, decode_flag, closed)
+        return batch_files.read(path, known, decode_flag, closed, boolean_test(definition))
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
         """Returns the options that were given as plain flags, and takes them out of `given`."""

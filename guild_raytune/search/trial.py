@@ -1,6 +1,5 @@
 """The one writer of a trial's state, whether it is a command, Tune's own, or an imported one."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -82,9 +81,7 @@ class Trial:
             self._go_back_to(saved)
 
     def _go_back_to(self, saved: Saved) -> None:
-        """The next attempt may run on a node with another clock, so the time counts no more."""
-        self._set(progress=saved.progress, metrics=saved.metrics)
-        self._set(saved=replace(saved, time=-math.inf))
+        self._set(progress=saved.progress, metrics=saved.metrics, saved=saved)
 
     def apply(self, event: Event, now: float) -> list[Result]:
         """Returns the results that the event holds."""

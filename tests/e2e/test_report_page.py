@@ -7,9 +7,8 @@ from browser import Browser
 from harness import wait_until
 from records import varied_search
 
-from guild_raytune.operations.search import refresh_report
 from guild_raytune.plan.plan import Plan
-from guild_raytune.reporting.report import writer
+from guild_raytune.reporting.report import refresher, writer
 from guild_raytune.search.notifications import Tick, TrialEnded
 
 
@@ -33,12 +32,12 @@ def test_the_html_page_in_a_browser(home, tmp_path):
 
 def test_the_report_is_refreshed_once_a_trial_has_ended(home, tmp_path, monkeypatch):
     monkeypatch.setenv("GUILD_HOME", str(home))
-    monkeypatch.setattr(refresh_report, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(refresher, "_LEAST_SECONDS", 0)
     search, page = varied_search(1), tmp_path / "out/README.md"
-    search.data.plan = Plan({}, given_options={"publish": str(page.parent)}).as_data()
+    search.plan = Plan({}, given_options={"publish": str(page.parent)})
     search.save()
-    refresher, trial = refresh_report.ReportRefresher(search.run), search.trials[0]
-    refresher(TrialEnded(trial.data, 1, True))
-    wait_until(lambda: refresher(Tick([], None)) or page.exists())
-    refresher.close()
+    refreshing, trial = refresher.ReportRefresher(search.run), search.trials[0]
+    refreshing(TrialEnded(trial.data, 1, True))
+    wait_until(lambda: refreshing(Tick([], None)) or page.exists())
+    refreshing.close()
     assert trial.run.short_id in page.read_text()

@@ -105,7 +105,9 @@ class TestFailuresInARow:
         search = self.search()
         with pytest.raises(RepeatedFailureError, match="10 trials in a row failed alike: FileNot"):
             search.run()
-        assert [*Counter(failures.kind(r.data) for r in search.trials).values()] == [10]
+        assert [
+            *Counter(failures.kind(r.data) for r in search.trials if r.state == "failed").values()
+        ] == [10]
         self.is_broken, search.options["retry-failed"] = False, True
         assert [run.state for run in search.run().trials] == ["completed"] * 30
 

@@ -11,13 +11,13 @@ from guild_raytune.core import exit_handling, processes
 from guild_raytune.core.clock import RunningClock
 from guild_raytune.core.errors import RayError, UsageError
 from guild_raytune.executor.cluster import Cluster
-from guild_raytune.operations.search import refresh_report
 from guild_raytune.operations.search.inbox_listener import Steering
-from guild_raytune.operations.search.refresh_report import ReportRefresher
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting.console import introduction, missing_objective
 from guild_raytune.reporting.console.printer import Console
 from guild_raytune.reporting.console.progress import ProgressReporter
+from guild_raytune.reporting.report import refresher
+from guild_raytune.reporting.report.refresher import ReportRefresher
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search import notifications as told
 from guild_raytune.search.checks import MissingObjectiveError, RepeatedFailureError
@@ -144,7 +144,7 @@ class SearchRun:
         console.summary("Stopped after" if self._signals else "Done in")
         if self._signals:
             return -self._signals[0]
-        if page := refresh_report.write(search, lambda text: console.say(f"  {text}")):
+        if page := refresher.write(search, lambda text: console.say(f"  {text}")):
             console.say(f"  report:   {page}")
         if not (search.best if self._plan.needs_objective else search.has_completed_trial):
             is_infeasible = bool(search.scores())
