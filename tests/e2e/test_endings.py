@@ -180,8 +180,9 @@ def test_prev_trials(project):
     assert sorted(project.by("x")) == [3, 4]
 
 
-def test_the_stored_search_of_format_1_opens_and_resumes(project):
-    shutil.unpack_archive(REPOSITORY / "tests/fixtures/format-1.tar.gz", project.home)
+@pytest.mark.parametrize("name", ["format-1", "format-1-with-later-fields"])
+def test_a_search_that_an_earlier_release_stored_opens_and_resumes(project, name):
+    shutil.unpack_archive(REPOSITORY / f"tests/fixtures/{name}.tar.gz", project.home)
     assert statuses(project) == {0: "completed", 1: "terminated", 2: "terminated"}
     project.open_gate()
     console = project.guild(f"run --restart {project.search.id}")
