@@ -62,9 +62,9 @@ class GpuMeter:
     @property
     def values(self) -> dict[str, float]:
         found = {measurements.PEAK_GPU_MEMORY: self._memory / (1 << 20)} if self._memory else {}
-        return found | (
-            {measurements.GPU_UTIL: self._busy / self._seconds} if self._seconds else {}
-        )
+        if self._seconds:
+            found[measurements.GPU_UTIL] = self._busy / self._seconds
+        return found
 
 
 def _handle(nvml: Any, name: str) -> Any:

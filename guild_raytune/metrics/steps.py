@@ -18,7 +18,7 @@ class Steps:
         self._after_last: list[Scalar] = []  # at `max-steps`, until it is known whose they are
 
     @property
-    def is_at_most(self) -> bool:
+    def is_at_limit(self) -> bool:
         return self.count >= self._most
 
     def begin(self, first: Reading | None = None) -> None:
@@ -43,7 +43,7 @@ class Steps:
     def _take_step(self, reading: Reading) -> bool:
         """A metric between the last step and a further one belongs to the nearer in time."""
         self.begin(reading)
-        if self.is_at_most:
+        if self.is_at_limit:
             self.overran, halfway = True, (self._stepped + reading.time) / 2
             self._after_last = [each for each in self._after_last if each.time <= halfway]
             return False

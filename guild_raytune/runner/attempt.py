@@ -19,14 +19,7 @@ from typing import Any
 
 from guild_raytune.client import received_signals
 from guild_raytune.core import privacy
-from guild_raytune.core.events import (
-    STDERR,
-    STDOUT,
-    Ended,
-    Event,
-    Started,
-    Warned,
-)
+from guild_raytune.core.events import STDERR, STDOUT, Ended, Event, Started, Warned
 from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.core.trial_context import TrialContext
@@ -137,7 +130,7 @@ class Attempt:
         """How long the loop may sleep. A trial that has long been silent needs little of it."""
         last_heard = max(self._written_at, self._recording.files.last_found)
         is_quiet = time.monotonic() - last_heard > _QUIET_SECONDS
-        is_ending = self._ordered or self._steps.is_at_most
+        is_ending = self._ordered or self._steps.is_at_limit
         return _IDLE_SECONDS if is_quiet and not is_ending else _SETTLE_SECONDS
 
     def _watch(self, file: Any, callback: Callable[..., object]) -> None:
@@ -202,8 +195,10 @@ class Attempt:
 
     def _has_had_its_steps(self) -> bool:
         """A framework can be asked to stop at `max-steps`. Any other script is left to save."""
-        if self._steps.overran or not self._steps.is_at_most or self._is_finishing:
-            return self._steps.overran
+        if self._steps.overran:
+            return True
+        if self._is_finishing or not self._steps.is_at_limit:
+            return False
         return self._is_training or (self._has_started and self._stop_sequence.is_wound_down())
 
     def _read(self, stream: int) -> bool:
@@ -281,7 +276,5 @@ class Attempt:
 
 
 def _enlarge(pipe: int) -> None:
-    try:
+    with contextlib.suppress(OSError):  # the user's quota of pipe memory is used up
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
-    except OSError:
-        return  # the user's quota of pipe memory is used up

@@ -6,14 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from guild_raytune.core import checkpoints, privacy
-from guild_raytune.core.events import (
-    Checkpointed,
-    Event,
-    Finishing,
-    Output,
-    Scalars,
-    SourceChosen,
-)
+from guild_raytune.core.events import Checkpointed, Event, Finishing, Output, Scalars, SourceChosen
 from guild_raytune.core.scalars import REPORT, Scalar, Source
 from guild_raytune.metrics.curve import Curve, Rules
 from guild_raytune.metrics.measurements import Measurements

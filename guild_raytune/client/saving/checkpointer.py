@@ -271,7 +271,9 @@ def _refusals() -> int:
 def _trained_before() -> int:
     """In earlier processes of this attempt, as in a shell script with two stages."""
     trial = connection.current()
-    address, _, count = _read_note(_TRAINED).rpartition(" ") if trial.in_search else ("", "", "")
+    if not trial.in_search:
+        return 0
+    address, _, count = _read_note(_TRAINED).rpartition(" ")
     return int(count) if count and address == trial.context.address else 0
 
 
