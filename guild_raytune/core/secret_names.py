@@ -47,7 +47,7 @@ _SCHEMES = _set("basic bearer digest oauth oauth2 token auto default")
 
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _JOINED = re.compile(r"(.+?)(key|token|pass|pwd|secret)(s?)")
-_PASSWORD = re.compile(r".*(?:passw(?:ord|d)?|passphrase|passcode)s?")
+_PASSWORD = re.compile(r".*(?:passw(?:ord|d)?|pswd?|passphrase|passcode)s?")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?")
 _PATH = re.compile(
     r"(?![A-Za-z\d+/]{40,}=*$)(?:~|\.{0,2})/[\w./-]*"
@@ -106,11 +106,12 @@ def _kind_of_word(before: str, word: str, after: str) -> Kind:
         return Kind.KEY if is_last or before == "api" else Kind.MAYBE
     if word in ("auth", "authorization", "credential", "credentials", "creds"):
         return Kind.KEY if is_last else Kind.MAYBE
-    if word in ("token", "pat", "dsn", "cookie", "webhook"):
+    if word in ("token", "pat", "dsn", "cookie", "sessionid", "webhook"):
         return Kind.TOKEN if is_last or word == "webhook" else Kind.MAYBE
     if word in ("key", "keys", "tokens", "sig", "signature"):
         return Kind.MAYBE
-    return Kind.TERM if word in ("ak", "sk") else Kind.NONE  # access key, secret key
+    is_service = word in _SERVICES and is_last and not before  # as in `--wandb KEY`
+    return Kind.TERM if is_service or word in ("ak", "sk", "appid") else Kind.NONE
 
 
 def names_a_secret(name: str, value: str) -> bool:

@@ -25,7 +25,7 @@ class Found(NamedTuple):
 
 # Most lines of a log name no secret, and only those with one of these words are searched.
 _HINTED_LINE = re.compile(
-    r"(?im)^.*(?:pass|pw|secret|token|key|auth|cred|pat|dsn|cookie|webhook|sig).*"
+    r"(?im)^.*(?:pass|ps?w|appid|sessionid|secret|token|key|auth|cred|pat|dsn|cookie|webhook|sig).*"
 )
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{2,80})(?P<sign>
@@ -56,7 +56,7 @@ _LOGIN = re.compile(r"://(?P<user>[^/\s:@'\"]{0,256})(?::(?P<password>[^/\s'\"]{
 _BEARER = re.compile(r"Bearer +([\w.~+/=-]{8,})")
 _NAMED_FORMS = (
     re.compile(r"""\$\{(?:oc\.)?env:(\w+), *["']?([^}"'\n]+)"""),  # OmegaConf's fallback
-    re.compile(r"\b((?:\w{1,20} )?\w{1,40})\**:\** +`([^`\s]+)`"),  # Markdown's inline code
+    re.compile(r"\b((?:\w{1,20} )?\w{1,40})(?:\**:\**| is) +`([^`\s]+)`"),  # Markdown's inline code
 )
 # Neither Docker's `-p 80:80`, nor the code that follows the end of a string.
 _ARGUMENT = r"""(?!\d+:\d|["'][\s+,)])["']?((?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'`;-][^\s"'`;]*)"""
@@ -65,10 +65,14 @@ _OPTIONS = r"(?: (?!-p )[^\s;|&]{0,200}){0,30}? "
 _PLACES = {
     "the password for curl": r"""curl [^\n]{0,500}?(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""",
     "the password of a command": rf"(?:(?:mysql|mariadb)\w*{_OPTIONS}-p|sshpass +-p *"
+    r"|unzip +-P *"
     rf"|(?:(?<=\w )(?<!ssh )login|mongo\w*){_OPTIONS}-p +|redis-cli{_OPTIONS}-a +){_ARGUMENT}",
-    "a piped password": rf"""echo +{_ARGUMENT}["']? *\|[^\n|]*(?:sudo -S|--password-stdin)""",
+    "a piped password": rf"""echo +{_ARGUMENT}["']? *\|[^\n|]*"""
+    r"(?:sudo -S|--password-stdin|chpasswd)",
     "the key of a login": r"""login(?: +--?\w[\w-]*(?:[ =]http\S+)?)* +["']?"""
     r"((?=[\w-]*\d)\w[\w-]{19,})(?!\.\w)",
+    "the password of a login": r"""(?:[Ll]ogin: +\S+ / |["']\w+/(?=[^\s@/"']+@[\w.-]+:\d))"""
+    r"""([^\s@"'`]+)""",
     "the token of a bot": r"/bot\d+:([\w-]{20,})",
     "the token of a webhook": r"https://(?:hooks\.|[\w./-]{1,80}/(?:web)?hooks?/)(?:[\w.@-]+/)*"
     r"((?=[\w-]*[A-Z\d])[\w-]{20,})",

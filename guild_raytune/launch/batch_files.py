@@ -187,8 +187,19 @@ def _table(
     rows = spreadsheet.without_totals(rows)
     spreadsheet.refuse_what_is_no_value(rows)
     rows = spreadsheet.with_decimal_points(rows, delimiter, numbers, texts)
-    # To YAML, a colour such as #fff is a comment.
-    return [{n: c if c[0] == "#" else decode(c) for n, c in row.cells.items()} for row in rows]
+    return [{n: _value(c, known.get(n), decode) for n, c in row.cells.items()} for row in rows]
+
+
+def _value(cell: str, default: Any, decode: Callable[[str], Any]) -> Any:
+    """The flag's default tells whether `007` is a text, and whether `32.0` is an integer."""
+    if cell[0] == "#":  # to YAML, a colour such as #fff is a comment
+        return cell
+    value = decode(cell)
+    if _is_text(default) and type(value) in (int, float) and str(value) != cell:
+        return cell
+    if type(default) is int and isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
 
 
 def _is_text(default: Any) -> bool:

@@ -12,7 +12,7 @@ from guild_raytune.metrics.curve import Curve, Rules
 from guild_raytune.metrics.measurements import Measurements
 from guild_raytune.metrics.readings import Announcement, Reading
 from guild_raytune.metrics.sources.printed import Printed
-from guild_raytune.metrics.sources.tensorboard import TensorBoardFiles
+from guild_raytune.metrics.sources.tensorboard import OUTSIDE, TensorBoardFiles
 from guild_raytune.runner.continuation import Continuation
 from guild_raytune.runner.event_buffer import EventBuffer
 from guild_raytune.runner.file_upload import FileUploader
@@ -33,7 +33,7 @@ class Recording:
             self.curve.expect(Announcement(REPORT))
         self._judged = (objective, *job.further)
         self._printed = Printed(self._judged, job.patterns, job.flags)
-        self.files = TensorBoardFiles(job.run_dir)
+        self.files = TensorBoardFiles(job.run_dir, job.outputs)
         self.measurements = Measurements(objective, job.further, job.measured)
         self._secrets = privacy.secret_values(job.env, job.secrets)
         self._has_masked = self._has_told_source = False
@@ -116,10 +116,14 @@ class Recording:
             if example := chosen.example:
                 example = example._replace(line=self.masked(example.line))
             yield SourceChosen(chosen.source, example)
-        if self.uploader:  # their files are not in the run yet
-            scalars = [each._replace(folder="") for each in scalars]
+        if self.uploader or self._job.outputs:
+            scalars = [s if self._is_in_run(s) else s._replace(folder="") for s in scalars]
         if scalars:
             yield Scalars(self.measurements.for_steps(scalars) + scalars)
+
+    def _is_in_run(self, scalar: Scalar) -> bool:
+        """Whether Guild finds it in a TensorBoard file of the script's."""
+        return not (self.uploader or scalar.folder.startswith(OUTSIDE))
 
     def put(self, *events: Event) -> None:
         """They reach the search together."""

@@ -56,6 +56,24 @@ def test_each_trial_gets_a_folder_of_its_own(project, monkeypatch):
     assert saved(guild_raytune.load(search.id).best.flags, project) == {"0.1 0"}
 
 
+def test_tensorboard_files_in_such_a_folder_are_read(project):
+    project.write(
+        "train.py",
+        """
+        import pathlib, time
+        from guild_raytune.core import eventfile, scalars
+        x = 0
+        work_dir = "logs"
+        path = pathlib.Path(work_dir, "events.out.tfevents.1")
+        eventfile.append(path, [scalars.Scalar("Loss/test", x, time.time(), 1)])
+        """,
+    )
+    project.guild(
+        f"run train.py x=[2,1] work_dir={project.dir}/new -o raytune --minimize Loss/test"
+    )
+    assert (project.best.flags["x"], project.best.scalars["Loss/test"]) == (1, [(1, 1)])
+
+
 def test_trials_that_overwrite_a_file_stop_the_search(project):
     (project.dir / "results").mkdir()
     project.write(

@@ -37,5 +37,11 @@ class TestOutputThroughALink:
         shared.guild(f"run {operation}")
         assert shared.runs[-1].output.strip() == "model 1"
 
+    def test_a_later_search_in_another_project_is_passed_over(self, shared):
+        shared.write("other/guild.yml", "train: {exec: 'echo loss: 0', flags: {x: 1}}")
+        shared.guild("-C other run train x=[1] -o raytune --minimize loss -y")
+        shared.guild("run folder")
+        assert shared.runs[-1].output.strip() == "model 1"
+
     def test_an_old_model_among_the_source_is_refused(self, shared):
         assert "models was copied as source code" in shared.refused("run hidden")

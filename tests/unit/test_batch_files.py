@@ -19,6 +19,11 @@ def read(data, suffix=".csv", known=KNOWN, **options):
         return batch_files.read(path, known, decode_flag, **options)
 
 
+def test_a_flags_default_tells_a_text_from_a_number():
+    rows = read(b"name,n\n007,32.0\n1e3,8\n", known={"name": "a", "n": 1})
+    assert repr(rows) == repr([{"name": "007", "n": 32}, {"name": "1e3", "n": 8}])
+
+
 @given(
     st.lists(st.tuples(st.floats(1e-6, 1e3), st.sampled_from(["a", "b c", "é"])), min_size=1),
     st.sampled_from([",", ";", "\t", ", "]),

@@ -106,6 +106,8 @@ def published(name, text):
         ("a.sh", "sshpass -p '§' ssh -p 22 host"),
         ("a.sh", "docker login -u me -p § host && docker run -p 80:80 x"),
         ("a.sh", "redis-cli -a §"),
+        ("a.sh", "unzip -P § data.zip"),
+        ("a.py", "psw = '§'"),
         ("a.sh", "echo § | sudo -S ls"),
         ("a.md", "**Password:** `§`\n\napi_key: `str`"),
         ("a.md", "| user | password |\n|--|--|\n| me | § |\n"),
@@ -159,10 +161,20 @@ def test_a_password_with_odd_characters(secret):
         ("a.py", "ngrok.set_auth_token('§')"),
         ("a.py", "Client('host', '§')\nload('Wav2Vec2ForPreTraining')"),
         ("a.yaml", "s3:\n  sk: §"),
+        ("a.yaml", "wandb: §"),
+        ("a.md", "The password is `§`\nServer login: jane / §"),
+        ("a.py", "get('https://host/data?q=x&appid=§', cookies={'sessionid': '§'})"),
+        ("a.py", "connect('scott/§@db:1521/orcl')"),
     ],
 )
 def test_a_key_is_known_by_its_place(name, text):
     assert published(name, text.replace("§", "FAKE0x9Qz7" * 3)) == text.replace("§", "***")
+
+
+@pytest.mark.parametrize("call", ["ftplib.FTP", "MySQLdb.connect", "boto3.Session"])
+def test_a_password_is_known_among_the_arguments_of_a_connection(call):
+    text = f"{call}('gpu-server01', 'jane', '§', 'lab')"
+    assert published("a.py", text.replace("§", "FAKE/06_lab+21")) == text.replace("§", "***")
 
 
 @pytest.mark.parametrize("name", ["db_pass", "wandb_key", "auth", "render_password"])

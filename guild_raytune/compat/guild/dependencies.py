@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from guild import cli, resolver, var
+from guild import cli, config, resolver, var
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
@@ -68,21 +68,32 @@ def _choose(oprefs: Sequence[Any], wanted: str, status: Any, standing_of: Standi
                 f"{wanted} must name one search of {names}, but {len(matching) or 'none'} match. "
                 "'guild runs' lists the searches."
             )
-        search = (_in_pipeline(matching) or matching)[-1]
+        search = (_in_pipeline(matching) or _of_this_project(matching) or matching)[-1]
         return _winner(search, standing_of(search))
     if wanted:
         return None
     runs = [Run(Path(run.dir)) for run in resolver.matching_runs(oprefs, None, status)]
     if not runs or any(run.get("marked") for run in runs):
         return None
-    return _in_place_of_latest(runs, standing_of)
+    own = _of_this_project(runs) or runs
+    if not (_is_trial(runs[0]) or _is_trial(own[0])):
+        return None
+    return _in_place_of_latest(own, standing_of) or own[0]
+
+
+def _of_this_project(runs: list[Run]) -> list[Run]:
+    """Guild goes by an operation's name alone, and many projects have a `train`."""
+    here = Path(config.cwd()).resolve()
+    return [r for r in runs if (r.proto if r.proto.exists else r).project_dir.resolve() == here]
+
+
+def _is_trial(run: Run) -> bool:
+    return any(tag.startswith("search-") for tag in run.get("tags", []))
 
 
 def _in_place_of_latest(runs: list[Run], standing_of: StandingOf) -> Run | None:
     """The winner of the search that made the first of `runs`, if that is a trial."""
     latest, tags = runs[0], runs[0].get("tags", [])
-    if not any(tag.startswith("search-") for tag in tags):
-        return None
     for search in Run.having(SEARCH_FILE):
         if f"search-{search.short_id}" in tags:
             standing = standing_of(search)

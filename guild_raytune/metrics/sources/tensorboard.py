@@ -2,18 +2,20 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from guild_raytune.core import eventfile
 from guild_raytune.core.scalars import TENSORBOARD
 from guild_raytune.metrics.readings import Reading
 
+OUTSIDE = ".."  # begins the folder of a file in the trial's own folder for output
+
 
 class TensorBoardFiles:
-    def __init__(self, run_dir: Path) -> None:
+    def __init__(self, run_dir: Path, outputs: Iterable[str] = ()) -> None:
         """What the files hold now is from a dependency or an earlier attempt, and is skipped."""
-        self._root = run_dir
+        self._root, self._outputs = run_dir, list(map(Path, outputs))
         self._readers = {p: self._reader(p, p.stat().st_size) for p in self._find()}
         self._heads = {path: _head(path) for path in self._readers}
         self.next_look = time.monotonic() + 0.2
@@ -21,9 +23,15 @@ class TensorBoardFiles:
 
     def _find(self) -> list[Path]:
         found = eventfile.find(self._root) + eventfile.find_in_steps(self._root)
+        found += [path for folder in self._outputs for path in eventfile.find(folder)]
         return sorted(found, key=lambda path: path.parent)
 
     def _reader(self, path: Path, offset: int = 0) -> eventfile.Reader:
+        for folder in self._outputs:
+            if path.is_relative_to(folder):
+                return eventfile.Reader(
+                    path, str(OUTSIDE / path.parent.relative_to(folder)), offset
+                )
         return eventfile.Reader(path, str(path.parent.relative_to(self._root)), offset)
 
     def read(self) -> Iterator[Reading]:

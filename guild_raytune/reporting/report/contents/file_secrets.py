@@ -17,6 +17,8 @@ _DECLARATIONS = ("add_argument", "add_option", "option")
 _DEFAULTS = ("Field", "field", "Option", "Argument", "SecretStr", "str")
 # Neither a hash, which has one case, nor a class such as Wav2Vec2ForPreTraining.
 _RANDOM = re.compile(r"(?!(?:[A-Z][a-z]{2,}|\d)+$)(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z\d]{20,100}")
+_CONNECTS = re.compile(r"connect|FTP\w*|Session|\w*(?:Connection|API)")
+_LIKE_A_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s.:]{8,}")  # and unlike a host
 _LINE = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?!=)(["']?)(.+?)\2(?:[ \t]+#.*)?[ \t\r]*$""",
     re.MULTILINE,
@@ -142,9 +144,11 @@ def _in_python(node: ast.AST) -> Named:
 
 def _in_arguments(called: str, arguments: list[ast.expr]) -> Named:
     """Unlike a setter, `get_secret("db")` may take a name, so the value must look like a key."""
-    for value in map(_name, (each for each in arguments if isinstance(each, ast.Constant))):
-        is_named = secret_names.kind(called) and secret_names.fits(Kind.MAYBE, value)
-        if is_named or _RANDOM.fullmatch(value):
+    for place, argument in enumerate(arguments):
+        value = _name(argument) if isinstance(argument, ast.Constant) else ""
+        is_login = place > 0 and _CONNECTS.fullmatch(called) and _LIKE_A_PASSWORD.fullmatch(value)
+        is_named = secret_names.kind(called) > Kind.TERM and secret_names.fits(Kind.MAYBE, value)
+        if is_named or is_login or _RANDOM.fullmatch(value):
             yield f"{called} (a secret)", value
 
 
