@@ -5,9 +5,13 @@ import os
 import shutil
 from pathlib import Path
 
+from guild_raytune.core.files import own_folder
+
 FOLDER = "raytune-checkpoints"
 LATEST = "latest"
 RESUME_ONLY = "resume-only.txt"  # in a checkpoint's folder: a path on each line, relative to it
+TRAINING = "resume/training"  # there too: which of the script's trainings saved it, from 0
+SEVERAL = "several-trainings"  # in the run's `own_folder`, once a second has begun
 
 _STAGING = ".partial"
 _RESERVED_CHECKPOINTS, _RESERVED_BYTES = 4, 2 << 30
@@ -69,6 +73,16 @@ def folder_of(checkpoint: str) -> Path:
 def is_ours(run_dir: Path, checkpoint: str) -> bool:
     """Whether an integration saved it, and it can still be resumed."""
     return (run_dir / folder_of(checkpoint) / RESUME_ONLY).exists()
+
+
+def training_of(run_dir: Path, checkpoint: str) -> int:
+    path = run_dir / folder_of(checkpoint) / TRAINING
+    return int(path.read_text()) if path.exists() else 0
+
+
+def is_one_of_several_trainings(run_dir: Path, checkpoint: str) -> bool:
+    has_several = training_of(run_dir, checkpoint) > 0 or (own_folder(run_dir) / SEVERAL).exists()
+    return has_several and is_ours(run_dir, checkpoint)
 
 
 def link_latest(run_dir: Path, checkpoint: str) -> None:

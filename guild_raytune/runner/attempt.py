@@ -54,7 +54,7 @@ class Attempt:
         self._acknowledged = 0
         self._stop_sequence = StopSequence(job.wind_down)
         self._awaited_count, self._told_error = 0, ""
-        self._is_training = self._is_finishing = self._has_started = False
+        self._is_training = self._has_trained = self._is_finishing = self._has_started = False
         self._wake, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         threading.Thread(target=self._run, daemon=True).start()
@@ -122,7 +122,7 @@ class Attempt:
             while self._read(stream):
                 pass
             self._print(stream, terminal.close())
-        self._recording.close()
+        self._recording.close(self._has_trained)
         self._overwrites.check(self._steps.count, has_ended=True)
 
     @property
@@ -241,7 +241,7 @@ class Attempt:
             if "metrics" in message:
                 self._receive_report(message)
             elif "training" in message:
-                self._is_training = message["training"]
+                self._is_training, self._has_trained = message["training"], True
                 recording.curve.expect(Announcement(Source(*message["source"])))
             elif "expect" in message:
                 recording.curve.expect(Announcement(Source(*message["expect"])))
@@ -270,6 +270,8 @@ class Attempt:
         if error := self._error:
             ended = Ended(ended.exit_code, StopReason.INTERRUPT, error=error)
         if continuation := self._recording.continuation:
+            if self._recording.has_missed_checkpoint and ended.exit_code == 0:
+                continuation.refusal = "never came to the training that saved its checkpoint"
             ended = continuation.end(ended, self._steps.count)
             self._buffer.put(*continuation.before(None))
         return replace(ended, overran=self._steps.overran)

@@ -47,7 +47,9 @@ class Continuation:
         self._job, self._earlier = job, earlier
         self._outputs = list(map(Path, job.outputs))
         self._aside = self._set_aside(f"attempt-{earlier.attempts}")
-        if earlier.reset:
+        # A script may skip a training whose output exists, and the next would be taken for it.
+        saved = job.context.checkpoint
+        if earlier.reset or (saved and checkpoints.is_one_of_several_trainings(job.run_dir, saved)):
             self._aside.move()
         self._left = self._find_files()
         self._watch = ReadWatch(self._training_state())

@@ -36,7 +36,7 @@ class Recording:
         self.files = TensorBoardFiles(job.run_dir, job.outputs)
         self.measurements = Measurements(objective, job.further, job.measured)
         self._secrets = privacy.secret_values(job.env, job.secrets)
-        self._has_masked = self._has_told_source = False
+        self._has_masked = self._has_told_source = self.has_missed_checkpoint = False
         # An integration's checkpoint is from within a training. What comes before is repeated.
         self._repeated: deque[Reading] | None = None
         if job.context.checkpoint and checkpoints.is_ours(job.run_dir, job.context.checkpoint):
@@ -102,10 +102,12 @@ class Recording:
             return []
         return list(self._events(self.curve.add(readings)))
 
-    def close(self) -> None:
+    def close(self, has_trained: bool) -> None:
         self.read_files()
-        never_resumed, self._repeated = self._repeated or (), None
-        self.put(*self._add(never_resumed))
+        held, self._repeated = self._repeated, None
+        self.has_missed_checkpoint = has_trained and held is not None
+        if held and not has_trained:  # so they repeat nothing
+            self.put(*self._add(held))
         now, curve = time.time(), self.curve
         self.put(*self._events(curve.close()), Scalars(self.measurements.at(now)))
         self.put(*self._events(curve.add(self.measurements.objective(now)) + curve.close()))

@@ -107,3 +107,40 @@ def test_prev_trials_learns_only_from_this_project(project, same):
     command = f"run train.py x=[1:4] -o raytune -m 1 -Fo searcher=auto -Fo prev-trials={same}"
     console = project.finish(project.start(command, cwd=project.dir / "here"))
     assert "learns from 1 earlier results" in console
+
+
+FOLDS = """
+    import os, pytorch_lightning as pl, torch
+    crash_at = 0
+
+    class Walk(pl.LightningModule):
+        def __init__(self, fold):
+            super().__init__()
+            self.fold, self.w = fold, torch.nn.Parameter(torch.zeros(()))
+
+        def training_step(self, batch):
+            crashed = f"{os.environ['HOME']}/crashed-{crash_at}"
+            if 3 * self.fold + self.current_epoch == crash_at and not os.path.exists(crashed):
+                open(crashed, "w").close()
+                raise RuntimeError("a passing fault")
+            return -self.w * (1 + self.fold)
+
+        def on_train_epoch_end(self):
+            self.log("w", self.w.item())
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 1)
+
+    for fold in range(3):
+        if not os.path.exists(f"done-{fold}"):
+            trainer = pl.Trainer(max_epochs=3, logger=False, enable_checkpointing=False)
+            trainer.fit(Walk(fold), torch.utils.data.DataLoader([0.0]))
+            open(f"done-{fold}", "w").close()
+"""
+
+
+def test_a_script_that_skips_finished_folds_resumes_the_right_one(project):
+    project.write("folds.py", FOLDS)
+    project.guild("run folds.py crash_at=[3,5] -o raytune --maximize w -Fo retries=1")
+    assert [trial.values("w") for trial in project.trials] == [[1, 2, 3, 2, 4, 6, 3, 6, 9]] * 2
+    assert all("goes on from its checkpoint" in trial.output for trial in project.trials)

@@ -11,13 +11,13 @@ from typing import Any
 
 from guild_raytune.client import connection, received_signals
 from guild_raytune.client.saving import random_state, script_files
-from guild_raytune.client.saving.script_state import NotRestorable, ScriptState
+from guild_raytune.client.saving.script_state import NotRestorable, ScriptState, is_scripts_file
 from guild_raytune.core import checkpoints
 from guild_raytune.core.files import own_folder
 from guild_raytune.core.scalars import Source
 
 RESUME = "resume"  # the folder in a checkpoint for all that serves only to resume
-_LINKED, _BY_HAND, _TRAINING = f"{RESUME}/linked", f"{RESUME}/by-hand", f"{RESUME}/training"
+_LINKED, _BY_HAND = f"{RESUME}/linked", f"{RESUME}/by-hand"
 _TRAINED, _REFUSALS = "trained", "refused-checkpoints"  # in the run's `own_folder`
 _MAX_REFUSALS = 2  # a scheduler that pauses or clones would otherwise start a trial for ever
 
@@ -44,11 +44,15 @@ class Checkpointer:
     attempt runs the ones before it again, since the script may need what they leave behind.
     """
 
-    def __init__(self, source: Source, marker: str, is_wanted: bool = True) -> None:
+    def __init__(
+        self, source: Source, marker: str, resumes_itself: bool, is_wanted: bool = True
+    ) -> None:
         """The file `marker` beside a checkpoint shows it to be this integration's."""
         global _trainings
         trial = connection.current()
         self._source, self._marker = source, marker
+        # A script may well resume by itself from another line than it starts from.
+        self._lines = [] if resumes_itself else _calling_lines()
         self._number = _trained_before() if _trainings is None else _trainings
         _trainings, resumed = self._number + 1, _resumed_training()
         self.saves = is_wanted and trial.may_save and not trial.is_helper
@@ -66,6 +70,9 @@ class Checkpointer:
     @contextlib.contextmanager
     def training(self) -> Iterator[None]:
         trial = connection.current()
+        if self._number and trial.in_search:
+            with contextlib.suppress(OSError):
+                (own_folder(_run_dir()) / checkpoints.SEVERAL).touch()
         try:
             with trial.training(self._source):
                 yield
@@ -134,7 +141,7 @@ class Checkpointer:
         names = [RESUME, *(str(path.relative_to(staged)) for path in matches)]
         (staged / checkpoints.RESUME_ONLY).write_text("\n".join(names) + "\n")
         (staged / self._marker).write_text("{}")
-        (staged / _TRAINING).write_text(str(self._number))
+        (staged / checkpoints.TRAINING).write_text(str(self._number))
         step = connection.current().step_of(self._source, metrics)
         path = checkpoints.commit(_run_dir(), step, snapshot.name)
         self._last = _run_dir() / path
@@ -149,7 +156,8 @@ class Checkpointer:
             if not snapshot.is_final:
                 raise
             return {"obstacle": str(error)}  # the last checkpoint still serves as the model
-        return {"script": script, "random": random_state.capture(), "framework": snapshot.state}
+        state = {"script": script, "random": random_state.capture(), "lines": self._lines}
+        return state | {"framework": snapshot.state}
 
     @contextlib.contextmanager
     def _warning_of_errors(self) -> Iterator[None]:
@@ -215,6 +223,8 @@ class Checkpointer:
         self._loaded = pickle.loads((own if own.exists() else first).read_bytes())
         if "obstacle" in self._loaded:
             raise NotRestorable(self._loaded["obstacle"])
+        if self._lines and self._loaded["lines"] not in ([], self._lines):
+            raise NotRestorable("the script has skipped the training that saved its checkpoint")
         if not own.exists():  # a worker that resizing added must not repeat the first one's draws
             del self._loaded["random"]
         return dict(self._loaded["framework"])
@@ -278,10 +288,15 @@ def _trained_before() -> int:
 
 
 def _resumed_training() -> int:
-    if not (checkpoint := connection.current().context.checkpoint):
-        return 0
-    path = _run_dir() / checkpoints.folder_of(checkpoint) / _TRAINING
-    return int(path.read_text()) if path.exists() else 0
+    checkpoint = connection.current().context.checkpoint
+    return checkpoints.training_of(_run_dir(), checkpoint) if checkpoint else 0
+
+
+def _calling_lines() -> list[tuple[str, int | None]]:
+    """The script's innermost lines that lead to this training."""
+    frames = (each for each in traceback.extract_stack() if is_scripts_file(each.filename))
+    own = (each for each in frames if "/guild_raytune/" not in each.filename)
+    return [(os.path.basename(each.filename), each.lineno) for each in own][-3:]
 
 
 def refuse_other_length(before: float, now: float) -> None:

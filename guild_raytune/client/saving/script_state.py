@@ -72,7 +72,7 @@ class ScriptState:
             self._labels.setdefault(id(value), label)
 
     def _watch_variables(self, function: FunctionType) -> None:
-        if function in self._functions or not _is_scripts_file(function.__code__.co_filename):
+        if function in self._functions or not is_scripts_file(function.__code__.co_filename):
             return
         self._functions.add(function)
         label, used = f"module {function.__module__}", _names_in(function.__code__)
@@ -155,7 +155,7 @@ class ScriptState:
 def names_used_by(owner: Any) -> list[str]:
     """The names in the script's own methods of an object whose base class is a library's."""
     codes = (function.__code__ for function in _functions_of(owner))
-    return sorted({n for c in codes if _is_scripts_file(c.co_filename) for n in _names_in(c)})
+    return sorted({n for c in codes if is_scripts_file(c.co_filename) for n in _names_in(c)})
 
 
 def _functions_of(owner: Any) -> Iterator[FunctionType]:
@@ -176,13 +176,13 @@ def _names_in(code: CodeType) -> set[str]:
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-def _is_scripts_file(path: str) -> bool:
+def is_scripts_file(path: str) -> bool:
     return not (path.startswith((*_LIBRARIES, "<frozen")) or "site-packages" in path)
 
 
 def _is_scripts_class(kind: type) -> bool:
     path = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    return kind.__module__ == "__main__" or bool(path and _is_scripts_file(path))
+    return kind.__module__ == "__main__" or bool(path and is_scripts_file(path))
 
 
 def _is_empty(value: Any) -> bool:

@@ -68,11 +68,12 @@ class Reporter:
             raise SystemExit(0)
         self._trainings += 1
         self._wrap_override(type(trainer))
-        checkpointer = Checkpointer(SOURCE, MARKER)
+        call = inspect.signature(train).bind(trainer, *args, **kwargs)
+        resumes_itself = bool(call.arguments.get("resume_from_checkpoint"))
+        checkpointer = Checkpointer(SOURCE, MARKER, resumes_itself)
         if not checkpointer.saves:
             with checkpointer.training():
                 return train(trainer, *args, **kwargs)
-        call = inspect.signature(train).bind(trainer, *args, **kwargs)
         self._state = state = TrainingState(trainer, checkpointer)
         try:
             if checkpointer.resumed_from:

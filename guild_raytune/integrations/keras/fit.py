@@ -39,7 +39,7 @@ def _fit(fit: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         return fit(model, *args, **kwargs)
     if connection.current().should_stop():
         raise SystemExit(0)
-    _current = reporter = Reporter(model)
+    _current = reporter = Reporter(model, resumes_itself=bool(kwargs.get("initial_epoch")))
     try:
         with reporter.checkpointer.training():
             return fit(model, *args, **kwargs)
@@ -74,12 +74,12 @@ def _save(save: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Reporter:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, resumes_itself: bool) -> None:
         self.model = model
         self.callbacks: Any = None
         self.batches: Any = None
         self.state: state.FitState | None = None
-        self.checkpointer = Checkpointer(SOURCE, state.MARKER)
+        self.checkpointer = Checkpointer(SOURCE, state.MARKER, resumes_itself)
         self._next_look = 0.0
         self._resumed_logs: dict[str, Any] = {}
 
@@ -108,9 +108,8 @@ class Reporter:
             theirs(epoch, logs)
         finally:
             self.callbacks.callbacks.remove(seen)
-        if (
-            self._stop_if_told() or not connection.is_first_rank()
-        ):  # the epoch may have been cut short
+        # If it is told to stop, the epoch may have been cut short.
+        if self._stop_if_told() or not connection.is_first_rank():
             return
         metrics, checkpoint = as_scalars(seen.logs), None
         final = bool(self.model.stop_training or epoch + 1 == state.planned_epochs(self.callbacks))

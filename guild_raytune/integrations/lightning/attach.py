@@ -47,7 +47,8 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
         raise SystemExit(0)
     trainer = call.args[0]
     is_wanted = not any(map(_is_tunes, trainer.callbacks))
-    checkpointer = Checkpointer(reporter.SOURCE, state.MARKER, is_wanted)
+    resumes_itself = bool(call.arguments.get("ckpt_path"))
+    checkpointer = Checkpointer(reporter.SOURCE, state.MARKER, resumes_itself, is_wanted)
     if checkpointer.saves:
         ours.state = state.FitState(checkpointer)
     if ours.state and checkpointer.resumed_from:
