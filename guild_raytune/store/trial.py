@@ -81,6 +81,10 @@ class TrialRecord:
         return self._checkpoints[-1]["path"] if self._checkpoints else None
 
     @property
+    def steps_after_checkpoint(self) -> int:
+        return self.data.steps - self._checkpoints[-1]["step"] if self._checkpoints else 0
+
+    @property
     def has_our_checkpoint(self) -> bool:
         return any(each.get("is_ours") for each in self._checkpoints)
 

@@ -17,6 +17,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Checkpointed, Resumed, Scalars, Started
 from guild_raytune.core.scalars import Progress, Scalar
 from guild_raytune.core.states import State
+from guild_raytune.reporting.console import summary
 from guild_raytune.search.trial import Trial
 from guild_raytune.store.retention import Retention
 from guild_raytune.store.search import SearchRecord
@@ -231,3 +232,13 @@ def test_only_the_best_and_those_that_can_go_on_keep_our_checkpoints(home):
         assert bool(trial.checkpoint) == bool(files)
     whole = ["model", "optimizer"]
     assert kept == {1: ["model"], 2: ["model"], 3: ["model"], 7: whole, 8: whole, 9: whole}
+
+
+def test_the_summary_says_if_the_winner_went_on_after_its_checkpoint(home):
+    (state := home / "state").write_text("")
+    trial = add_trial(search := new_search(), {}, [2], None)
+    apply(trial, Checkpointed(checkpoints.store(trial.run.dir, 1, state), 1, 1001))
+    apply(trial, Scalars([Scalar("loss", 1, 1002, step=2)]))
+    end(trial, State.COMPLETED)
+    search.rank(trial)
+    assert "  It gave 1 more step after its last checkpoint." in summary.lines(search)

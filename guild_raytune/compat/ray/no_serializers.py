@@ -5,4 +5,6 @@ They would load NumPy and both libraries, though only our events travel.
 
 from ray.util import serialization_addons
 
-serialization_addons.apply = lambda _context: None
+from guild_raytune.compat import patching
+
+patching.wrap(serialization_addons, "apply", lambda *_: None)

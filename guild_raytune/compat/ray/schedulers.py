@@ -25,8 +25,11 @@ def settings_of(scheduler: Any) -> tuple[str | None, str | None, str | None, lis
     return metric, mode, axis, list(mutated)
 
 
+@versions.internals()
 def log_no_changes(pbt: Any) -> None:
-    pbt._log_config = False  # the runs record each change
+    """The runs record each change."""
+    if pbt._log_config:
+        pbt._log_config = False
 
 
 @dataclass(frozen=True)

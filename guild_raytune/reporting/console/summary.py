@@ -46,6 +46,8 @@ def lines(search: SearchRecord) -> Iterator[str]:
                 commands[name] = os.path.normpath(first.run.dir / value) if leaves_run else value
         if first.checkpoint:
             commands["checkpoint"] = str(first.run.dir / first.checkpoint)
+        if later := first.steps_after_checkpoint:
+            yield f"  It gave {amount(later, 'more step')} after its last checkpoint."
     elif search.goals.requirements and (scores := analysis.scores):
         yield f"No trial meets {formatting.requirements(search.goals)}."
         if math.isfinite(scores[0].violation):
