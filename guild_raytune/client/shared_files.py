@@ -17,6 +17,8 @@ from typing import Any
 
 from guild_raytune.client import connection
 from guild_raytune.compat import patching
+from guild_raytune.core import checkpoints
+from guild_raytune.core.files import own_folder
 from guild_raytune.core.trial_context import TrialContext
 
 # Libraries keep caches and locks there, and share them on purpose.
@@ -108,6 +110,8 @@ def _claim(path: str, deletes: bool = False) -> None:
     record = folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
     if deletes and not record.exists():
         return
+    if not _noted:
+        (own_folder(trial.run_dir) / checkpoints.WRITES_OUTSIDE).touch()
     _noted.add(path)
     _others_states.pop(path, None)
     folder.mkdir(exist_ok=True)

@@ -12,6 +12,7 @@ LATEST = "latest"
 RESUME_ONLY = "resume-only.txt"  # in a checkpoint's folder: a path on each line, relative to it
 TRAINING = "resume/training"  # there too: which of the script's trainings saved it, from 0
 SEVERAL = "several-trainings"  # in the run's `own_folder`, once a second has begun
+WRITES_OUTSIDE = "writes-outside"  # there too, once the script has written a file outside its run
 
 _STAGING = ".partial"
 _RESERVED_CHECKPOINTS, _RESERVED_BYTES = 4, 2 << 30
@@ -83,6 +84,12 @@ def training_of(run_dir: Path, checkpoint: str) -> int:
 def is_one_of_several_trainings(run_dir: Path, checkpoint: str) -> bool:
     has_several = training_of(run_dir, checkpoint) > 0 or (own_folder(run_dir) / SEVERAL).exists()
     return has_several and is_ours(run_dir, checkpoint)
+
+
+def cannot_be_reached(run_dir: Path, checkpoint: str) -> bool:
+    """Whether files that cannot be set aside may change the trainings that lead up to it."""
+    writes_outside = (own_folder(run_dir) / WRITES_OUTSIDE).exists()
+    return writes_outside and is_one_of_several_trainings(run_dir, checkpoint)
 
 
 def link_latest(run_dir: Path, checkpoint: str) -> None:

@@ -25,6 +25,7 @@ class TrialContext:
     sync_steps: SyncSteps = field(default_factory=SyncSteps)
     allocation: Allocation | None = None
     checkpoint: str | None = None
+    has_new_flags: bool = False  # it is a PBT clone, and other flags led to that checkpoint
     saves_checkpoints: bool = True
     claims: str = ""  # the folder in which trials note the shared files that they write
 

@@ -146,6 +146,7 @@ class TrialCommand:
             steps=trial.steps if checkpoint else 0,
             sync_steps=self._sync_steps,
             checkpoint=checkpoint,
+            has_new_flags=trial.trained_flags != trial.flags,
             saves_checkpoints=options.keep_checkpoints != 0,
             claims=str(self.operation.proto.dir.parent / "raytune" / "shared-files"),
         )

@@ -47,16 +47,24 @@ class Continuation:
         self._job, self._earlier = job, earlier
         self._outputs = list(map(Path, job.outputs))
         self._aside = self._set_aside(f"attempt-{earlier.attempts}")
-        # A script may skip a training whose output exists, and the next would be taken for it.
-        saved = job.context.checkpoint
-        if earlier.reset or (saved and checkpoints.is_one_of_several_trainings(job.run_dir, saved)):
+        if earlier.reset or self._could_be_misled():
             self._aside.move()
         self._left = self._find_files()
+        self._logs = self._aside.copy_logs(self._left)
         self._watch = ReadWatch(self._training_state())
         self._kept: int | None = None
         self._is_announced = bool(job.context.checkpoint)
         self._before_first_step = deque[Scalar](maxlen=_MOST_HELD)
         self.refusal = ""  # why an integration cannot go on from the checkpoint
+
+    def _could_be_misled(self) -> bool:
+        """By its earlier files. A script may skip a training whose output exists, and the next
+        would be taken for it. Or a clone may load the settings that it has discarded."""
+        run_dir, context = self._job.run_dir, self._job.context
+        if not (context.checkpoint and checkpoints.is_ours(run_dir, context.checkpoint)):
+            return False
+        is_one_of_several = checkpoints.is_one_of_several_trainings(run_dir, context.checkpoint)
+        return is_one_of_several or context.has_new_flags
 
     def _set_aside(self, name: str) -> SetAside:
         return SetAside(self._job.run_dir, self._earlier.given, self._outputs, name)
@@ -102,6 +110,7 @@ class Continuation:
         """Says whether the earlier files may be why the attempt gave nothing new."""
         has_read = self._watch.has_read
         self._watch.close()
+        earlier_files.drop_needless_copies(self._logs)
         job, earlier = self._job, self._earlier
         has_stepped = steps > job.context.steps
         if earlier.reset and ended.exit_code and not (has_stepped or ended.stop_reason):

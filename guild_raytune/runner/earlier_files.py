@@ -1,6 +1,9 @@
 """The files that a trial's earlier attempts wrote: finding them, and setting them aside."""
 
+import contextlib
+import itertools
 import os
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -8,6 +11,7 @@ from guild_raytune.core import checkpoints, eventfile
 from guild_raytune.core.files import set_aside_folder
 
 _NOT_THE_SCRIPTS = (".guild", checkpoints.FOLDER, "__pycache__")
+_LOGS, _LARGEST_LOG, _MOST_LOGS = (".csv", ".tsv", ".log", ".jsonl", ".txt"), 20 << 20, 50
 
 
 def find(root: Path, given: Collection[str] = ()) -> list[Path]:
@@ -54,6 +58,19 @@ class SetAside:
             for path in eventfile.find(place):
                 eventfile.hide(path)
 
+    def copy_logs(self, paths: Iterable[Path]) -> dict[Path, Path]:
+        """A logger may start its file anew in each attempt. Returns each log with its copy."""
+        logs = (p for p in regular_files(paths) if p.suffix in _LOGS)
+        copies = {}
+        for log in itertools.islice(logs, _MOST_LOGS):
+            root = next(root for root in self._places if log.is_relative_to(root))
+            copy = self._places[root] / log.relative_to(root)
+            if log.stat().st_size <= _LARGEST_LOG and not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(log, copy)
+                copies[log] = copy
+        return copies
+
     def bring_back(self) -> None:
         """A file stays aside if another has taken its name."""
         for root, place in self._places.items():
@@ -62,6 +79,15 @@ class SetAside:
             _merge(place, root)
             for path in eventfile.find(place):
                 eventfile.hide(path)
+
+
+def drop_needless_copies(copies: dict[Path, Path]) -> None:
+    """Those whose logs have only grown."""
+    for log, copy in copies.items():
+        with contextlib.suppress(OSError), log.open("rb") as now:
+            if now.read(copy.stat().st_size) == copy.read_bytes():
+                copy.unlink()
+                os.removedirs(copy.parent)
 
 
 def _move(source: Path, target: Path) -> None:

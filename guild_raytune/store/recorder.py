@@ -14,6 +14,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
+from guild_raytune.core import checkpoints
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.events import Checkpointed, Ended, Event, Resumed, SourceChosen
 from guild_raytune.core.scalars import OUTPUT
@@ -131,6 +132,9 @@ class Recorder:
         if is_gone or trial.id in self._undone_clones:
             self._undone_clones.discard(trial.id)
             return Ended(1, fault=Fault.CHECKPOINT_GONE)
+        if checkpoint and checkpoints.cannot_be_reached(record.run.dir, checkpoint):
+            message = "trains several times and writes outside its run, so it must resume by itself"
+            return Ended(1, fault=Fault.CHECKPOINT_GONE, message=message)
         record.keep_checkpoints = self._plan.options.keep_checkpoints or 1
         if self._command.operation.has_dependencies:
             with self._downloading:

@@ -36,7 +36,7 @@ PLAIN = {"lightning": "plain", "huggingface": "tied", "keras": "mixed"}
 UNSAVED = {"lightning": "unpicklable", "huggingface": "full", "keras": "io_error"}
 INEXACT = {"lightning": "workers+noisy", "huggingface": "generator", "keras": "generator"}
 PERTURBED = {
-    "lightning": ["gamma", "steps+resized", "finder"],
+    "lightning": ["gamma", "steps+resized", "finder", "reloads"],
     "huggingface": ["resized"],
     "keras": ["freezes", "signalled"],
 }

@@ -112,6 +112,7 @@ def test_prev_trials_learns_only_from_this_project(project, same):
 FOLDS = """
     import os, pytorch_lightning as pl, torch
     crash_at = 0
+    marks = "."
 
     class Walk(pl.LightningModule):
         def __init__(self, fold):
@@ -121,7 +122,7 @@ FOLDS = """
         def training_step(self, batch):
             crashed = f"{os.environ['HOME']}/crashed-{crash_at}"
             if 3 * self.fold + self.current_epoch == crash_at and not os.path.exists(crashed):
-                open(crashed, "w").close()
+                os.mkdir(crashed)
                 raise RuntimeError("a passing fault")
             return -self.w * (1 + self.fold)
 
@@ -132,10 +133,10 @@ FOLDS = """
             return torch.optim.SGD(self.parameters(), 1)
 
     for fold in range(3):
-        if not os.path.exists(f"done-{fold}"):
+        if not os.path.exists(f"{marks}/done-{fold}"):
             trainer = pl.Trainer(max_epochs=3, logger=False, enable_checkpointing=False)
             trainer.fit(Walk(fold), torch.utils.data.DataLoader([0.0]))
-            open(f"done-{fold}", "w").close()
+            open(f"{marks}/done-{fold}", "w").close()
 """
 
 
@@ -144,3 +145,29 @@ def test_a_script_that_skips_finished_folds_resumes_the_right_one(project):
     project.guild("run folds.py crash_at=[3,5] -o raytune --maximize w -Fo retries=1")
     assert [trial.values("w") for trial in project.trials] == [[1, 2, 3, 2, 4, 6, 3, 6, 9]] * 2
     assert all("goes on from its checkpoint" in trial.output for trial in project.trials)
+
+
+def test_one_whose_folds_are_marked_in_a_shared_folder_resumes_by_itself(project):
+    project.write("folds.py", FOLDS)
+    (project.dir / "store").mkdir()
+    options = "-o raytune --maximize w -Fo retries=1 -Fo link=store"
+    project.guild(f"run folds.py crash_at=[5] marks=[store] {options}")
+    assert project.best.values("w")[-6:] == [2, 4, 6, 3, 6, 9]
+
+
+def test_a_log_that_a_later_attempt_writes_anew_is_kept(project):
+    project.write(
+        "train.py",
+        """
+        import os
+        x = 0
+        is_first = not os.path.exists("appended.log")
+        open("appended.log", "a").write("more")
+        open("metrics.csv", "w").write(f"first: {is_first}")
+        print("loss:", 2 if is_first else 1)
+        assert not is_first
+        """,
+    )
+    project.guild("run train.py x=[1] -o raytune --minimize loss -Fo retries=1")
+    kept = (project.best.dir / ".guild/raytune/set-aside").rglob("*.*")
+    assert {path.name: path.read_text() for path in kept} == {"metrics.csv": "first: True"}

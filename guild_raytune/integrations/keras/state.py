@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from guild_raytune.client import connection
 from guild_raytune.client.saving import script_files, script_state
 from guild_raytune.client.saving.checkpointer import Checkpointer, Snapshot
 from guild_raytune.client.saving.script_state import NotRestorable, ScriptState
@@ -189,6 +190,8 @@ class FitState:
                             next(data, None)
 
     def _restore_optimizers(self, state: dict[str, Any]) -> None:
+        if not connection.current().context.has_new_flags:
+            self._rates = state["rates"]  # the script may have loaded a later rate by itself
         variables = self._model.variables
         rows = zip(
             self._optimizers(), state["optimizers"], state["rates"], self._rates, strict=True

@@ -51,6 +51,8 @@ class FitState:
         state = ScriptState(known | torch_state.parts_of(module))
         settings = [name for name, value in vars(trainer).items() if isinstance(value, PLAIN)]
         state.watch("the Trainer", trainer, [n for n in settings if not n.startswith("_")])
+        if trainer.reload_dataloaders_every_n_epochs > 1:
+            raise NotRestorable("its data would be reloaded at other epochs")
         if finders := _FINDERS & {k.__name__ for c in trainer.callbacks for k in type(c).__mro__}:
             raise NotRestorable(f"its {min(finders)} would run again, on the trained model")
         for n, callback in enumerate(trainer.callbacks):

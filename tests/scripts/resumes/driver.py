@@ -31,7 +31,11 @@ def attempt(case, run_dir, checkpoint=None, rate=RATE, alone=False, on_checkpoin
     address, result = f"\0{uuid.uuid4().hex}", run_dir / "result.json"
     result.unlink(missing_ok=True)
     context = TrialContext(
-        address, script.OBJECTIVE, allocation=Allocation(1, 0), checkpoint=checkpoint
+        address,
+        script.OBJECTIVE,
+        allocation=Allocation(1, 0),
+        checkpoint=checkpoint,
+        has_new_flags=rate != RATE,
     )
     context.write(run_dir)
     received_signals.path(run_dir).write_bytes(b"")

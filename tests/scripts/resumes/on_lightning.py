@@ -90,6 +90,8 @@ def train(case, rate):
         ]
     if "steps" in words:
         settings |= {"max_epochs": -1, "max_steps": 11}
+    if "reloads" in words:
+        settings["reload_dataloaders_every_n_epochs"] = 3
     if "mixed" in words:
         settings["precision"] = "bf16-mixed"
     loading = {"num_workers": 1, "persistent_workers": True} if "workers" in words else {}
