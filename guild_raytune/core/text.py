@@ -1,8 +1,11 @@
 """Pieces of text that several messages share."""
 
 import difflib
+import re
 import signal
 from collections.abc import Iterable
+
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def amount(count: float, noun: str) -> str:

@@ -10,7 +10,7 @@ from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import RayError
 from guild_raytune.executor.cluster import Cluster, Reservation
 from guild_raytune.plan.options import Options
-from guild_raytune.resources import environment
+from guild_raytune.resources import environment, threads
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.gpus import VISIBLE
 from guild_raytune.runner.job import Job
@@ -41,7 +41,7 @@ class LocalCluster(Cluster):
         # Trials get `env`, whatever Ray's own processes have.
         for name in ("RAY_ADDRESS", VISIBLE, *environment.BINDING):
             os.environ.pop(name, None)
-        os.environ.update(dict.fromkeys(environment.THREADS, "1"))
+        os.environ.update(dict.fromkeys(threads.VARIABLES, "1"))
         local_ray.make_private()
 
     def connect(self) -> None:

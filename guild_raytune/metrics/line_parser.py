@@ -17,7 +17,7 @@ _SPLIT = rf"(?<![\w./-])(?P<split>(?i:{'|'.join(SPLITS)}))(?![\w/-]|\.\w|:\d)"
 _CONTEXT = re.compile(rf"""["'](?P<key>{_NAME})["']: *\{{|(?P<brace>[{{}}])|{_SPLIT}""")
 _QUALIFIER = re.compile(r"(?<![\w./-])([^\W\d_]{1,40})(:?) +\Z")
 _NOT_QUALIFIERS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL", "final", "Final", "FINAL")
-_SUMMARIES = ("best", "min", "max", "batch", "running")  # `best loss` is another metric
+SUMMARIES = ("best", "min", "max", "batch", "running")  # `best loss` is another metric
 _NOT_METRICS = re.compile(
     r"(?:global.?|current.?|num.?|n_)?(?:epoch|step|iter|iteration|itr|it|ep|batch|round|episode"
     r"|update|fold|rank|pid|seed|trial|line)s?(?:.?(?:idx|index|num))?"
@@ -56,10 +56,10 @@ class Pair(NamedTuple):
         """Whether it may be that metric. `Val: loss` matches both `loss` and `val/loss`."""
         *prefix, leaf = metric.split("/")
         if self.name == metric:
-            return self.qualifier not in _SUMMARIES
+            return self.qualifier not in SUMMARIES
         if self.name != leaf or not set(prefix) <= set(self.prefix):
             return False
-        return self.qualifier in prefix or self.qualifier not in _SUMMARIES
+        return self.qualifier in prefix or self.qualifier not in SUMMARIES
 
     @property
     def is_metric(self) -> bool:

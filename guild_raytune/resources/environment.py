@@ -17,7 +17,6 @@ BINDING = (
     "KMP_HW_SUBSET",
     "KMP_PLACE_THREADS",
 )
-THREADS = threads.VARIABLES
 # By these Lightning would take a trial for one rank of the surrounding job.
 SLURM_TASK = (
     "SLURM_NTASKS",
@@ -56,10 +55,6 @@ def unbound(env: Mapping[str, str]) -> dict[str, str]:
     return kept | {"KMP_AFFINITY": "none"}
 
 
-def thread_counts(env: Mapping[str, str], count: int, workers: int = 1) -> dict[str, str]:
-    return threads.counts(env, count, workers)
-
-
 def for_trial(
     lone: Mapping[str, str], allocation: Allocation, keep_binding: bool
 ) -> dict[str, str]:
@@ -68,7 +63,7 @@ def for_trial(
         env.pop(name, None)
     if allocation.gpus:  # by default CUDA puts the fastest first, and nvidia-smi does not
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-    env |= thread_counts(env, allocation.threads, allocation.workers)
+    env |= threads.counts(env, allocation.threads, allocation.workers)
     return env | {VISIBLE: ",".join(allocation.devices)}
 
 

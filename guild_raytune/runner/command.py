@@ -19,7 +19,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.flags.invocation import Invocation
 from guild_raytune.metrics.sources.printed import objective_pattern
 from guild_raytune.plan.plan import Plan
-from guild_raytune.resources import environment, gpus
+from guild_raytune.resources import environment, gpus, threads
 from guild_raytune.runner import import_scan
 from guild_raytune.runner.import_scan import ImportScan
 from guild_raytune.runner.job import Job
@@ -97,8 +97,8 @@ class TrialCommand:
         limit = {MAX_STEPS: str(steps)} if steps and flags.get("trainable") else {}
         lone = dict(self._env) | self._added
         request = self._plan.request
-        threads = environment.thread_counts(lone, request.threads, request.workers)
-        self.operation.copy_into(run, flags, threads | limit)
+        counts = threads.counts(lone, request.threads, request.workers)
+        self.operation.copy_into(run, flags, counts | limit)
         self.set_flags(run, flags)
 
     def set_flags(self, run: Run, flags: Flags) -> None:

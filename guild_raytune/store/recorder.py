@@ -140,9 +140,9 @@ class Recorder:
             with self._downloading:
                 self._command.operation.resolve_dependencies(record.run, self.freeze)
         job = self._command.job(trial, record.run, checkpoint, allocation, self._chosen)
-        return (
-            replace(job, earlier=self._go_on(record, trial, allocation)) if trial.attempts else job
-        )
+        if not trial.attempts:
+            return job
+        return replace(job, earlier=self._go_on(record, trial, allocation))
 
     def _go_on(self, record: TrialRecord, trial: TrialData, allocation: Allocation) -> Earlier:
         record.rewind(trial)

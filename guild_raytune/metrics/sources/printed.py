@@ -7,11 +7,17 @@ from typing import Any
 
 from guild_raytune.compat.guild.patterns import NUMBER, OutputPatterns
 from guild_raytune.core.scalars import OUTPUT, Counters
-from guild_raytune.metrics.line_parser import LONGEST, SPLITS, LineParser, Pair, without_bar
+from guild_raytune.core.text import COLOUR
+from guild_raytune.metrics.line_parser import (
+    LONGEST,
+    SPLITS,
+    SUMMARIES,
+    LineParser,
+    Pair,
+    without_bar,
+)
 from guild_raytune.metrics.numbers import Number
 from guild_raytune.metrics.readings import Reading
-
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 _GUILD_DEFAULT = re.compile(rf"([^\s:]+):\s+({NUMBER})(?:\s+\((?:(?:step\s+)?(\d+)|.*)\))?\s*")
 _COLON_AND_NUMBER = re.compile(rf":[^\S\n]+{NUMBER}.*")
@@ -24,8 +30,7 @@ _COUNTER = re.compile(
 
 def objective_pattern(name: str) -> str:
     """For Guild, in a lone re-run: `NAME: 0.3`, `NAME=0.3` or `NAME 0.3`, as a whole name."""
-    words = (*SPLITS, "best", "min", "max", "batch", "running")
-    not_qualified = "".join(rf"(?<!\b(?i:{word}) )" for word in words)
+    not_qualified = "".join(rf"(?<!\b(?i:{word}) )" for word in (*SPLITS, *SUMMARIES))
     value = rf"(?:tensor\(|np\.float\d+\()?({NUMBER})(?![\w/:]|[.,']\d)"
     return (
         rf"(?<![\w/.-]){not_qualified}{re.escape(name)}"
@@ -48,7 +53,7 @@ class Printed:
         self._step: int | None = None
 
     def read(self, text: str, now: float) -> Iterator[Reading]:
-        plain = _COLOUR.sub("", text) if "\x1b" in text else text
+        plain = COLOUR.sub("", text) if "\x1b" in text else text
         if self._own:
             for line in plain.split("\n"):
                 yield from self._read_by_patterns(self._own.match(line), line, now)

@@ -40,7 +40,8 @@ class TensorBoardFiles:
             # A file's name has the time in seconds, so a quick retry may write over it.
             if path in self._heads and _head(path) != self._heads[path]:
                 del self._heads[path], self._readers[path]
-            self._readers.setdefault(path, self._reader(path))
+            if path not in self._readers:
+                self._readers[path] = self._reader(path)
         # A run with very many files is searched less often.
         self.next_look = began + max(0.2, 20 * (time.monotonic() - began))
         self.last_found = began if self._readers else 0

@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from guild_raytune.core import privacy, secret_names, secret_text
 from guild_raytune.core.secret_names import Kind
+from guild_raytune.core.source import keyword
 from guild_raytune.reporting.report.contents import file_kinds
 
 Named = Iterator[tuple[str, str]]
@@ -130,9 +131,11 @@ def _in_python(node: ast.AST) -> Named:
             called = _name(function)
             if called in _DECLARATIONS:
                 name = max(map(_name, node.args), key=len).lstrip("-")
-                yield from _literals(name, _default(node))
+                yield from _literals(name, keyword(node, "default"))
             elif _LOOKUPS.fullmatch(called) and isinstance(first, ast.Constant):
-                yield from _literals(_name(first), others[0] if others else _default(node))
+                yield from _literals(
+                    _name(first), others[0] if others else keyword(node, "default")
+                )
             elif called.endswith("Auth") or called == "login":
                 name = "password" if others else "auth_token"
                 yield from _literals(name, node.args[-1])
@@ -150,10 +153,6 @@ def _in_arguments(called: str, arguments: list[ast.expr]) -> Named:
         is_named = secret_names.kind(called) > Kind.TERM and secret_names.fits(Kind.MAYBE, value)
         if is_named or is_login or _RANDOM.fullmatch(value):
             yield f"{called} (a secret)", value
-
-
-def _default(call: ast.Call) -> ast.expr | None:
-    return next((each.value for each in call.keywords if each.arg == "default"), None)
 
 
 def _name(node: ast.AST | None) -> str:
@@ -186,6 +185,6 @@ def _literals(name: str, node: ast.AST | None) -> Named:
             for key, item in zip(keys, items, strict=True):
                 yield from _literals(f"{name}.{_name(key)}".strip("."), item)
         case ast.Call(func=function, args=given) if _name(function) in _DEFAULTS:
-            yield from _literals(name, given[0] if given else _default(node))
+            yield from _literals(name, given[0] if given else keyword(node, "default"))
         case ast.Call(func=function, args=[_, default]) if _LOOKUPS.fullmatch(_name(function)):
             yield from _literals(name, default)

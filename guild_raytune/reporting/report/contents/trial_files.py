@@ -16,13 +16,13 @@ from guild_raytune.compat.guild import publishing
 from guild_raytune.compat.guild.operation import source_files
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.files import FORMULA_STARTS
+from guild_raytune.core.text import COLOUR
 from guild_raytune.reporting.report.contents import file_kinds
 from guild_raytune.reporting.report.contents.masking import Masker
 
 _OUTPUT_END, _ALL_SOURCE = 256 << 10, 5 << 20  # bytes
 _MOST_ROWS, _MOST_VISITED = 1000, 5000
 _FILE_COLUMNS = ("path", "type", "size", "mtime", "md5")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RECORDED_MASK = re.compile(r"^(?!\W*\*{3}.*\w.*\*{3}\W*$).*(?<!\*)\*{3}(?!\*)", re.M)  # no banner
 
 
@@ -78,7 +78,7 @@ class TrialFiles:
                 gap = f"[{size - len(start) - len(end):,} bytes are left out]\n"
                 data = start + gap.encode() + end
                 self.left_out["the middle of output.txt"] = "too large"
-        return _COLOUR.sub("", data.decode(errors="replace"))
+        return COLOUR.sub("", data.decode(errors="replace"))
 
     def write(self, folder: Path) -> str:
         """Returns the output as it was published."""
