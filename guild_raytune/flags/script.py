@@ -1,14 +1,14 @@
 """Finds the script that a command runs, and the flags that its source declares."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.client.entry import Entry
 from guild_raytune.compat.guild.definition import Definition
-from guild_raytune.core.source import Module, Project
+from guild_raytune.core.source import Project
 from guild_raytune.flags import parsers
 from guild_raytune.flags.parsers import base
 from guild_raytune.flags.parsers.base import FlagParser
@@ -22,7 +22,8 @@ class Script:
         self.command, self.main = command, _main_file(definition, command)
         root = definition.project_dir
         self.modules = list(Project(root).modules([self.main])) if self.main else []
-        self.parser, self.module = next(self._parsers(), (FlagParser(), None))
+        used = ((p, module) for module in self.modules for p in parsers.ALL if p.is_used_by(module))
+        self.parser, self.module = next(used, (FlagParser(), None))
         self.declared: dict[str, dict[str, Any]] = {}
         if not self.module:
             return
@@ -31,10 +32,6 @@ class Script:
                 known = self.declared.setdefault(base.key(name), asdict(declared))
                 if known["kind"] != declared.kind and not known["option"]:
                     known["kind"] = None  # two things of that name
-
-    def _parsers(self) -> Iterator[tuple[FlagParser, Module | None]]:
-        ordered = sorted(parsers.ALL, key=lambda p: -p.priority)
-        return ((p, module) for module in self.modules for p in ordered if p.is_used_by(module))
 
     def declares(self, name: str) -> bool:
         return base.key(name) in self.declared

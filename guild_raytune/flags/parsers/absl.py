@@ -13,7 +13,6 @@ _KINDS = {"DEFINE_float": "float", "DEFINE_integer": "int"}
 class Absl(FlagParser):
     name = title = "absl"
     used_name = r"absl\.(flags\.DEFINE|app\.run).*"
-    priority = 3
     lists = "commas"
     unknown_flag = "Unknown command line flag"
 

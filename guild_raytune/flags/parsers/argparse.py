@@ -9,7 +9,6 @@ from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of, plai
 
 class Argparse(FlagParser):
     name = title = "argparse"
-    priority = 1
     is_imported_by_guild = True
 
     def is_used_by(self, module: Module) -> bool:

@@ -34,7 +34,6 @@ class FlagParser:
     name = "args"  # as stored runs name it
     title = "the command"
     style = "args"  # as `pass-as` names it
-    priority = 0  # among the libraries that one file uses
     used_name: str  # a pattern for the full names by which a script uses the library
     is_imported_by_guild = False
     words: ClassVar[dict[bool | None, str]] = {True: "true", False: "false"}

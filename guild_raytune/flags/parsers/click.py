@@ -8,7 +8,6 @@ from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of, plai
 
 class Click(FlagParser):
     name = title = "click"
-    priority = 2
     is_imported_by_guild = True
     lists = "repeated"
     unknown_flag = "No such option"

@@ -10,7 +10,6 @@ from guild_raytune.flags.parsers.base import FlagParser
 class Fire(FlagParser):
     name = title = "fire"
     used_name = r"fire\.Fire"
-    priority = 3
     lists = None
     unknown_flag = "Could not consume arg"
 

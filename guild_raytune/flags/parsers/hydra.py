@@ -16,7 +16,6 @@ _KEYWORDS = ("true", "false", "null", "inf", "nan")
 class Hydra(FlagParser):
     name, title, style = "hydra", "Hydra", "overrides"
     used_name = r"hydra\.main"
-    priority = 8
     words: ClassVar = {True: "true", False: "false", None: "null"}
     unknown_flag = r"Could not override '[^\n]*\n(?:To append|Did you mean)|is not in struct"
 

@@ -13,7 +13,6 @@ _SUBCOMMANDS = {"fit", "validate", "test", "predict"}
 class Jsonargparse(FlagParser):
     name = title = "jsonargparse"
     used_name = r".*(\.LightningCLI|\.auto_cli|jsonargparse\.(CLI|ArgumentParser))"
-    priority = 7
     words: ClassVar = {True: "true", False: "false", None: "null"}
     lists = None
     unknown_flag = r"unrecognized arguments|does not accept|is not (?:accepted|expected)"

@@ -13,7 +13,6 @@ from guild_raytune.flags.parsers.click import switch
 class Typer(FlagParser):
     name = title = "typer"
     used_name = r"typer\.(run|Typer)"
-    priority = 4
     lists = "repeated"
     unknown_flag = "No such option"
 

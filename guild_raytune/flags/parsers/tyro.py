@@ -11,7 +11,6 @@ from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of
 class Tyro(FlagParser):
     name = title = "tyro"
     used_name = r"tyro\.cli"
-    priority = 5
     words: ClassVar = {True: "True", False: "False", None: "None"}
     unknown_flag = "Unrecognized (?:option|argument)"
 
