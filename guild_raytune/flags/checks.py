@@ -6,7 +6,7 @@ from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import command_line, invocation
+from guild_raytune.flags import command_line
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 from guild_raytune.plan.dimensions import Choice, Range, parse_dimension
@@ -20,7 +20,7 @@ class FlagChecks:
 
     def _passed(self, flags: Flags) -> Flags:
         kept = {name: v for name, v in flags.items() if not self._attributes.is_skipped(name)}
-        return invocation.passed(self._passing, kept)
+        return self._passing.passed(kept)
 
     def _kind(self, name: str, flags: Flags) -> str | None:
         """The type of the flag's default."""
@@ -84,16 +84,16 @@ class FlagChecks:
     def _check_trial(self, flags: Flags, only: str | None) -> None:
         passing, passed = self._passing, self._passed(flags)
         if passing.is_command:
-            for name in command_line.placed(command_line.split(flags[COMMAND_FLAG]), flags):
-                invocation.text(passing, name, flags[name])
+            for name in command_line.placed(flags[COMMAND_FLAG], flags):
+                passing.text(name, flags[name])
         passed = {name: value for name, value in passed.items() if only in (None, name)}
         if self._config:
             self._config.with_flags(passed)
         elif passing.style == "env":
-            invocation.variables(passing, passed)
+            passing.variables(passed)
         for name, value in passed.items():
             if not self._attributes.has_own_form(name):
-                invocation.arguments(passing, name, value)
+                passing.arguments(name, value)
 
 
 def _listed(name: str, value: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import LARGE
 from guild_raytune.core.source import Module
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import command_line, invocation
+from guild_raytune.flags import command_line
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 from guild_raytune.flags.script import Script
@@ -94,7 +94,7 @@ def _refuse_fixed_switches(passing: Passing, given: Flags) -> None:
     """Guild would record `no` for a switch that stays on whatever it is given."""
     for name, value in given.items():
         if any(item is False for item in values(value)) and passing.declaration(name).off is None:
-            invocation.arguments(replace(passing, style="args"), name, False)
+            replace(passing, style="args").arguments(name, False)
 
 
 def _mend_definition(definition: Definition, passing: Passing) -> None:

@@ -27,9 +27,9 @@ def split(cmd: object) -> list[str]:
     return words
 
 
-def placed(words: list[str], flags: Collection[str]) -> set[str]:
+def placed(cmd: object, flags: Collection[str]) -> set[str]:
     """The flags that have a placeholder."""
-    names = {found[2] for word in words for found in _PLACEHOLDER.finditer(word) if found[2]}
+    names = {found[2] for word in split(cmd) for found in _PLACEHOLDER.finditer(word) if found[2]}
     if unknown := sorted(names - set(flags)):
         name = unknown[0]
         raise UsageError(
@@ -39,6 +39,6 @@ def placed(words: list[str], flags: Collection[str]) -> set[str]:
     return names
 
 
-def fill(words: list[str], text_of: Callable[[str], str]) -> list[str]:
+def fill(cmd: object, text_of: Callable[[str], str]) -> list[str]:
     """A value stays within its word, whatever it holds."""
-    return [_PLACEHOLDER.sub(lambda found: found[1] or text_of(found[2]), word) for word in words]
+    return [_PLACEHOLDER.sub(lambda at: at[1] or text_of(at[2]), word) for word in split(cmd)]

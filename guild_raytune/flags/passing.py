@@ -1,12 +1,16 @@
-"""What is stored with an operation about how its runs start. docs/run-format.md describes it."""
+"""How an operation's flags are passed. It is stored with the operation: see docs/run-format.md."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from guild_raytune.flags import parsers
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.values import Flags
+from guild_raytune.flags import command_line, parsers
 from guild_raytune.flags.parsers import base
 from guild_raytune.flags.parsers.base import Declared, FlagParser
+from guild_raytune.resources import environment
 
 COMMAND_FLAG = "cmd"
 GLOBALS = "globals"  # Guild's own way for a script's variables, but with null among the values
@@ -22,9 +26,6 @@ class Passing:
     is_command: bool = False  # the flag `cmd` holds the command
     links: dict[str, str] = field(default_factory=dict)  # within a run, and where each leads
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)  # each flag's `SharedOutput`
-
-    def as_data(self) -> dict[str, Any]:
-        return asdict(self)
 
     @property
     def parser(self) -> FlagParser:
@@ -46,6 +47,49 @@ class Passing:
         """With only the declarations that those flags need."""
         keys = {part for key in map(base.key, names) for part in (key, key.rpartition(".")[2])}
         return replace(self, declared={key: d for key, d in self.declared.items() if key in keys})
+
+    def passed(self, flags: Flags) -> Flags:
+        """Those that go by `pass-as`: all but `cmd`, its placeholders and what is not given."""
+        left_out = {name for name in self.optional if flags.get(name) is None}
+        if self.is_command:
+            left_out |= {COMMAND_FLAG, *command_line.placed(flags[COMMAND_FLAG], flags)}
+        return {name: value for name, value in flags.items() if name not in left_out}
+
+    def arguments(self, name: str, value: Any) -> list[str]:
+        if self.style == "overrides":
+            return [f"{name}={self.text(name, value)}"]
+        if self.style != "args":
+            return []
+        try:
+            return self.parser.arguments(name, value, self.declaration(name))
+        except ValueError as problem:
+            raise self._refusal(name, value, problem) from None
+
+    def text(self, name: str, value: Any) -> str:
+        if value is None and self.style == "overrides" and not self.library:
+            return "null"
+        try:
+            return self.parser.text(value)
+        except ValueError as problem:
+            raise self._refusal(name, value, problem) from None
+
+    def _refusal(self, name: str, value: Any, problem: ValueError) -> UsageError:
+        flag = f"{name}={'null' if value is None else value}"
+        return UsageError(
+            f"{flag} cannot be passed, since {self.parser.title} {problem}. Drop that value."
+        )
+
+    def variables(self, flags: Flags) -> dict[str, str]:
+        """Each under its own name, and in capitals: `opt.lr` is also OPT_LR."""
+        env: dict[str, str] = {}
+        for name, value in flags.items():
+            capitals = re.sub(r"\W", "_", name).upper()
+            if capitals in environment.OF_THE_MACHINE:
+                raise UsageError(
+                    f"with pass-as=env, the flag {name} would set {capitals}. Rename it."
+                )
+            env |= dict.fromkeys([name, capitals], self.text(name, value))
+        return env
 
     def describe(self) -> str | None:
         """For the console."""

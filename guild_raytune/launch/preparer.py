@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +86,7 @@ class RunPreparer:
             passing, given = choice.choose(definition, given, earlier, passing, pass_as)
         elif pass_as:
             raise UsageError("raytune:train gives its flags to constructors. Drop pass-as.")
-        return passing.as_data(), given
+        return asdict(passing), given
 
     def has_space(self, flags: Flags) -> bool:
         return any(parse_dimension(name, value) for name, value in flags.items())
@@ -197,7 +197,7 @@ def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
             checks.check(flags if launch.is_batch else {n: [value] for n, value in flags.items()})
     kept = passing.for_flags([*launch.flags, *(name for row in launch.rows for name in row)])
     is_needed = bool(passing.style or passing.links or passing.outputs)
-    launch.store_passing(kept.as_data(), is_needed, passing.style not in (None, GLOBALS))
+    launch.store_passing(asdict(kept), is_needed, passing.style not in (None, GLOBALS))
 
 
 def _shared_outputs(launch: Launch, passing: Passing) -> dict[str, dict[str, Any]]:

@@ -48,7 +48,7 @@ def _open(prefix: str | None) -> tuple[SearchRecord, Plan]:
 def _check_command(search: Run, flags: Flags, known: list[str]) -> None:
     invocation = Invocation(Operation(search.proto))
     if invocation.passing.is_command:
-        placed = command_line.placed(command_line.split(flags[COMMAND_FLAG]), known)
+        placed = command_line.placed(flags[COMMAND_FLAG], known)
         if name := min(placed - set(flags), default=None):
             raise UsageError(f"the command has a place for {name}, which has no default. Give it.")
     invocation.command(flags, search.proto)

@@ -11,21 +11,21 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.flags import command_line, invocation
+from guild_raytune.flags import command_line
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.passing import Passing
 
 
 @given(st.lists(st.text("ab |;$'\"\\=<", min_size=1), min_size=1, max_size=4), st.text())
 def test_quoted_words_stay_whole_and_a_value_is_one_argument(words, value):
-    split = command_line.split(shlex.join(["run", *words]) + " --x={x}")
-    assert command_line.fill(split, lambda _: value) == ["run", *words, f"--x={value}"]
+    cmd = shlex.join(["run", *words]) + " --x={x}"
+    assert command_line.fill(cmd, lambda _: value) == ["run", *words, f"--x={value}"]
 
 
 def test_only_the_name_of_a_flag_in_braces_is_a_placeholder():
-    words = command_line.split("""run {lr} {{lr}} '${lr}' '{"a": 1}' {opt.b}""")
-    assert command_line.placed(words, ["lr", "opt.b", "other"]) == {"lr", "opt.b"}
-    assert command_line.fill(words, str.upper) == [
+    cmd = """run {lr} {{lr}} '${lr}' '{"a": 1}' {opt.b}"""
+    assert command_line.placed(cmd, ["lr", "opt.b", "other"]) == {"lr", "opt.b"}
+    assert command_line.fill(cmd, str.upper) == [
         "run",
         "LR",
         "{lr}",
@@ -34,7 +34,7 @@ def test_only_the_name_of_a_flag_in_braces_is_a_placeholder():
         "OPT.B",
     ]
     with pytest.raises(UsageError, match=r"no such flag\. Did you mean 'lrr'"):
-        command_line.placed(words, ["lrr", "opt.b"])
+        command_line.placed(cmd, ["lrr", "opt.b"])
 
 
 @pytest.mark.parametrize(
@@ -47,14 +47,14 @@ def test_what_needs_a_shell_or_is_no_command_is_refused(cmd):
 
 def test_variables():
     flags = {"opt.lr": 0.1, "on": True}
-    assert invocation.variables(Passing("env"), flags) == {
+    assert Passing("env").variables(flags) == {
         "opt.lr": "0.1",
         "OPT_LR": "0.1",
         "on": "true",
         "ON": "true",
     }
     with pytest.raises(UsageError, match="would set PATH"):
-        invocation.variables(Passing("env"), {"path": "data"})
+        Passing("env").variables({"path": "data"})
 
 
 FORMATS = {

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.source import Module
-from guild_raytune.flags import invocation, unknown_flag
+from guild_raytune.flags import unknown_flag
 from guild_raytune.flags.parsers import ALL, named
 from guild_raytune.flags.parsers.base import key
 from guild_raytune.flags.passing import Passing
@@ -106,15 +106,15 @@ VALUES = st.fixed_dictionaries(
 
 def passing_for(library, folder):
     (path := folder / "script.py").write_text(SCRIPTS[library])
-    module, parsers = Module(path), ALL
-    parser = max((p for p in parsers if p.is_used_by(module)), key=lambda p: p.priority)
+    module = Module(path)
+    parser = next(parser for parser in ALL if parser.is_used_by(module))
     assert parser.name == library
     declared = {key(name): asdict(each) for name, each in parser.declarations(module)}
     return Passing(parser.style, library, declared)
 
 
 def received(passing, flags, monkeypatch):
-    args = [a for name, value in flags.items() for a in invocation.arguments(passing, name, value)]
+    args = [a for name, value in flags.items() for a in passing.arguments(name, value)]
     monkeypatch.setattr(sys, "argv", ["script.py", *args])
     scope = {"got": {}, "__name__": __name__}
     try:
@@ -139,7 +139,7 @@ def test_null_arrives_as_none_or_is_refused(library, tmp_path, monkeypatch):
         assert received(passing, {"depth": None}, monkeypatch)["depth"] is None
     else:
         with pytest.raises(UsageError, match="depth=null cannot be passed"):
-            invocation.arguments(passing, "depth", None)
+            passing.arguments("depth", None)
 
 
 @pytest.mark.parametrize("library", sorted(set(SCRIPTS) - {"hydra"}))
