@@ -23,6 +23,11 @@ def as_flags(config: Mapping[Any, Any]) -> Flags:
     return {name: _as_flag(value) for name, value in flatten(config, ".")}
 
 
+def as_list(value: Any) -> list[Any]:
+    """What a flag's trials may get."""
+    return value if isinstance(value, list) else [value]
+
+
 def flatten(mapping: Mapping[Any, Any], separator: str) -> Iterator[tuple[str, Any]]:
     for name, value in mapping.items():
         if isinstance(value, Mapping) and value:

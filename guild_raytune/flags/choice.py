@@ -4,32 +4,27 @@ Guild's own way stays wherever it brings every flag. So an operation that works 
 """
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import LARGE
 from guild_raytune.core.source import Module
-from guild_raytune.core.values import Flags
+from guild_raytune.core.values import Flags, as_list
 from guild_raytune.flags import command_line
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 from guild_raytune.flags.script import Script
-from guild_raytune.flags.style import detect, missed_by_guild, values
 
 CONFIG_FOLDER = "raytune-config"  # in a run, for a config folder from outside the project
 
 
-class Choice(NamedTuple):
-    passing: Passing
-    values: Flags  # of the given flags, as the script is to get them
-
-
 def choose(
     definition: Definition, given: Flags, earlier: Flags, stored: Passing, pass_as: str | None
-) -> Choice:
+) -> Passing:
     """Also tells Guild's definition of the flags that it has missed or mistaken.
 
     `earlier` holds the flags of the run that is repeated, and those of a batch file.
@@ -41,7 +36,7 @@ def choose(
         cmd = (definition.defaults | flags).get(COMMAND_FLAG)
         command = command_line.split(cmd[0] if isinstance(cmd, list) and cmd else cmd)
     script = Script(definition, command)
-    nulls = {name for name, value in flags.items() if None in values(value)}
+    nulls = {name for name, value in flags.items() if None in as_list(value)}
     nulls -= set(stored.optional if stored.style else earlier) - set(given)
     defaults = definition.defaults if definition.is_from_guildfile or not pass_as else {}
     passing = replace(
@@ -51,11 +46,13 @@ def choose(
         optional=sorted(n for n, value in defaults.items() if value is None and n not in nulls),
     )
     style = pass_as or stored.style
-    if not style and (style := detect(definition, script, flags, passing)):
-        definition.declare(missed_by_guild(definition, script, flags))
+    if not style and (passing.is_command or _guild_loses_flags(definition, script, flags, passing)):
+        style = script.parser.style
+        definition.declare(_missed_by_guild(definition, script, flags))
     if style:
         passing = replace(passing, style=style)
-        if style != GLOBALS and not _keeps_imported_flags(definition, script, pass_as):
+        keeps_imported_flags = script.is_imported and definition.is_guild_import and not pass_as
+        if style != GLOBALS and not keeps_imported_flags:
             if not (definition.is_from_guildfile or passing.is_command):
                 definition.undeclare(definition.defaults)
             definition.declare(flags)
@@ -65,17 +62,55 @@ def choose(
         _refuse_dropped_nulls(definition, passing, nulls)
     if passing.style in (None, "args"):
         _refuse_fixed_switches(passing, given)
-        if passing.parser.is_imported_by_guild and definition.dest.startswith("args"):
+        if script.is_imported:
             _mend_definition(definition, passing)
-    adapted = {name: _adapt_value(definition, passing, name, v) for name, v in given.items()}
-    if passing.style not in (None, GLOBALS):
-        passing = _with_files(definition, script, passing)
-    return Choice(passing, adapted)
+    if passing.style in (None, GLOBALS):
+        return passing
+    return _with_files(definition, script, passing)
 
 
-def _keeps_imported_flags(definition: Definition, script: Script, pass_as: str | None) -> bool:
-    imported = script.parser.is_imported_by_guild and definition.dest.startswith("args")
-    return imported and not pass_as and definition.is_guild_import
+def _missed_by_guild(definition: Definition, script: Script, flags: Flags) -> set[str]:
+    """The given flags that only the script knows, such as those of a subcommand."""
+    unknown = set(flags) - set(definition.defaults)
+    return unknown if script.is_imported and all(map(script.declares, unknown)) else set()
+
+
+def _guild_loses_flags(
+    definition: Definition, script: Script, flags: Flags, passing: Passing
+) -> bool:
+    if not (script.module and definition.has_flag_arguments):
+        return False
+    if definition.dest == "globals":
+        return _globals_miss_the_parser(definition, script, flags)
+    if not definition.dest.startswith("args"):
+        return False
+    if not script.parser.is_imported_by_guild or _missed_by_guild(definition, script, flags):
+        return True
+    attributes = definition.flag_attributes
+    plain = (passing.declaration(n) for n in definition.defaults if not attributes.has_own_form(n))
+    if any(len(each.on or ()) == len(each.off or ()) == 1 for each in plain):
+        return True  # Guild can write only one of a switch's two names
+    if any(passing.declaration(name).lists == "repeated" for name in flags):
+        return True
+    return any(_may_look_like_an_option(v) for flag in flags.values() for v in as_list(flag))
+
+
+def _globals_miss_the_parser(definition: Definition, script: Script, flags: Flags) -> bool:
+    """Guild sets global variables in a script where it has found no parser."""
+    names, assigned = set(flags), definition.globals_of(script.modules[0].path)
+    if definition.is_from_guildfile:
+        names.update(definition.defaults)
+        uses_variables = any(b"FLAG_" in module.text for module in script.modules)
+        if definition.names_dest or names & assigned or uses_variables:
+            return False
+    elif names <= assigned:
+        return False
+    return not script.parser.is_imported_by_guild or any(map(script.declares, names))
+
+
+def _may_look_like_an_option(value: Any) -> bool:
+    """argparse takes `-1e-05` for an option, and a range or a normal may draw such a number."""
+    return bool(re.match(r"-(?![\d.]+$)|\w*\[-|normal\[", str(value)))
 
 
 def _refuse_dropped_nulls(definition: Definition, passing: Passing, nulls: set[str]) -> None:
@@ -93,13 +128,13 @@ def _refuse_dropped_nulls(definition: Definition, passing: Passing, nulls: set[s
 def _refuse_fixed_switches(passing: Passing, given: Flags) -> None:
     """Guild would record `no` for a switch that stays on whatever it is given."""
     for name, value in given.items():
-        if any(item is False for item in values(value)) and passing.declaration(name).off is None:
+        if any(item is False for item in as_list(value)) and passing.declaration(name).off is None:
             replace(passing, style="args").arguments(name, False)
 
 
 def _mend_definition(definition: Definition, passing: Passing) -> None:
     """Tells Guild of the switches and lists that it has missed, or taken the wrong way round."""
-    for name in definition.names:
+    for name in definition.defaults:
         declared = passing.declaration(name)
         sides = {True: declared.on, False: declared.off}
         named = {side: args[0] for side, args in sides.items() if args and len(args) == 1}
@@ -109,7 +144,8 @@ def _mend_definition(definition: Definition, passing: Passing) -> None:
             definition.mend_list(name)
 
 
-def _adapt_value(definition: Definition, passing: Passing, name: str, value: Any) -> Any:
+def adapt_value(definition: Definition, passing: Passing, name: str, value: Any) -> Any:
+    """A given value as the script is to get it."""
     takes_text = passing.declaration(name).kind == "str" or definition.types.get(name) == "string"
 
     def adapt(item: Any) -> Any:
@@ -127,12 +163,12 @@ def _with_files(definition: Definition, script: Script, passing: Passing) -> Pas
         named = (word.partition("=")[2] or word for word in script.command)
         files = (name for name in named if os.path.isfile(root / name))
         small = (name for name in files if (root / name).stat().st_size < LARGE)
-        definition.copy_too(filter(None, (_within(root, root / name) for name in small)))
+        definition.extras.included += filter(None, (_within(root, root / name) for name in small))
     if name := passing.config_file:
         if not (inside := _within(root, root / name)):
             raise UsageError(f"the config file {name} must lie in {root}. Copy it there.")
         ConfigFile(root / name)
-        definition.copy_too([inside])
+        definition.extras.included.append(inside)
         return replace(passing, style=f"config:{inside}", leading=[])
     if script.module and passing.style == script.parser.style:
         leading = script.parser.leading_arguments(script.module, script.command)
@@ -145,9 +181,9 @@ def _config_folder(definition: Definition, script: Script, module: Module) -> li
     if not name or not (folder := (module.path.parent / name).resolve()).is_dir():
         return []
     if inside := _within(root, folder):
-        definition.copy_too([f"{inside}/*.y*ml".removeprefix("./")])
+        definition.extras.included.append(f"{inside}/*.y*ml".removeprefix("./"))
         return []
-    definition.require(folder, CONFIG_FOLDER)
+    definition.extras.required.append((folder, CONFIG_FOLDER))
     copy = os.path.relpath(root / CONFIG_FOLDER / folder.name, module.path.parent.resolve())
     return script.parser.config_folder_arguments(copy, script.command)
 

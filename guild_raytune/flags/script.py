@@ -1,7 +1,5 @@
 """Finds the script that a command runs, and the flags that its source declares."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -19,11 +17,12 @@ class Script:
     """What a command runs, and the library that parses its command line."""
 
     def __init__(self, definition: Definition, command: list[str]) -> None:
-        self.command, self.main = command, _main_file(definition, command)
-        root = definition.project_dir
-        self.modules = list(Project(root).modules([self.main])) if self.main else []
+        self._definition, self.command = definition, command
+        main = _main_file(definition.project_dir, command)
+        self.modules = list(Project(definition.project_dir).modules([main])) if main else []
         used = ((p, module) for module in self.modules for p in parsers.ALL if p.is_used_by(module))
         self.parser, self.module = next(used, (FlagParser(), None))
+        self.is_imported = self.parser.is_imported_by_guild and definition.dest.startswith("args")
         self.declared: dict[str, dict[str, Any]] = {}
         if not self.module:
             return
@@ -36,34 +35,25 @@ class Script:
     def declares(self, name: str) -> bool:
         return base.key(name) in self.declared
 
+    def is_boolean(self, name: str) -> bool:
+        """Whether guild.yml or the script declares that flag as one."""
+        if kind := self._definition.types.get(name):
+            return kind == "boolean"
+        declared = Passing(declared=self.declared).declaration(name)
+        is_switch = declared.on is not None or declared.off is not None
+        return is_switch or declared.kind in ("bool", "word")  # the latter is one of tyro's
 
-def _main_file(definition: Definition, command: list[str]) -> Path | None:
+    @property
+    def takes_any_flag(self) -> bool:
+        """Whether it has no guild.yml, and Guild cannot import its flags."""
+        if self._definition.is_from_guildfile:
+            return False
+        return bool(self.module and not self.parser.is_imported_by_guild)
+
+
+def _main_file(root: Path, command: list[str]) -> Path | None:
     """The script that the command runs. A launcher such as torchrun has it as an argument."""
-    root = definition.project_dir
     modules = (Entry(command[i + 1], None, ()) for i, arg in enumerate(command[:-1]) if arg == "-m")
     scripts = (Entry(None, arg, ()) for arg in command if arg.endswith(".py"))
     entries = filter(None, [Entry.parse(command), *modules, *scripts])
     return next(filter(None, (entry.source(root) for entry in entries)), None)
-
-
-def boolean_test(definition: Definition) -> Callable[[str], bool]:
-    """Tells by a flag's name whether guild.yml or the script declares it as a boolean."""
-    passing = Passing(declared=Script(definition, definition.command).declared)
-
-    @functools.cache
-    def is_boolean(name: str) -> bool:
-        if name in definition.types:
-            return definition.types[name] == "boolean"
-        declared = passing.declaration(name)
-        is_switch = declared.on is not None or declared.off is not None
-        return is_switch or declared.kind in ("bool", "word")  # the latter is one of tyro's
-
-    return is_boolean
-
-
-def takes_any_flag(definition: Definition) -> bool:
-    """Whether it is a script whose flags Guild cannot import."""
-    if definition.is_from_guildfile:
-        return False
-    script = Script(definition, definition.command)
-    return bool(script.module and not script.parser.is_imported_by_guild)

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from guild_raytune.compat.guild.operation import decode_flag
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import FORMULA_STARTS
@@ -30,7 +31,6 @@ _TITLE_ROWS = 20  # that may stand above the headings
 def read(
     path: Path,
     known: Flags,
-    decode: Callable[[str], Any],
     closed: bool = True,
     is_boolean: Callable[[str], bool] = lambda _name: False,
 ) -> list[Flags]:
@@ -42,9 +42,9 @@ def read(
     try:
         text = _text(path)
         if path.suffix.lower() in (".json", ".yml", ".yaml"):
-            rows = _mappings(text, path.suffix.lower(), decode, spell)
+            rows = _mappings(text, path.suffix.lower(), spell)
         elif path.suffix.lower() in ("", ".csv", ".tsv", ".txt"):
-            rows = _table(text, known, decode, spell)
+            rows = _table(text, known, spell)
         else:
             raise ValueError(f"{path.suffix} files cannot be read. Save it as CSV, JSON or YAML")
         if not rows:
@@ -95,13 +95,11 @@ def _check_count(rows: int) -> None:
         raise ValueError(f"it has more than {MAX_TRIALS:,} rows, which is the limit. Split it")
 
 
-def _mappings(
-    text: str, suffix: str, decode: Callable[[str], Any], spell: Callable[[str], str]
-) -> list[Flags]:
+def _mappings(text: str, suffix: str, spell: Callable[[str], str]) -> list[Flags]:
     def expanded(value: Any) -> Any:
         input_limits.check_depth(value)
         is_sequence = isinstance(value, str) and input_limits.SEQUENCE.fullmatch(value)
-        return decode(value) if is_sequence else value
+        return decode_flag(value) if is_sequence else value
 
     if suffix != ".json":
         input_limits.check_yaml(text)
@@ -140,9 +138,7 @@ def _find_headings(lines: list[str], known: Flags) -> tuple[int, str]:
     return first_plain or (0, given or ",")
 
 
-def _table(
-    text: str, known: Flags, decode: Callable[[str], Any], spell: Callable[[str], str]
-) -> list[Flags]:
+def _table(text: str, known: Flags, spell: Callable[[str], str]) -> list[Flags]:
     lines, count = [], 0
     for line in io.StringIO(text, newline=""):
         if line.strip(_BLANK):
@@ -187,14 +183,14 @@ def _table(
     rows = spreadsheet.without_totals(rows)
     spreadsheet.refuse_what_is_no_value(rows)
     rows = spreadsheet.with_decimal_points(rows, delimiter, numbers, texts)
-    return [{n: _value(c, known.get(n), decode) for n, c in row.cells.items()} for row in rows]
+    return [{n: _value(c, known.get(n)) for n, c in row.cells.items()} for row in rows]
 
 
-def _value(cell: str, default: Any, decode: Callable[[str], Any]) -> Any:
+def _value(cell: str, default: Any) -> Any:
     """The flag's default tells whether `007` is a text, and whether `32.0` is an integer."""
     if cell[0] == "#":  # to YAML, a colour such as #fff is a comment
         return cell
-    value = decode(cell)
+    value = decode_flag(cell)
     if _is_text(default) and type(value) in (int, float) and str(value) != cell:
         return cell
     if type(default) is int and isinstance(value, float) and value.is_integer():

@@ -1,14 +1,15 @@
 """Turns a `guild run` command into a checked plan, before any run is written."""
 
+import functools
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.compat.guild.launch import Launch
-from guild_raytune.compat.guild.operation import decode_flag
 from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
@@ -16,7 +17,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.flags import choice, outputs
 from guild_raytune.flags.checks import FlagChecks
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
-from guild_raytune.flags.script import boolean_test, takes_any_flag
+from guild_raytune.flags.script import Script
 from guild_raytune.launch import (
     batch_files,
     definitions,
@@ -50,9 +51,9 @@ class RunPreparer:
         return self._confirmation.confirms if self._confirmation else None
 
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]:
-        known = definition.defaults
-        closed = bool(known) and not (definition.is_built_in or takes_any_flag(definition))
-        return batch_files.read(path, known, decode_flag, closed, boolean_test(definition))
+        known, script = definition.defaults, Script(definition, definition.command)
+        closed = bool(known) and not (definition.is_built_in or script.takes_any_flag)
+        return batch_files.read(path, known, closed, functools.cache(script.is_boolean))
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
         """Returns the options that were given as plain flags, and takes them out of `given`."""
@@ -75,18 +76,19 @@ class RunPreparer:
 
     def choose_passing(
         self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
-    ) -> tuple[dict[str, Any], Flags]:
-        """Returns how the flags are passed, and their values. `options` are the command line's."""
-        passing = replace(Passing(**stored or {}), is_command=definition.is_command)
+    ) -> tuple[dict[str, Any], Callable[[str, Any], Any]]:
+        """How the flags are passed, and what adapts their values. `options` are the command's."""
+        passing = replace(Passing(**stored), is_command=definition.is_command)
         asked = options.get("pass-as")
         if not (asked or stored):
             asked = guildfile.read_block(definition.block).options.get("pass-as")
         pass_as = Options.parse({"pass-as": asked or None}).pass_as
         if not definition.is_trainer:
-            passing, given = choice.choose(definition, given, earlier, passing, pass_as)
-        elif pass_as:
+            passing = choice.choose(definition, given, earlier, passing, pass_as)
+            return asdict(passing), functools.partial(choice.adapt_value, definition, passing)
+        if pass_as:
             raise UsageError("raytune:train gives its flags to constructors. Drop pass-as.")
-        return asdict(passing), given
+        return asdict(passing), lambda _name, value: value
 
     def has_space(self, flags: Flags) -> bool:
         return any(parse_dimension(name, value) for name, value in flags.items())
@@ -156,7 +158,7 @@ class RunPreparer:
                 options = definitions.BUNDLED_OPTIONS | options
         elif (options | launch.options).get("resize-workers"):
             raise UsageError("resize-workers is for raytune:train, which starts them. Drop it.")
-        checks = FlagChecks(definition, Passing(**launch.passing or {}))
+        checks = FlagChecks(definition, Passing(**launch.passing))
         types = checks.types(flags)
         for warning in checks.warnings(flags, types):
             print(warning, file=sys.stderr)
@@ -183,7 +185,7 @@ def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:
 
 def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
     """With None for `linked`, a repeated run keeps its links."""
-    passing = Passing(**launch.passing or {})
+    passing = Passing(**launch.passing)
     if linked is not None:
         passing = replace(passing, links=links.resolve(linked, launch.project_dir))
     links.refuse_shared_config(passing.links, passing.config_file)

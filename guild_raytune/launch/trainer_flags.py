@@ -7,8 +7,7 @@ from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.errors import UsageError
-from guild_raytune.core.values import Flags
-from guild_raytune.flags.style import values
+from guild_raytune.core.values import Flags, as_list
 from guild_raytune.launch import definitions
 from guild_raytune.plan.traits import FACTORY
 
@@ -45,7 +44,7 @@ def _check(definition: Definition, flags: Flags) -> None:
     if workers is not None and (type(workers) is not int or workers < 1):
         raise UsageError(f"train-workers must be one whole number from 1, but is {workers}")
     for name in _CODE_FLAGS:
-        for target in values(flags.get(name) or []):
+        for target in as_list(flags.get(name) or []):
             if not FACTORY.fullmatch(str(target)):
                 raise UsageError(f"{name} must be module:Name, as in net:Net, but is '{target}'")
             module = target.partition(":")[0]

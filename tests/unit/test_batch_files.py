@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guild_raytune.compat.guild.operation import decode_flag, encode_flag
+from guild_raytune.compat.guild.operation import encode_flag
 from guild_raytune.core.errors import UsageError
 from guild_raytune.launch import batch_files
 
@@ -16,7 +16,7 @@ def read(data, suffix=".csv", known=KNOWN, **options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trials" + suffix)
         path.write_bytes(data)
-        return batch_files.read(path, known, decode_flag, **options)
+        return batch_files.read(path, known, **options)
 
 
 def test_a_flags_default_tells_a_text_from_a_number():

@@ -100,14 +100,12 @@ class Definition:
         unwanted = set(names)
         self._opdef.flags = [flag for flag in self._opdef.flags if flag.name not in unwanted]
 
-    def coerce(self, flags: Flags) -> Flags:
-        """The values with the types that their flags declare."""
-        coerced = dict(flags)
+    def coerce(self, flags: Flags) -> None:
+        """Gives the values the types that their flags declare."""
         try:
-            op_util._apply_coerce_flag_vals(self._opdef.flags, False, coerced)
+            op_util._apply_coerce_flag_vals(self._opdef.flags, False, flags)
         except op_util.InvalidFlagValue as error:
             run_impl._invalid_flag_value_error(error)
-        return coerced
 
     def copy_no_source(self) -> None:
         self._opdef.sourcecode = guildfile._init_sourcecode(False, self._opdef.guildfile)
@@ -118,10 +116,6 @@ class Definition:
             return Path(python_util.find_module(module, paths)[1])
         except ImportError:
             return None
-
-    @property
-    def names(self) -> list[str]:
-        return [flag.name for flag in self._opdef.flags]
 
     @property
     def is_guild_import(self) -> bool:
@@ -172,9 +166,3 @@ class Definition:
         if not items:
             raise UsageError(f"{name} has an empty list, which Guild would leave out. Drop it.")
         return shlex.join(map(str, items))
-
-    def copy_too(self, patterns: Iterable[str]) -> None:
-        self.extras.included += patterns
-
-    def require(self, path: Path, folder: str) -> None:
-        self.extras.required.append((path, folder))

@@ -24,7 +24,7 @@ from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import RayTuneError, refusing
 from guild_raytune.core.privacy import CREDENTIAL_FILES
-from guild_raytune.core.values import Flags
+from guild_raytune.core.values import Flags, as_list
 
 _SOURCE_PATTERNS = ["*.py", "*.yml", "*.yaml", "*.toml", "*.json", "*.cfg", "*.ini"]
 _NOT_SOURCE_DIRS = [".*", "*/.*", "__pycache__", "node_modules", "lightning_logs", "wandb"]
@@ -41,7 +41,7 @@ class RunPreparer(Protocol):
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
     def choose_passing(
         self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
-    ) -> tuple[Any, Flags]: ...
+    ) -> tuple[Any, Callable[[str, Any], Any]]: ...
     def has_space(self, flags: Flags) -> bool: ...
     def prepare(self, launch: Launch) -> None: ...
 
@@ -159,26 +159,21 @@ class _Hooks:
             definition.declare(op._run.get("op")["op-cmd"].get("cmd-flags", {}))
         if args.force_flags:
             definition.declare(op._user_flag_vals)
-        first_row: Flags = next(iter(op._batch_trials or []), {})
-        op.raytune_options = self._preparer.adapt_flags(
-            definition, op._user_flag_vals, earlier | first_row
-        )
+        given, rows = op._user_flag_vals, op._batch_trials or []
+        first_row: Flags = next(iter(rows), {})
+        op.raytune_options = self._preparer.adapt_flags(definition, given, earlier | first_row)
         assigns = (arg.partition("=") for arg in args.opt_flags or ())
         options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
-        rows = op._batch_trials or []
         columns = defaultdict[str, list[Any]](list)
         for name, cell in (item for row in rows for item in row.items()):
-            columns[name] += cell if isinstance(cell, list) else [cell]
-        op.raytune_passing, given = self._preparer.choose_passing(
-            definition, dict(columns) | op._user_flag_vals, earlier, stored_passing(op), options
+            columns[name] += as_list(cell)
+        op.raytune_passing, adapt = self._preparer.choose_passing(
+            definition, dict(columns) | given, earlier, stored_passing(op), options
         )
-        op._user_flag_vals.update({name: given[name] for name in op._user_flag_vals})
-        adapted = {name: iter(given[name]) for name in columns}
+        for flags in (*rows, given):
+            flags.update({name: adapt(name, value) for name, value in flags.items()})
         for row in rows:
-            for name, cell in row.items():
-                values = adapted[name]
-                row[name] = [next(values) for _ in cell] if isinstance(cell, list) else next(values)
-            row.update(definition.coerce(row))
+            definition.coerce(row)
 
     def choose_optimizer(self, guilds_own: Any, opdef: Any, state: Any) -> None:
         args, op, definition = state.args, state.user_op, Definition(opdef)

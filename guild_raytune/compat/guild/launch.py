@@ -107,7 +107,7 @@ class Launch:
             user._flags_extra = (user._flags_extra or {}) | {SECRETS: names}
 
     @property
-    def passing(self) -> dict[str, Any] | None:
+    def passing(self) -> dict[str, Any]:
         """As it was chosen for this command, or else as the repeated run has it."""
         return getattr(self._user, "raytune_passing", None) or stored_passing(self._user)
 
@@ -164,8 +164,8 @@ class Launch:
         return Run(Path(self._batch.run_dir)) if staged else None
 
 
-def stored_passing(op: Any) -> dict[str, Any] | None:
-    return (op._flags_extra or {}).get(LAUNCH, {}).get("passing")
+def stored_passing(op: Any) -> dict[str, Any]:
+    return (op._flags_extra or {}).get(LAUNCH, {}).get("passing", {})
 
 
 def _drop_guild_path(env: dict[str, str]) -> None:
