@@ -57,6 +57,8 @@ Run a search's best configurations again, to see whether its winner really is th
 Give one flag a list of values, as in seed='range[1:5]'. Each configuration runs once for each \
 value, in a new search that ranks them by their means.
 """
+_PUBLISH = "Write a report on a search, as Markdown and HTML."
+_IMPORT = "Import Ray Tune's results as Guild runs."
 _CHECK = "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
 CONFIRM_TOP = 3
 _TOP = {"description": "How many configurations to run", "type": "int", "default": CONFIRM_TOP}
@@ -69,16 +71,35 @@ def search() -> dict[str, Any]:
 
 
 def built_in() -> dict[str, Any]:
+    bundled = {
+        name: {"default": default, "description": f"{meaning}, for the bundled classifier"}
+        for name, (default, meaning) in BUNDLED_FLAGS.items()
+    }
+    train_flags = trainer_flags() | bundled | {name: _option(name) for name in PLAIN_FLAGS}
     command_flags = {"cmd": _flag("The command", "string"), "pass-as": _option("pass-as")}
+    meanings = {name: row.metadata["meaning"] for name, row in TABLE.items()}
+    meanings["max-trials"] = "How many configurations the searcher chooses in all"
+    publish_flags = {
+        "search": _WHICH,
+        "dest": _flag("The folder to write to", "string", default="report"),
+        "top": _flag("Trials that get a page of their own", "int", default=3, min=0),
+    }
+    import_flags = {
+        "path": _flag(
+            "An experiment's folder, or one that holds several", "existing-path", required=True
+        ),
+        "minimize": _flag("The scalar that ranks trials, if lower is better", "string"),
+        "maximize": _flag("The scalar that ranks trials, if higher is better", "string"),
+    }
     return {
-        "train": _searchable(TRAIN, _TRAIN, _train_flags()),
+        "train": _searchable(TRAIN, _TRAIN, train_flags),
         "command": _searchable(LAUNCH, _COMMAND, command_flags),
         "status": _in_place(_STATUS, {"json": _flag("Print JSON", "boolean")}),
         "add": _in_place(_ADD, {}),
-        "set": _in_place(_SET, _settable()),
+        "set": _in_place(_SET, {name: {"description": meanings[name]} for name in SETTABLE}),
         "confirm": _in_place(_CONFIRM, {"top": _TOP}),
-        "publish": _publish(),
-        "import": _import(),
+        "publish": _operation("publish", _PUBLISH, publish_flags),
+        "import": _operation("import_results", _IMPORT, import_flags),
         "check": _operation("check", _CHECK, {}),
     }
 
@@ -94,14 +115,6 @@ def trainer_flags() -> dict[str, Any]:
     }
 
 
-def _train_flags() -> dict[str, Any]:
-    bundled = {
-        name: {"default": default, "description": f"{meaning}, for the bundled classifier"}
-        for name, (default, meaning) in BUNDLED_FLAGS.items()
-    }
-    return trainer_flags() | bundled | {name: _option(name) for name in PLAIN_FLAGS}
-
-
 def _searchable(module: str, description: str, flags: dict[str, Any]) -> dict[str, Any]:
     command = f"${{python_exe}} -um {module}"
     return {"description": description, "exec": command, "flags": flags, "raytune": {}}
@@ -109,32 +122,6 @@ def _searchable(module: str, description: str, flags: dict[str, Any]) -> dict[st
 
 def _in_place(description: str, flags: dict[str, Any]) -> dict[str, Any]:
     return _operation("in_place", description, {"search": _WHICH} | flags)
-
-
-def _settable() -> dict[str, Any]:
-    meanings = {name: row.metadata["meaning"] for name, row in TABLE.items()}
-    meanings["max-trials"] = "How many configurations the searcher chooses in all"
-    return {name: {"description": meanings[name]} for name in SETTABLE}
-
-
-def _publish() -> dict[str, Any]:
-    flags = {
-        "search": _WHICH,
-        "dest": _flag("The folder to write to", "string", default="report"),
-        "top": _flag("Trials that get a page of their own", "int", default=3, min=0),
-    }
-    return _operation("publish", "Write a report on a search, as Markdown and HTML.", flags)
-
-
-def _import() -> dict[str, Any]:
-    flags = {
-        "path": _flag(
-            "An experiment's folder, or one that holds several", "existing-path", required=True
-        ),
-        "minimize": _flag("The scalar that ranks trials, if lower is better", "string"),
-        "maximize": _flag("The scalar that ranks trials, if higher is better", "string"),
-    }
-    return _operation("import_results", "Import Ray Tune's results as Guild runs.", flags)
 
 
 def _operation(module: str, description: str, flags: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,6 @@ from guild_raytune.launch import (
     batch_files,
     definitions,
     guildfile,
-    in_place,
     links,
     own_tuner,
     trainer_flags,
@@ -47,6 +46,8 @@ class RunPreparer:
 
     def carry_out(self, name: str, given: Flags) -> str | None:
         """Returns the id of a search to take as the proto of a new one, if one is to follow."""
+        from guild_raytune.launch import in_place  # which imports the console
+
         self._confirmation = in_place.carry_out(name, given)
         return self._confirmation.confirms if self._confirmation else None
 
@@ -186,23 +187,19 @@ def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:
 def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
     """With None for `linked`, a repeated run keeps its links."""
     passing = Passing(**launch.passing)
+    in_rows = {name for row in launch.rows for name in row}
     if linked is not None:
         passing = replace(passing, links=links.resolve(linked, launch.project_dir))
     links.refuse_shared_config(passing.links, passing.config_file)
     if launch.is_search and not launch.restarted:
-        passing = replace(passing, outputs=_shared_outputs(launch, passing))
+        constants = {name: value for name, value in launch.flags.items() if name not in in_rows}
+        passing = replace(passing, outputs=outputs.find(constants, passing.links, Run.new().dir))
     if definition := launch.definition:
         definition.extras.excluded += passing.links
         checks = FlagChecks(definition, passing)
         for row in launch.rows or [{}]:
             flags = launch.flags | row
             checks.check(flags if launch.is_batch else {n: [value] for n, value in flags.items()})
-    kept = passing.for_flags([*launch.flags, *(name for row in launch.rows for name in row)])
+    kept = passing.for_flags([*launch.flags, *in_rows])
     is_needed = bool(passing.style or passing.links or passing.outputs)
     launch.store_passing(asdict(kept), is_needed, passing.style not in (None, GLOBALS))
-
-
-def _shared_outputs(launch: Launch, passing: Passing) -> dict[str, dict[str, Any]]:
-    varied = {name for row in launch.rows for name in row}
-    constants = {name: value for name, value in launch.flags.items() if name not in varied}
-    return outputs.find(constants, passing.links, Run.new().dir)
