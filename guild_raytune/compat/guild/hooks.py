@@ -17,10 +17,10 @@ from guild import cli, config, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild import flag_import, full_disk
+from guild_raytune.compat.guild import full_disk, parser_slice
 from guild_raytune.compat.guild.definition import NAMES, Definition
 from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
-from guild_raytune.compat.guild.runs import refuse_unwritable_home
+from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import RayTuneError, refusing
 from guild_raytune.core.privacy import CREDENTIAL_FILES
@@ -50,7 +50,7 @@ def install(preparer: RunPreparer) -> None:
     if _is_our_optimizer_named():  # Guild is about to cache the script's flags there
         _with_cli_errors(refuse_unwritable_home)
     if _is_our_optimizer_named() or _is_named_in_guildfile():
-        flag_import.install()
+        patching.after_import("guild.plugins.python_script", _spare_slow_imports)
     patching.after_import("guild.plugins.python_script", _mend_script_module)
     hooks = _Hooks(preparer)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
@@ -58,6 +58,10 @@ def install(preparer: RunPreparer) -> None:
     _wrap(run_impl, "_batch_op_init_for_opdef", hooks.choose_optimizer)
     _wrap(run_impl, "_dispatch_op_cmd", hooks.dispatch)
     _wrap(op_util, "sourcecode_select_for_opdef", hooks.select_source)
+
+
+def _spare_slow_imports(python_script: Any) -> None:
+    patching.wrap(python_script, "_argparse_flags_data", parser_slice.import_flags)
 
 
 def _mend_script_module(python_script: Any) -> None:
@@ -208,8 +212,8 @@ class _Hooks:
         self._preparer.prepare(launch)
         with full_disk.tolerated() if launch.is_search else contextlib.nullcontext():
             guilds_own(state)
-        if staged := launch.staged:
-            staged.forget_secrets()
+        if launch.is_search and state.args.stage and (folder := state.batch_op.run_dir):
+            Run(Path(folder)).forget_secrets()
 
     def select_source(self, guilds_own: Any, opdef: Any) -> Any:
         """Guild's default takes any small text file, data and credentials too, and stops at 100."""

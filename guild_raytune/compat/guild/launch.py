@@ -157,12 +157,6 @@ class Launch:
     def command(self) -> list[str]:
         return list(self._user._op_cmd.cmd_args)
 
-    @property
-    def staged(self) -> Run | None:
-        """The search that `--stage` wrote."""
-        staged = self._args.stage and self.is_search and self._batch.run_dir
-        return Run(Path(self._batch.run_dir)) if staged else None
-
 
 def stored_passing(op: Any) -> dict[str, Any]:
     return (op._flags_extra or {}).get(LAUNCH, {}).get("passing", {})

@@ -34,7 +34,7 @@ class Operation:
         self._config: dict[str, Any] = proto.get("op")
         _use_this_guild(self._config["op-cmd"].get("cmd-env", {}))
         self._command = op_cmd.for_data(self._config["op-cmd"])
-        launch = (self._config.get("flags-extra") or {}).get(LAUNCH, {})
+        launch = proto.extra(LAUNCH)
         self._command.cmd_args = launch.get("command", self._command.cmd_args)
         for name in launch.get("switched-off", ()):
             self._command.cmd_flags[name].arg_switch = False

@@ -5,8 +5,14 @@ parser is made of literals alone, the cut script gives the same flags without th
 """
 
 import ast
+import tempfile
+import types
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.core.source import Project
 
 _SAFE = frozenset("bool complex dict float int len list range sorted str tuple".split())
 _PURE_MODULES = ("argparse", "pathlib")
@@ -21,6 +27,20 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 class _Unsure(Exception):
     """Only running the script can tell."""
+
+
+def import_flags(guilds_own: Any, script: Any, base_args: list[str], log: Any) -> Any:
+    """Guild's own importer still reads the flags, so they are exactly its own."""
+    path = Path(script.src)
+    modules = list(Project(Path(script.sys_path or path.parent)).modules([path]))
+    others_use_argparse = any(b"argparse" in module.text for module in modules[1:])
+    if not modules or others_use_argparse or not (source := of(modules[0].tree)):
+        return guilds_own(script, base_args, log)
+    with tempfile.TemporaryDirectory() as folder:
+        (cut := Path(folder, path.name)).write_text(source, encoding="utf-8")
+        return guilds_own(
+            types.SimpleNamespace(src=str(cut), sys_path=None, mod_package=None), base_args, log
+        )
 
 
 def of(tree: ast.Module) -> str | None:

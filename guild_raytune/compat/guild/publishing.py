@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from guild import run_util, util
+from guild import index, run_util, util
 
 from guild_raytune.compat.guild.runs import Run
 
-_SCALAR_COLUMNS = (
+SCALAR_COLUMNS = (
     "prefix tag count total avg_val first_val first_step last_val last_step min_val min_step "
     "max_val max_step"
 ).split()
@@ -29,11 +29,8 @@ def attributes(run: Run) -> dict[str, Any]:
     }
 
 
-def scalars(run: Run) -> tuple[list[str], list[dict[str, Any]]]:
-    """The columns, and a summary of each scalar."""
-    from guild import index  # which is slow to import
-
+def scalars(run: Run) -> list[dict[str, Any]]:
+    """A summary of each scalar."""
     runs = index.RunIndex()
     runs.refresh([run.as_guild], ["scalar"])
-    found = runs.run_scalars(run.as_guild)
-    return _SCALAR_COLUMNS, [{name: each[name] for name in _SCALAR_COLUMNS} for each in found]
+    return runs.run_scalars(run.as_guild)

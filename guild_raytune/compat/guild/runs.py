@@ -113,6 +113,10 @@ class Run:
             return default
         return default if value is None else value
 
+    def extra(self, key: str) -> Any:
+        """What its stored operation has under that key of `flags-extra`, or else an empty dict."""
+        return (self.get("op", {}).get("flags-extra") or {}).get(key, {})
+
     def set(self, name: str, value: Any) -> None:
         try:
             text = yaml.dump(value, Dumper=yaml.CSafeDumper)

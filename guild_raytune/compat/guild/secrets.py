@@ -17,8 +17,7 @@ SECRETS = "raytune-secrets"  # in the `flags-extra` of a stored operation: the n
 
 def withheld(run: Run) -> dict[str, str]:
     """The secrets of the operation's `env:`, read anew from its guild.yml or the environment."""
-    config = run.get("op", {})
-    if not (names := (config.get("flags-extra") or {}).get(SECRETS)):
+    if not (names := run.extra(SECRETS)):
         return {}
     opref = run.as_guild.opref
     try:

@@ -26,7 +26,7 @@ def install() -> None:
 
 def _resolve(guilds_own: Any, guild_run: Any, source: Any, unpack_dir: str) -> list[str]:
     run, found = Run(Path(guild_run.dir)), guilds_own(guild_run, source, unpack_dir)
-    passing = (run.get("op", {}).get("flags-extra") or {}).get(LAUNCH, {}).get("passing", {})
+    passing = run.extra(LAUNCH).get("passing", {})
     for number, (name, folder) in enumerate(sorted(set(_own_folders(run, passing)))):
         # A link to the shared folder would give the files of other runs.
         shared = [str(run.dir / link) for link in passing["links"] if name.is_relative_to(link)]

@@ -8,7 +8,6 @@ from pathlib import Path
 from guild_raytune.core import privacy
 from guild_raytune.core.states import State
 from guild_raytune.reporting.report import destination, document
-from guild_raytune.reporting.report.contents import withheld
 from guild_raytune.reporting.report.contents.masking import Masker
 from guild_raytune.reporting.report.contents.trial_files import TrialFiles, learn_unpublished
 from guild_raytune.reporting.report.masked_analysis import MaskedAnalysis
@@ -37,7 +36,7 @@ def write(
             _write_page(own, _masked(pages.trial_page(analysis, trial, own, output), masker))
             (own.parent / ".guild-nocopy").touch()  # or the next run would take them for source
         page = _masked(pages.search_page(analysis, published), masker)
-        sentences = list(withheld.sentences(masker, left_out))
+        sentences = list(masker.sentences(left_out))
         _write_page(Path(staged), [*page, *pages.withheld(sentences)])
         destination.replace(folder, Path(staged))
     if say:

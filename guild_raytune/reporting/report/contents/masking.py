@@ -3,14 +3,16 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import PurePath
 
 from guild_raytune.core import privacy, secret_names, secret_text
 from guild_raytune.core.secret_text import Style
+from guild_raytune.reporting import formatting
 from guild_raytune.reporting.report.contents import file_kinds, file_secrets, token_formats
 
 PAGES = "the pages"
+_MOST_LISTED = 20
 
 # The strings and comments of Python and its like, and the shell lines of a notebook.
 _TEXT_IN_CODE = re.compile(
@@ -92,6 +94,19 @@ class Masker:
     def name(self, name: str) -> str:
         """Masks the name of a file or of a secret, since a name may itself hold a secret."""
         return privacy.mask(name, list(filter(secret_names.is_distinctive, self._names)))
+
+    def sentences(self, left_out: Mapping[str, str]) -> Iterator[str]:
+        """Says what was masked or left out: names and places, and never a value."""
+        for place, names in sorted(self.masked.items()):
+            yield f"Masked in {self._listed([place])}: {self._listed(names)}"
+        for reason in sorted(set(left_out.values())):
+            places = [place for place, why in left_out.items() if why == reason]
+            yield f"Left out ({reason}): {self._listed(places)}"
+
+    def _listed(self, names: Collection[str]) -> str:
+        shown = ", ".join(formatting.printable(self.name(n)) for n in sorted(names)[:_MOST_LISTED])
+        more = len(names) - _MOST_LISTED
+        return f"{shown} and {more:,} more" if more > 0 else shown
 
     def _named(self, text: str, place: str, style: Style) -> str:
         found = secret_text.find(text, style)

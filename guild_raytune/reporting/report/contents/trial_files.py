@@ -110,14 +110,13 @@ class TrialFiles:
             _write(folder / name, _notebook(masked) if name.suffix == ".ipynb" else masked[0][1])
 
     def _write_scalars(self, path: Path) -> None:
-        columns, found = publishing.scalars(self._run)
-        rows = []
-        for each in found:
+        columns, rows = publishing.SCALAR_COLUMNS, []
+        for each in publishing.scalars(self._run):
             values = (each[name] for name in ("min_val", "max_val") if each[name] is not None)
             if self._masker.reveals(each["tag"], values):
                 self.left_out["a scalar that shows a secret"] = "credentials"
             else:
-                rows.append(list(each.values()))
+                rows.append([each[name] for name in columns])
         self._write_table(path, columns, rows)
 
     def _file_rows(self, names: Iterable[PurePath]) -> Iterator[list[Any]]:
