@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -119,11 +118,13 @@ class Operation:
         operation.callbacks = guild_op.OperationCallbacks(
             dep_source_resolved=run_impl._on_dep_source_resolved
         )
+        logging.disable(logging.INFO)  # Guild logs each dependency of each trial
         try:
-            with _quiet():
-                guild_op._resolve_deps(operation, run.as_guild)
+            guild_op._resolve_deps(operation, run.as_guild)
         except op_dep.OpDependencyError as error:
             raise UsageError(f"a dependency was not met: {error}") from None
+        finally:
+            logging.disable(logging.NOTSET)
 
     def _sources(self, data: list[Any], flags: Flags) -> Iterator[tuple[Any, Path | None]]:
         """A dependency for each source, with its path if it is a file. Skips linked paths."""
@@ -253,13 +254,3 @@ def make_importable(folder: Path) -> None:
     sys.path_hooks[:] = [hook for hook in sys.path_hooks if hook.__name__ != "ModelImporter"]
     sys.path_importer_cache.pop(str(folder), None)
     sys.path.insert(0, str(folder))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Guild logs each dependency of each trial."""
-    logging.disable(logging.INFO)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)

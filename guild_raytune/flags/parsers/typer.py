@@ -30,8 +30,6 @@ class Typer(FlagParser):
             if names and "bool" in written:
                 declared = switch(names, literal(default) is True)
                 declared = replace(declared, on=[declared.option or names])
-                if declared.off == declared.on:
-                    declared = replace(declared, off=None)
             yield name, declared
             if declared.option:
                 yield declared.option, declared
