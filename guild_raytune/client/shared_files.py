@@ -41,6 +41,7 @@ _STATES = "states.txt"  # among the claims: the files that trials wrote as they 
 
 _noted: set[str] = set()
 _others_states: dict[str, str] = {}  # each such path, with its trial
+_others_names: set[str] = set()  # the last part of each
 
 
 def watch(run_dir: Path) -> None:
@@ -48,6 +49,7 @@ def watch(run_dir: Path) -> None:
     with contextlib.suppress(OSError):
         listed = Path(TrialContext.read(run_dir).claims, _STATES).read_text().splitlines()
         _others_states.update({n[9:]: n[:8] for n in listed if n[:8] != run_dir.name[:8]})
+        _others_names.update(map(os.path.basename, _others_states))
     sys.addaudithook(_on_audit)
     for module, function, position, keyword in _SAVERS:
         patching.after_import(module, functools.partial(_watch_saver, function, position, keyword))
@@ -80,9 +82,7 @@ def _before(note: Callable[[str], None], file: Any) -> None:
     if not isinstance(file, str | bytes | os.PathLike):
         return
     with contextlib.suppress(OSError, ValueError):  # it must never fail the script's own call
-        path = os.path.realpath(os.fsdecode(file))
-        if _is_shared_output(path):
-            note(path)
+        note(os.fsdecode(file))
 
 
 def _is_shared_output(path: str) -> bool:
@@ -95,14 +95,21 @@ def _is_shared_output(path: str) -> bool:
     return not any(value and Path(path).is_relative_to(value) for value in caches)
 
 
-def _note_read(path: str) -> None:
-    if os.path.isfile(path) and (owner := _others_states.pop(path, None)):
+def _note_read(file: str) -> None:
+    if os.path.basename(file) not in _others_names and not os.path.islink(file):
+        return  # resolving every path that a script reads would take longer than most reads
+    path = os.path.realpath(file)
+    if not (_is_shared_output(path) and os.path.isfile(path)):
+        return
+    if owner := _others_states.pop(path, None):
         trial = connection.current()
         if trial.run_dir and not trial.context.step_mark(trial.run_dir).exists():
             trial.send(shared=path, owner=owner)
 
 
-def _claim(path: str, deletes: bool = False) -> None:
+def _claim(file: str, deletes: bool = False) -> None:
+    if not _is_shared_output(path := os.path.realpath(file)):
+        return
     trial = connection.current()
     if not (trial.run_dir and trial.context.claims):
         return
