@@ -6,29 +6,28 @@ Their first rank is a process that runs already, so nothing at its start-up coul
 import contextlib
 import os
 import sys
+from functools import partial
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 from guild_raytune.compat import patching
 from guild_raytune.resources import threads
 
 _PACKAGES = ("pytorch_lightning", "lightning.pytorch", "lightning_fabric", "lightning.fabric")
+# Each module of a launcher, with its class and the attribute that counts its ranks.
+_LAUNCHERS = (
+    ("subprocess_script", "_SubprocessScriptLauncher", "num_processes"),
+    ("multiprocessing", "_MultiProcessingLauncher", "_strategy.num_processes"),
+)
 
 
-def _attach_to_scripts(module: Any) -> None:
+def _attach(kind: str, ranks: str, module: Any) -> None:
     def launch(lightnings_own: Any, launcher: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _share(launcher.num_processes)
+        _share(attrgetter(ranks)(launcher))
         return lightnings_own(launcher, *args, **kwargs)
 
-    patching.wrap(module._SubprocessScriptLauncher, "launch", launch)
-
-
-def _attach_to_multiprocessing(module: Any) -> None:
-    def launch(lightnings_own: Any, launcher: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _share(launcher._strategy.num_processes)
-        return lightnings_own(launcher, *args, **kwargs)
-
-    patching.wrap(module._MultiProcessingLauncher, "launch", launch)
+    patching.wrap(getattr(module, kind), "launch", launch)
 
 
 def _share(ranks: int) -> None:
@@ -41,10 +40,7 @@ def _share(ranks: int) -> None:
 
 
 HOOKS = {
-    f"{package}.strategies.launchers.{module}": attach
+    f"{package}.strategies.launchers.{module}": partial(_attach, kind, ranks)
     for package in _PACKAGES
-    for module, attach in (
-        ("subprocess_script", _attach_to_scripts),
-        ("multiprocessing", _attach_to_multiprocessing),
-    )
+    for module, kind, ranks in _LAUNCHERS
 }

@@ -34,6 +34,10 @@ def _place(make: Any, source: Path, target: Path) -> None:
     if target.exists() and target.samefile(source):
         return
     target.parent.mkdir(parents=True, exist_ok=True)
+    _replace(make, source, target)
+
+
+def _replace(make: Any, source: Path, target: Path) -> None:
     partial = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         make(source, partial)
@@ -53,12 +57,9 @@ def unshare(path: Any) -> None:
 
 
 def _unshare(file: Path) -> None:
-    partial = file.with_name(f".{file.name}.{os.getpid()}")
     try:
-        shutil.copy2(file, partial)
-        partial.replace(file)
+        _replace(shutil.copy2, file, file)
     except OSError:  # with no room for a copy, make way for what is about to replace it
-        partial.unlink(missing_ok=True)
         file.unlink()
 
 

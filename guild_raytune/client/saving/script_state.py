@@ -14,7 +14,7 @@ import pickle
 import sys
 import sysconfig
 import zlib
-from collections.abc import Collection, Iterator, Mapping, MutableMapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -87,26 +87,23 @@ class ScriptState:
 
     def start(self) -> None:
         """Call it once all is watched, when training begins."""
-        waiting = collections.deque(self._values())
+        waiting = collections.deque(self._values(self._spaces))
         while waiting:
             (label, name), value = waiting.popleft()
             if id(value) not in self._labels and _is_namespace(value):
                 self.watch(f"{label}.{name}", value)
-                waiting += self._values_in(f"{label}.{name}")
+                waiting += self._values([f"{label}.{name}"])
         self._at_start = self._fingerprints()
 
-    def _values(self) -> Iterator[tuple[Key, Any]]:
-        for label in list(self._spaces):
-            yield from self._values_in(label)
-
-    def _values_in(self, label: str) -> Iterator[tuple[Key, Any]]:
-        space, names, ignored = self._spaces[label]
-        for name in list(space if names is None else names):
-            if name in space and name not in ignored:
-                yield (label, name), space[name]
+    def _values(self, labels: Iterable[str]) -> Iterator[tuple[Key, Any]]:
+        for label in list(labels):
+            space, names, ignored = self._spaces[label]
+            for name in list(space if names is None else names):
+                if name in space and name not in ignored:
+                    yield (label, name), space[name]
 
     def _fingerprints(self) -> dict[Key, tuple[Any, Any]]:
-        values = dict(self._values())
+        values = dict(self._values(self._spaces))
         distinct = {id(value): value for value in values.values()}
         found = {identity: self._fingerprint(value) for identity, value in distinct.items()}
         return {key: (value, found[id(value)]) for key, value in values.items()}
