@@ -16,7 +16,8 @@ from typing import NoReturn
 import psutil
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-STOP_SECONDS = 4.3  # `guild stop` waits for 5
+_STOP_SECONDS = 4.3  # `guild stop` waits for 5
+_KILL_SECONDS = 5
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -30,14 +31,21 @@ def signal_on_parent_death(signum: int) -> None:
     _prctl(_PR_SET_PDEATHSIG, signum)
 
 
+def block_stop_signals() -> list[signal.Signals]:
+    """Returns those that it has blocked. One that is ignored, as under `nohup`, stays so."""
+    watched = [s for s in STOP_SIGNALS if signal.getsignal(s) != signal.SIG_IGN]
+    signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+    return watched
+
+
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, int(value), 0, 0, 0)
 
 
-def kill_descendants(seconds: float = 5) -> None:
+def kill_descendants() -> None:
     """Kills and reaps until no child is left, which also catches those forked meanwhile."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + _KILL_SECONDS
     while time.monotonic() < deadline:
         try:
             while os.waitpid(-1, os.WNOHANG)[0]:
@@ -50,8 +58,8 @@ def kill_descendants(seconds: float = 5) -> None:
         time.sleep(0.005)
 
 
-def wait_for(child: int, also: int, timeout: float | None = None) -> int | None:
-    """The child's exit code, or None once `also` is readable or the time is up.
+def wait_for(child: int, *also: int, timeout: float | None = None) -> int | None:
+    """The child's exit code, or None once one of `also` is readable or the time is up.
 
     Adopted orphans are reaped on the way.
     """
@@ -68,7 +76,7 @@ def wait_for(child: int, also: int, timeout: float | None = None) -> int | None:
             if pid:
                 continue
             left = None if deadline is None else max(0, deadline - time.monotonic())
-            if select.select([wake, also], [], [], left)[0] != [wake]:
+            if select.select([wake, *also], [], [], left)[0] != [wake]:
                 return None
             os.read(wake, 4096)
     finally:
@@ -77,7 +85,7 @@ def wait_for(child: int, also: int, timeout: float | None = None) -> int | None:
         os.close(wake_write)
 
 
-def supervise(clean_up: Callable[[int], None], stop_seconds: float = STOP_SECONDS) -> None:
+def supervise(clean_up: Callable[[int], None]) -> None:
     """Forks twice, and returns in the grandchild, which does the work.
 
     The first process is the one that Guild knows. It turns a stop signal into a message for the
@@ -85,12 +93,11 @@ def supervise(clean_up: Callable[[int], None], stop_seconds: float = STOP_SECOND
     terminal's whole group. When the work ends, however it ends, the supervisor kills every
     descendant and calls `clean_up` with the exit code.
     """
-    watched = [s for s in STOP_SIGNALS if signal.getsignal(s) != signal.SIG_IGN]
     sys.stdout.flush()
     sys.stderr.flush()
     order, send_order = os.pipe()
     adopt_orphans()
-    signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+    watched = block_stop_signals()
     if supervisor := os.fork():
         os.close(order)
         _forward_signals(supervisor, send_order, watched, clean_up)
@@ -98,7 +105,7 @@ def supervise(clean_up: Callable[[int], None], stop_seconds: float = STOP_SECOND
     os.setsid()
     adopt_orphans()
     if worker := os.fork():
-        _supervise(worker, order, clean_up, stop_seconds)
+        _supervise(worker, order, clean_up)
     os.close(order)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, watched)
 
@@ -121,16 +128,13 @@ def _forward_signals(
     exit_with(code)
 
 
-def _supervise(
-    worker: int, order: int, clean_up: Callable[[int], None], seconds: float
-) -> NoReturn:
+def _supervise(worker: int, order: int, clean_up: Callable[[int], None]) -> NoReturn:
     code = wait_for(worker, order)
     if code is None:
         # No byte means that the first process was killed.
         signum = next(iter(os.read(order, 1)), signal.SIGTERM)
         os.kill(worker, signum)
-        never, _ = os.pipe()
-        wait_for(worker, never, seconds)
+        wait_for(worker, timeout=_STOP_SECONDS)
         code = -signum  # a script may well exit with 0 once Tune has caught the signal
     try:
         kill_descendants()

@@ -65,11 +65,11 @@ class LocalCluster(Cluster):
         return self._node.accept(job)
 
     def check(self) -> None:
-        self._node.check()
+        self._node.forkserver.check()
         if not local_ray.is_alive():
             raise RayError(
                 "Ray died while the search ran; the system may have killed it for memory"
             )
 
     def close(self) -> None:
-        self._node.close()
+        self._node.forkserver.close()

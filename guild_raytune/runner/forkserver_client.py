@@ -12,8 +12,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from guild_raytune.client import received_signals
 from guild_raytune.core.errors import RayError
+from guild_raytune.core.processes import STOP_SIGNALS
 from guild_raytune.runner import fork
 from guild_raytune.runner.job import Job
 
@@ -64,7 +64,7 @@ class ForkServer:
         """Requests wait at the socket, so a fork server that died loses none of them."""
         try:
             while (code := self._process.wait()) and not self._is_closed:
-                if -code not in (signal.SIGKILL, *received_signals.ENDING):
+                if -code not in (signal.SIGKILL, *STOP_SIGNALS):
                     if not self._command:
                         raise OSError(log_tail(self.address).strip())
                     self._command = ()  # a new interpreter will show the trial's error
@@ -74,6 +74,7 @@ class ForkServer:
             self._listener.close()
 
     def check(self) -> None:
+        """Raises if no trial can start here any more."""
         if not os.path.exists(self.address):
             raise RayError(
                 f"the search's scratch folder {self._home.parent} was removed, perhaps by a "

@@ -32,11 +32,11 @@ class Node:
         env, command = self._environment(typical), []
         if preload is not None and is_this_python(typical.args[0], env):
             command = typical.args
-        self._forkserver = ForkServer(scratch, command, preload or (), _shared(env, typical))
+        self.forkserver = ForkServer(scratch, command, preload or (), _shared(env, typical))
 
     def accept(self, job: Job) -> Job:
         """The job as it runs here."""
-        self.check()
+        self.forkserver.check()
         if len(job.allocation.devices) > 1:
             gpus.refuse_slices_among(job.allocation.devices)
         env = self._environment(job)
@@ -49,8 +49,8 @@ class Node:
             job,
             env=env,
             node=self.name,
-            forkserver=self._forkserver.address,
-            may_fork=self._forkserver.can_fork(_shared(env, job)),
+            forkserver=self.forkserver.address,
+            may_fork=self.forkserver.can_fork(_shared(env, job)),
         )
 
     def _environment(self, job: Job) -> dict[str, str]:
@@ -58,13 +58,6 @@ class Node:
         if not (Entry.parse(job.args) and job.args[1] in ("-u", "-um")):
             env.setdefault("PYTHONUNBUFFERED", "1")  # or else no step is seen before the end
         return env | same_plugin.variables(job.args[0], env, self._plugin)
-
-    def check(self) -> None:
-        """Raises if no trial can start here any more."""
-        self._forkserver.check()
-
-    def close(self) -> None:
-        self._forkserver.close()
 
 
 def _shared(env: Mapping[str, str], job: Job) -> dict[str, str]:

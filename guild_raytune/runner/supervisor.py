@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 
 import psutil
 
-from guild_raytune.client import received_signals
 from guild_raytune.client.entry import Entry
 from guild_raytune.core import processes
 from guild_raytune.runner import fork
@@ -27,8 +26,7 @@ def supervise(connection: socket.socket, is_preloaded: bool) -> None:
     with connection.makefile("rb") as lines:
         request = json.loads(lines.readline())
     # A signal to every process must leave the trial the time to save, and tell us why it ended.
-    watched = [s for s in received_signals.ENDING if signal.getsignal(s) != signal.SIG_IGN]
-    signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+    watched = processes.block_stop_signals()
     entry = Entry.parse(request["args"]) if is_preloaded and request["fork"] else None
     if entry and fork.is_shadowed(entry, Path(request["cwd"])):
         entry = None
