@@ -28,7 +28,7 @@ class Capacity:
         return cls(options.num_cpus or limits.count, devices, limits, visible)
 
     def resource_pool(self, options: Options) -> ResourcePool:
-        cores = cpus.topology(self.limits.mask) if options.pin_cpus else None
+        cores = cpus.topology(self.limits.mask) if options.pin_cpus else ()
         return ResourcePool(self.cpus, self.devices, options.gpu_placement == "pack", cores)
 
     def slots(self, request: Allocation, options: Options) -> int:

@@ -33,10 +33,14 @@ def detect(env: Mapping[str, str]) -> tuple[str, ...]:
         each = ((gpu.index,) if gpu.slices is None else gpu.slices for gpu in found or ())
         return tuple(itertools.chain(*each))
 
-    def exists(entry: str) -> bool:
+    def names_a_gpu(entry: str) -> bool:
+        if not (entry.isdecimal() or entry.startswith(("GPU-", "MIG-"))):
+            return False
         return found is None or any(gpu.is_named(entry) for gpu in found)
 
-    return tuple(itertools.takewhile(exists, parse_visible(env[VISIBLE])))
+    # CUDA too stops at the first entry that names none.
+    entries = dict.fromkeys(entry.strip() for entry in env[VISIBLE].split(","))
+    return tuple(itertools.takewhile(names_a_gpu, entries))
 
 
 def installed() -> list[Gpu] | None:
@@ -83,13 +87,6 @@ def refuse_slices_among(devices: Collection[str]) -> None:
         f"a trial would get several GPUs, but {slices[0]} is a MIG slice, and CUDA lets a process "
         f"use only one of those. {remedy}."
     )
-
-
-def parse_visible(text: str) -> tuple[str, ...]:
-    """Indexes and UUIDs, up to the first entry that is neither, where CUDA stops too."""
-    entries = (entry.strip() for entry in text.split(","))
-    valid = itertools.takewhile(lambda e: e.isdecimal() or e.startswith(("GPU-", "MIG-")), entries)
-    return tuple(dict.fromkeys(valid))
 
 
 def arrange(visible: tuple[str, ...], count: int | None, order: tuple[str, ...]) -> tuple[str, ...]:

@@ -14,10 +14,10 @@ from guild_raytune.resources.fit import Resources
 def fits(request: Allocation, node: Resources) -> int:
     """How many such trials the node holds at once."""
     count = int(node.get("CPU", 0) / request.total_cpus + 1e-6)
-    gpus = int(node.get("GPU", 0))
-    if request.gpus >= 1 or (request.gpus and request.workers > 1):
-        return min(count, gpus // (math.ceil(request.gpus) * request.workers))
-    return min(count, gpus * int(1 / request.gpus + 1e-6)) if request.gpus else count
+    gpus, needed = int(node.get("GPU", 0)), fit.bundle(request)["GPU"]
+    if needed >= 1:
+        return min(count, gpus // math.ceil(needed))
+    return min(count, gpus * int(1 / needed + 1e-6)) if needed else count
 
 
 def _caps(options: Options) -> Resources:

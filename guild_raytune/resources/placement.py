@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 
 from guild_raytune.core.allocation import Allocation
@@ -31,14 +31,10 @@ def choose_devices(
     return tuple(sorted(free[:count])) if len(free) >= count else None
 
 
-def choose_cores(free: Sequence[Cpu], count: int) -> tuple[Cpu, ...] | None:
-    """`count` CPUs on as few NUMA nodes, and then as few physical cores, as can be."""
-    if len(free) < count:
-        return None
-    return tuple(_gather(free, count, ("node", "core")))
-
-
-def _gather(free: Sequence[Cpu], count: int, levels: tuple[str, ...]) -> list[Cpu]:
+def choose_cores(
+    free: Collection[Cpu], count: int, levels: tuple[str, ...] = ("node", "core")
+) -> list[Cpu]:
+    """`count` of the CPUs, on as few NUMA nodes, and then as few physical cores, as can be."""
     if not levels:
         return sorted(free)[:count]
     by_level = defaultdict(list)
@@ -50,21 +46,20 @@ def _gather(free: Sequence[Cpu], count: int, levels: tuple[str, ...]) -> list[Cp
         enough = [group for group in groups if len(group) >= needed]
         group = min(enough, key=len) if enough else max(groups, key=len)
         groups.remove(group)
-        chosen += _gather(group, min(needed, len(group)), levels[1:])
+        chosen += choose_cores(group, min(needed, len(group)), levels[1:])
     return chosen
 
 
 class ResourcePool:
-    """Who holds what on one machine."""
+    """Who holds what on one machine. With `cores`, each trial is pinned to some of its own."""
 
     def __init__(
-        self, cpus: float, devices: Sequence[str], pack: bool, cores: Sequence[Cpu] | None = None
+        self, cpus: float, devices: Sequence[str], pack: bool, cores: Sequence[Cpu] = ()
     ) -> None:
-        self.loads = [0] * len(devices)
+        self._devices, self._loads, self._pack = devices, [0] * len(devices), pack
         self._free_cpus = _units(cpus)
-        self._devices, self._pack = devices, pack
-        self._free_cores = None if cores is None else set(cores)
-        self._held: dict[Hashable, tuple[int, int, tuple[int, ...], tuple[Cpu, ...]]] = {}
+        self._free_cores, self._pins = set(cores), bool(cores)
+        self._held: dict[Hashable, tuple[int, int, tuple[int, ...], list[Cpu]]] = {}
 
     def reserve(
         self, holder: Hashable, request: Allocation, group: int | None = None
@@ -72,20 +67,18 @@ class ResourcePool:
         """The request with its devices and cores filled in, or None if it must wait."""
         cpus, share = _units(request.total_cpus), _units(min(request.gpus, 1))
         count = math.ceil(request.gpus) * request.workers
-        if cpus > self._free_cpus or count > len(self.loads):
+        pinned = math.ceil(request.total_cpus) if self._pins else 0
+        if cpus > self._free_cpus or count > len(self._loads) or pinned > len(self._free_cores):
             return None
-        positions = choose_devices(self.loads, share, count, self._pack, group) if count else ()
-        cores: tuple[Cpu, ...] | None = ()
-        if self._free_cores is not None:
-            cores = choose_cores(list(self._free_cores), math.ceil(request.total_cpus))
-        if positions is None or cores is None:
+        positions = choose_devices(self._loads, share, count, self._pack, group) if count else ()
+        if positions is None:
             return None
+        cores = choose_cores(self._free_cores, pinned)
         self._held[holder] = cpus, share, positions, cores
         self._free_cpus -= cpus
         for position in positions:
-            self.loads[position] += share
-        if self._free_cores is not None:
-            self._free_cores.difference_update(cores)
+            self._loads[position] += share
+        self._free_cores.difference_update(cores)
         return replace(
             request,
             devices=tuple(dict.fromkeys(self._devices[position] for position in positions)),
@@ -96,6 +89,5 @@ class ResourcePool:
         cpus, share, positions, cores = self._held.pop(holder)
         self._free_cpus += cpus
         for position in positions:
-            self.loads[position] -= share
-        if self._free_cores is not None:
-            self._free_cores.update(cores)
+            self._loads[position] -= share
+        self._free_cores.update(cores)
