@@ -1,6 +1,5 @@
 """What the plugin does for a script that builds its own Tuner under `guild run`."""
 
-import functools
 import os
 import sys
 import time
@@ -30,7 +29,7 @@ class GuildRun:
         self._checked = 0.0
         self._protect_mask()
         defaults.store_in(run.dir / STORAGE)
-        patching.after_import("ray", self._wrap_init)
+        patching.after_import("ray", lambda ray: patching.wrap(ray, "init", self._init))
         defaults.add_callback(self._callback)
         if any(b"ScalingConfig" in path.read_bytes() for path in run.dir.rglob("*.py")):
             defaults.spare_cpus_for_train_workers(min(self._capacity.cpus, _MOST_TRAIN_DRIVERS))
@@ -50,10 +49,9 @@ class GuildRun:
         GuildCallback.host = self
         return GuildCallback()
 
-    def _wrap_init(self, ray: Any) -> None:
-        patching.wrap(ray, "init", functools.partial(self._init, ray))
+    def _init(self, rays_own: Any, address: str | None = None, **settings: Any) -> Any:
+        import ray
 
-    def _init(self, ray: Any, rays_own: Any, address: str | None = None, **settings: Any) -> Any:
         if ray.is_initialized():
             return rays_own(address, **settings)
         if (address or os.environ.get("RAY_ADDRESS") or clusters.latest() or "local") == "local":
@@ -102,22 +100,20 @@ class GuildRun:
             return
         self._checked = time.monotonic()
         for request in {trial.placement_group_factory for trial in trials} - self._fitting:
-            if problem := _misfit(request.bundles):
-                sys.exit(f"guild: {problem}")
+            _exit_unless_fitting(request.bundles)
             self._fitting.add(request)
 
 
-def _misfit(bundles: list[dict[str, float]]) -> str | None:
+def _exit_unless_fitting(bundles: list[dict[str, float]]) -> None:
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    if not (short := fit.shortfall(bundles, nodes, clusters.launchable_nodes())):
-        return None
-    return (
-        f"a trial asks for {short.needed:g} {short.kind}, but Ray has {short.total:g}, and "
-        f"{short.largest:g} on its largest node. Ask for less in tune.with_resources, or give Ray "
-        "more."
-    )
+    if short := fit.shortfall(bundles, nodes, clusters.launchable_nodes()):
+        sys.exit(
+            f"guild: a trial asks for {short.needed:g} {short.kind}, but Ray has {short.total:g}, "
+            f"and {short.largest:g} on its largest node. Ask for less in tune.with_resources, or "
+            "give Ray more."
+        )
 
 
 def hide_trial_scalars(run: Run) -> None:

@@ -5,7 +5,6 @@ import numbers
 import os
 import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -56,7 +55,7 @@ def _train_function(function: Any, config: dict[str, Any]) -> None:
         if result.get("done"):
             sys.exit(0)
 
-    session.open_for_function(report, api.last_checkpoint(), Path.cwd(), api.allocation())
+    session.open_for_function(report, api.last_checkpoint(), api.allocation())
     returned = function(config)
     for output in returned if inspect.isgenerator(returned) else [returned]:
         if isinstance(output, numbers.Real):
@@ -67,9 +66,7 @@ def _train_function(function: Any, config: dict[str, Any]) -> None:
 
 def _train_class(kind: Any, config: dict[str, Any]) -> None:
     trial, checkpoint = connection.current(), api.last_checkpoint()
-    trainable = session.instantiate(
-        kind, config, checkpoint, trial.context.steps, Path.cwd(), api.allocation()
-    )
+    trainable = session.instantiate(kind, config, checkpoint, trial.context.steps, api.allocation())
     saves = kind.save_checkpoint is not tune.Trainable.save_checkpoint
     limit = None if trial.in_search else int(os.environ.get(connection.MAX_STEPS, 0))
     try:

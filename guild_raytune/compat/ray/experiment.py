@@ -1,13 +1,13 @@
 """What a callback needs to know of a running Tune experiment, and is not told."""
 
 import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ray.tune.schedulers import TrialScheduler
 
 from guild_raytune.compat.ray import versions
+from guild_raytune.compat.ray.schedulers import base_of
 
 with versions.internals():
     from ray.tune.execution.tune_controller import TuneController
@@ -30,17 +30,14 @@ class Experiment:
         scheduler = self._controller._scheduler_alg
         searcher = getattr(self._controller._search_alg, "searcher", None)
         # Either may be wrapped, as by a ConcurrencyLimiter or a ResourceChangingScheduler.
-        holders = [
-            getattr(scheduler, "_base_scheduler", scheduler),
-            getattr(searcher, "searcher", searcher),
-        ]
+        holders = base_of(scheduler), getattr(searcher, "searcher", searcher)
         self.metric = _first_text(run["metric"], *(getattr(h, "_metric", None) for h in holders))
         self.mode = _first_text(run["mode"], *(getattr(h, "_mode", None) for h in holders))
         storage = self._controller._storage
         self.name: str = storage.experiment_dir_name
         self.folder = Path(storage.experiment_fs_path)
         self.pruned: set[str] = set()
-        self._controller._scheduler_alg = _PruneObserver(scheduler, self.pruned.add)
+        self._controller._scheduler_alg = _PruneObserver(scheduler, self.pruned)
 
     @versions.internals()
     def stop(self, trial: Any) -> None:
@@ -62,8 +59,8 @@ def _first_text(*values: Any) -> str | None:
 class _PruneObserver:
     """Wraps the scheduler. A STOP below its `max_t` is a prune."""
 
-    def __init__(self, scheduler: Any, note_pruned: Callable[[str], None]) -> None:
-        self._scheduler, self._note_pruned = scheduler, note_pruned
+    def __init__(self, scheduler: Any, pruned: set[str]) -> None:
+        self._scheduler, self._pruned = scheduler, pruned
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["_scheduler"], name)
@@ -80,7 +77,7 @@ class _PruneObserver:
         self._scheduler.on_trial_remove(controller, trial)
 
     def _note(self, trial: Any, result: dict[str, Any]) -> None:
-        base = getattr(self._scheduler, "_base_scheduler", self._scheduler)
+        base = base_of(self._scheduler)
         limit = getattr(base, "_max_t", None) or getattr(base, "_max_t_attr", None)
         if not limit or result.get(getattr(base, "_time_attr", ""), 0) < limit:
-            self._note_pruned(trial.trial_id)
+            self._pruned.add(trial.trial_id)

@@ -16,8 +16,9 @@ with versions.internals():
 
 
 def open_for_function(
-    report: Callable[..., None], checkpoint: Path | None, run_dir: Path, held: Allocation
+    report: Callable[..., None], checkpoint: Path | None, held: Allocation
 ) -> None:
+    run_dir = Path.cwd()
     vars(session)["_session"] = SimpleNamespace(
         report=report,
         loaded_checkpoint=checkpoint and tune.Checkpoint.from_directory(checkpoint),
@@ -31,13 +32,10 @@ def open_for_function(
 
 
 def instantiate(
-    kind: Any,
-    config: dict[str, Any],
-    checkpoint: Path | None,
-    step: int,
-    run_dir: Path,
-    held: Allocation,
+    kind: Any, config: dict[str, Any], checkpoint: Path | None, step: int, held: Allocation
 ) -> Any:
+    run_dir = Path.cwd()
+
     class InRun(kind):
         trial_id = trial_name = run_dir.name[:8]
         trial_resources = _resources(held)
