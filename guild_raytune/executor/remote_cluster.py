@@ -22,7 +22,7 @@ from guild_raytune.executor import file_transfer, preflight
 from guild_raytune.executor.cluster import Cluster, Reservation
 from guild_raytune.executor.remote_node import RemoteNode
 from guild_raytune.plan.plan import Plan
-from guild_raytune.resources import environment, fit, nodes
+from guild_raytune.resources import environment, fit
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.runner.job import Job
 
@@ -41,7 +41,7 @@ class RemoteCluster(Cluster):
         self.notices: list[str] = []
         self._is_connected = False
         self.refresh()
-        nodes.check_fit(plan.request, self._all + self._launchable, options)
+        fit.check_cluster(plan.request, self._all + self._launchable, options)
         self._needs = self._list_needs()
         self._sees_home = preflight.inspect(self._nodes, self._needs)
         self._source = ray.put(file_transfer.source(command.operation))
@@ -76,7 +76,7 @@ class RemoteCluster(Cluster):
         shares_gpu = 0 < request.gpus < 1 and request.workers == 1
         if not shares_gpu or options.gpu_placement != "spread":
             return []
-        wanted = nodes.gpu_bundles(request, self._all)[: int(self.totals.gpus)]
+        wanted = fit.gpu_bundles(request, self._all)[: int(self.totals.gpus)]
         if wanted == self._wanted:
             return []
         self._wanted = list(wanted)
@@ -105,7 +105,7 @@ class RemoteCluster(Cluster):
         roomy = [
             group
             for group in reserved or list(self._groups)[:1]
-            if len(self._groups[group]) < nodes.fits(request, group.bundle_specs[0])
+            if len(self._groups[group]) < fit.trials_on(request, group.bundle_specs[0])
         ]
         if not (emptiest := min(roomy, key=lambda g: len(self._groups[g]), default=None)):
             return None
@@ -163,10 +163,10 @@ class RemoteCluster(Cluster):
     def refresh(self) -> None:
         request, options = self._plan.request, self._plan.options
         alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-        self._nodes = {name: has for name, has in alive.items() if nodes.fits(request, has)}
+        self._nodes = {name: has for name, has in alive.items() if fit.trials_on(request, has)}
         self._all = list(alive.values())
-        self.totals = nodes.totals(self._all, options)
-        self.slots = nodes.slots(request, self._all, self._launchable, options)
+        self.totals = fit.totals(self._all, options)
+        self.slots = fit.slots(request, self._all, self._launchable, options)
         if self._is_connected:
             self._reserve_gpus()
 

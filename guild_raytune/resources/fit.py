@@ -1,6 +1,6 @@
-"""Whether a request can ever be met: on this machine, on a cluster, or under a script's Tuner.
+"""Whether a request fits, and how often: on this machine, a cluster, or under a script's Tuner.
 
-Amounts are by Ray's names, such as `CPU` and `GPU`. A bundle is what must lie on one node.
+A node is its resources by Ray's names, such as `CPU` and `GPU`. A bundle must lie on one node.
 """
 
 import math
@@ -8,6 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.text import amount
+from guild_raytune.plan.options import Options
 
 Resources = Mapping[str, float]
 
@@ -32,11 +35,70 @@ def shortfall(
     """The first resource that is short. An autoscaler may add any number of `launchable` nodes."""
     for wanted in bundles:
         fitting = [*nodes, *launchable]
-        for kind, amount in wanted.items():
+        for kind, asked in wanted.items():
             largest = max((node.get(kind, 0) for node in fitting), default=0)
             needed, total = (sum(each.get(kind, 0) for each in group) for group in (bundles, nodes))
             can_grow = any(node.get(kind) for node in launchable)
-            fitting = [node for node in fitting if amount <= node.get(kind, 0) + 1e-6]
+            fitting = [node for node in fitting if asked <= node.get(kind, 0) + 1e-6]
             if not fitting or (needed > total + 1e-6 and not can_grow):
                 return Shortfall(kind, needed, total, largest)
     return None
+
+
+def trials_on(request: Allocation, node: Resources) -> int:
+    """How many such trials the node holds at once."""
+    count = int(node.get("CPU", 0) / request.total_cpus + 1e-6)
+    gpus, needed = int(node.get("GPU", 0)), bundle(request)["GPU"]
+    if needed >= 1:
+        return min(count, gpus // math.ceil(needed))
+    return min(count, gpus * int(1 / needed + 1e-6)) if needed else count
+
+
+def _caps(options: Options) -> Resources:
+    gpus = 10**6 if options.num_gpus is None else options.num_gpus
+    return {"CPU": options.num_cpus or 10**6, "GPU": gpus}
+
+
+def totals(nodes: Sequence[Resources], options: Options) -> Allocation:
+    cpus, gpus = (
+        min(sum(n.get(kind, 0) for n in nodes), cap) for kind, cap in _caps(options).items()
+    )
+    return Allocation(int(cpus), int(gpus))
+
+
+def slots(
+    request: Allocation,
+    nodes: Sequence[Resources],
+    launchable: Sequence[Resources],
+    options: Options,
+) -> int:
+    """With an autoscaler, a node's worth more than fit: pending trials are what makes it grow."""
+    count = sum(trials_on(request, node) for node in nodes)
+    count += max((trials_on(request, node) for node in launchable), default=0)
+    return max(1, min(count, trials_on(request, _caps(options))))
+
+
+def check_cluster(request: Allocation, nodes: Sequence[Resources], options: Options) -> None:
+    needed = f"{amount(request.total_cpus, 'CPU')} and {amount(request.total_gpus, 'GPU')}"
+    bundles = [bundle(request)]
+    if shortfall(bundles, [_caps(options)]):
+        raise UsageError(
+            f"a trial needs {needed}, more than num-cpus or num-gpus allows. Raise them."
+        )
+    if shortfall(bundles, nodes):
+        raise UsageError(
+            f"a trial needs {needed} on one node, and no node of the cluster has both; the most "
+            f"on one are {amount(max((n.get('CPU', 0) for n in nodes), default=0), 'CPU')} and "
+            f"{amount(max((n.get('GPU', 0) for n in nodes), default=0), 'GPU')}. Lower "
+            "cpus-per-trial or gpus-per-trial."
+        )
+
+
+def gpu_bundles(request: Allocation, nodes: Sequence[Resources]) -> list[dict[str, float]]:
+    """For each GPU that can be used, itself and the CPUs of the trials that would share it."""
+    bundles = []
+    for node in nodes:
+        count, gpus = trials_on(request, node), int(node.get("GPU", 0))
+        shares = (len(range(gpu, count, gpus)) for gpu in range(gpus))  # dealt out in turn
+        bundles += [{"GPU": 1.0, "CPU": share * request.cpus} for share in shares if share]
+    return bundles

@@ -12,7 +12,7 @@ from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
 from guild_raytune.metrics import gpu_meter
 from guild_raytune.plan.options import Options
-from guild_raytune.resources import cpus, environment, fit, gpus, nodes, threads
+from guild_raytune.resources import cpus, environment, fit, gpus, threads
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.placement import ResourcePool
 
@@ -200,13 +200,13 @@ def test_four_workers_with_a_gpu_and_seven_cpus_each():
 
 def test_slots_on_a_cluster():
     cluster = [{"CPU": 3}, {"CPU": 8, "GPU": 2}]
-    assert nodes.slots(Allocation(2), cluster, [], Options()) == 5
-    assert nodes.slots(Allocation(2), cluster, [], Options(num_cpus=6)) == 3
-    assert nodes.slots(Allocation(1, 0.33), cluster, [], Options()) == 6
-    assert nodes.slots(Allocation(2), cluster, [{"CPU": 4}], Options()) == 7
-    assert nodes.gpu_bundles(Allocation(1, 0.33), cluster) == [{"GPU": 1, "CPU": 3}] * 2
+    assert fit.slots(Allocation(2), cluster, [], Options()) == 5
+    assert fit.slots(Allocation(2), cluster, [], Options(num_cpus=6)) == 3
+    assert fit.slots(Allocation(1, 0.33), cluster, [], Options()) == 6
+    assert fit.slots(Allocation(2), cluster, [{"CPU": 4}], Options()) == 7
+    assert fit.gpu_bundles(Allocation(1, 0.33), cluster) == [{"GPU": 1, "CPU": 3}] * 2
     with pytest.raises(UsageError, match="on one node"):
-        nodes.check_fit(Allocation(9), cluster, Options())
+        fit.check_cluster(Allocation(9), cluster, Options())
 
 
 @pytest.mark.parametrize(
