@@ -105,8 +105,10 @@ SHARES = """
         shutil.rmtree("results/all", ignore_errors=True)
         os.mkdir("results/all")
         open(f"results/all/model-{x}", "w").write("model")
-    if habit == "resumes":
-        done = int(open("results/last").read()) if os.path.exists("results/last") else 0
+    if habit.startswith("resumes"):
+        os.symlink("results/last", "newest")
+        last = "newest" if habit == "resumes-by-link" else "results/last"
+        done = int(open(last).read()) if os.path.exists(last) else 0
         for epoch in range(done + 1, 4):
             open("results/last", "w").write(str(epoch))
     with gzip.GzipFile("results/features.gz", "wb", mtime=x) as features:
@@ -125,6 +127,7 @@ SHARING = "run train.py x=[1,2] -o raytune --minimize loss -Fo link=results -Fo 
         ("rotates", "trials delete each other's file @/best-1"),
         ("clears", "trials delete each other's file @/all/model-1"),
         ("resumes", "a trial starts by reading @/last, which trial"),
+        ("resumes-by-link", "a trial starts by reading @/last, which trial"),
     ],
 )
 def test_trials_that_delete_or_resume_from_anothers_file_stop_it_too(project, habit, problem):
