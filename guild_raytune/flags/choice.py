@@ -27,7 +27,7 @@ def choose(
 ) -> Passing:
     """Also tells Guild's definition of the flags that it has missed or mistaken.
 
-    `earlier` holds the flags of the run that is repeated, and those of a batch file.
+    `earlier` holds the flags of the run that is repeated, and `given` also those of batch files.
     """
     definition.mend_click_defaults()
     flags = earlier | given

@@ -6,7 +6,7 @@ from typing import Any
 
 from guild_raytune.client.entry import Entry
 from guild_raytune.compat.guild.definition import Definition
-from guild_raytune.core.source import Project
+from guild_raytune.core.source import Module, Project
 from guild_raytune.flags import parsers
 from guild_raytune.flags.parsers import base
 from guild_raytune.flags.parsers.base import FlagParser
@@ -20,6 +20,7 @@ class Script:
         self._definition, self.command = definition, command
         main = _main_file(definition.project_dir, command)
         self.modules = list(Project(definition.project_dir).modules([main])) if main else []
+        self.module: Module | None  # the one that uses the parser
         used = ((p, module) for module in self.modules for p in parsers.ALL if p.is_used_by(module))
         self.parser, self.module = next(used, (FlagParser(), None))
         self.is_imported = self.parser.is_imported_by_guild and definition.dest.startswith("args")
