@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import sys
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ _MOST_FILES = 1000  # of one process, beyond which it is filling a cache
 _STATES = "states.txt"  # among the claims: the files that trials wrote as they trained
 
 _noted: set[str] = set()
+_temporary = deque[str](maxlen=100)
 _others_states: dict[str, str] = {}  # each such path, with its trial
 _others_names: set[str] = set()  # the last part of each
 
@@ -56,7 +58,9 @@ def watch(run_dir: Path) -> None:
 
 
 def _on_audit(event: str, args: tuple[Any, ...]) -> None:
-    if event == "open" and args[2] & os.O_TRUNC:
+    if event == "tempfile.mkstemp":  # Lightning saves each checkpoint by way of such a file
+        _temporary.append(os.path.realpath(args[0]))
+    elif event == "open" and args[2] & os.O_TRUNC:
         _before(_claim, args[0])
     elif event == "open" and _others_states and not args[2] & os.O_WRONLY:
         _before(_note_read, args[0])
@@ -87,7 +91,7 @@ def _before(note: Callable[[str], None], file: Any) -> None:
 
 def _is_shared_output(path: str) -> bool:
     own = os.path.basename(os.environ.get("RUN_DIR", ""))[:8]
-    if own in path or _NOT_OUTPUT.search(path):
+    if own in path or path in _temporary or _NOT_OUTPUT.search(path):
         return False
     if len(_noted) > _MOST_FILES and path not in _noted:
         return False
