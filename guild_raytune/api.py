@@ -32,6 +32,7 @@ def report(metrics: Mapping[str, Any], checkpoint: str | os.PathLike[str] | None
         if not trial.in_search:
             checkpoints.keep_only(trial.run_dir, [stored])
     trial.report(REPORT, scalars, checkpoint=stored)
+    trial.state_missing(REPORT, metrics)
 
 
 def last_checkpoint() -> Path | None:

@@ -38,7 +38,8 @@ def apply(record, event, when=0):
 
 
 def end(record, state, when=2000):
-    (trial := Trial(record.data)).end_attempt(ENDINGS[state], when)
+    (trial := Trial(record.data))._record.add(record.journal)
+    trial.end_attempt(ENDINGS[state], when)
     record.end(trial.data, when=when)
 
 

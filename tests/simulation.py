@@ -267,11 +267,11 @@ class Search:
         members = defaultdict(list)
         for run in self.trials:
             members[run.data.position].append(run)
-        size, rank_by = len(self.plan.members), self.plan.options.rank_by
+        size, rule = len(self.plan.members), self.history.rule
         return sorted(
             filter(
                 None,
-                (ranking.score(each, size, rank_by, self.plan.goals) for each in members.values()),
+                (ranking.score(each, size, rule, self.plan.goals) for each in members.values()),
             )
         )
 

@@ -19,9 +19,9 @@ class Curves:
     A number is NaN while it is unknown, and infinite if the trial diverged.
     """
 
-    def __init__(self, history: History, rank_by: str, takes: Callable[[Entry], bool]) -> None:
-        self._history, self._changed = history, history.watch()
-        self._keeps_best, self._takes = rank_by == "best", takes
+    def __init__(self, history: History, takes: Callable[[Entry], bool]) -> None:
+        self._history, self._changed, self._takes = history, history.watch(), takes
+        self._keeps_best = history.rule.takes_best_step
         self.objectives = len(history.plan.goals.objectives)
         self.rows: dict[Entry, int] = {}
         self.steps: list[int] = []  # how far each has come
@@ -42,6 +42,10 @@ class Curves:
 
     def refresh(self) -> None:
         """Reads what has changed in the history."""
+        if self._keeps_best != self._history.rule.takes_best_step:
+            self._keeps_best, self.steps = not self._keeps_best, [0] * len(self.steps)
+            self._latest[:] = np.nan
+            self._changed.update(dict.fromkeys(self.rows))
         for entry in self._changed:
             if entry in self.rows or self._takes(entry):
                 self._read(entry, self._row(entry))

@@ -16,7 +16,7 @@ WORST = 1e100  # in place of NaN and infinity, which no scheduler compares sensi
 class Dominance:
     def __init__(self, history: History) -> None:
         self._goals = history.plan.goals
-        self._curves = Curves(history, "last", lambda entry: entry.is_own)
+        self._curves = Curves(history, lambda entry: entry.is_own)
         self._shares: dict[Entry, float] = {}
 
     def loss(self, entry: Entry, result: Result) -> float:

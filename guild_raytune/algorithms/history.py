@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.results import Result
+from guild_raytune.core.rule import Rule
 from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.plan import Plan
@@ -32,6 +33,7 @@ class History:
     def __init__(self, plan: Plan, earlier: Mapping[int, Flags] | None = None) -> None:
         """`earlier` holds the configurations that a restarted search has, by their positions."""
         self.plan = plan
+        self.rule = Rule.given(plan.options.rank_by)
         self.width = len(plan.goals.objectives)
         if plan.goals.requirements:
             self.width += 1

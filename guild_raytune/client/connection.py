@@ -9,12 +9,14 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.client import received_signals
-from guild_raytune.core.scalars import REPORT, Rank, Scalar, Source
+from guild_raytune.core import metric_names
+from guild_raytune.core.scalars import OUTPUT, REPORT, Rank, Scalar, Source
+from guild_raytune.core.statements import Says
 from guild_raytune.core.trial_context import TrialContext
 
 GO, STOP = b"g", b"s"
@@ -38,7 +40,7 @@ class Client:
         self.has_framework = self.is_exiting = False
         self.checkpoint = self.context.checkpoint
         self._lock = threading.RLock()
-        self._waited_at = 0.0
+        self._waited_at, self._least_loss = 0.0, float("inf")
         self._told_to_stop = False
         helpers = sys.modules.get("multiprocessing")
         self.is_helper = bool(helpers and helpers.parent_process())  # a pool signals its own
@@ -49,7 +51,24 @@ class Client:
 
     def step_of(self, source: Source, metrics: dict[str, float]) -> int:
         """The step that a report of these metrics completes, if its source feeds the objective."""
-        return self._steps[source] + (self.context.objective in metrics or not self.in_search)
+        is_step = not self.in_search or self.objective_in(metrics) is not None
+        return self._steps[source] + is_step
+
+    def objective_in(self, metrics: Mapping[str, float]) -> float | None:
+        if (objective := self.context.objective) in metrics:
+            return metrics[objective]
+        return next((value for name, value in metrics.items() if self.is_objective(name)), None)
+
+    def is_objective(self, name: str) -> bool:
+        return metric_names.same(name, self.context.objective)
+
+    def is_new_best(self, metrics: Mapping[str, float]) -> bool:
+        """Whether the search ranks by the best step, and those metrics are this attempt's best."""
+        if not self.context.ranks_by_best or (value := self.objective_in(metrics)) is None:
+            return False
+        loss = -value if self.context.mode == "max" else value
+        self._least_loss, before = min(self._least_loss, loss), self._least_loss
+        return loss < before
 
     @property
     def may_save(self) -> bool:
@@ -76,7 +95,11 @@ class Client:
         at: int | None = None,
         checkpoint: str | None = None,
         final: bool = False,
+        kept: str = "",
+        own_step: int | None = None,
     ) -> None:
+        """`kept` names the setting by which the script keeps this step's model, if it does.
+        `own_step` is the script's number for it, and `at` the one under which Guild shows it."""
         with self._lock:
             before, step = self._steps[source], self.step_of(source, metrics)
             self._steps[source] = step
@@ -89,7 +112,27 @@ class Client:
                 received_signals.record(self.run_dir)
             waits = bool(checkpoint) or (step > before and not final and self._must_wait(step))
             message = {"metrics": metrics, "at": at, "checkpoint": checkpoint, "final": final}
-            self.send(source=source, time=time.time(), waits=waits, **message)
+            message |= {"kept": kept, "step": own_step}
+            self._send_and_wait(waits, source=source, time=time.time(), **message)
+
+    def state(
+        self,
+        source: Source,
+        says: Says,
+        evidence: str = "",
+        values: Mapping[str, float | None] | None = None,
+    ) -> None:
+        """Of each metric in `values`, or else of the training. It waits, so that the statement
+        keeps its place among the printed lines."""
+        if self.in_search:
+            with contextlib.suppress(OSError, ValueError):  # the script has closed it
+                sys.stdout.flush()
+            stated = {"says": says, "evidence": evidence, "values": values or {"": None}}
+            self._send_and_wait(True, source=source, **stated)
+
+    def _send_and_wait(self, waits: bool, **message: Any) -> None:
+        with self._lock:
+            self.send(waits=waits, **message)
             while waits and self._receive() == STOP:
                 pass
 
@@ -98,9 +141,17 @@ class Client:
         sys.stdout.flush()
         with self._lock:
             self._steps.clear()
-            self.send(resumed=True, waits=True)
-            while self._receive() == STOP:
-                pass
+            self._send_and_wait(True, resumed=True)
+
+    def state_ranks(self, count: int) -> None:
+        if count > 1:
+            self.state(OUTPUT, Says.RANKS, values={"": count})
+
+    def state_missing(self, source: Source, logged: Mapping[Any, Any]) -> None:
+        """For a script that gives None for its objective."""
+        objective = self.context.objective
+        if objective in logged and logged[objective] is None:
+            self.state(source, Says.DIVERGED, f"{objective} = None")
 
     def _must_wait(self, step: int) -> bool:
         sync, now = self.context.sync_steps, time.monotonic()

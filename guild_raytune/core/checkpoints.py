@@ -48,15 +48,15 @@ def commit(run_dir: Path, step: int, name: str) -> str:
     return f"{FOLDER}/{target.name}/{name}"
 
 
-def store(run_dir: Path, step: int, source: Path, may_link: bool = False) -> str:
+def store(run_dir: Path, step: int, source: Path, may_link: bool = False, name: str = "") -> str:
     """Copies a file or a folder. Hard links save the space, if the source will never change."""
     shutil.rmtree(staging(run_dir))
-    target, copy = staging(run_dir) / source.name, link if may_link else shutil.copyfile
+    target, copy = staging(run_dir) / (name or source.name), link if may_link else shutil.copyfile
     if source.is_dir():
         shutil.copytree(source, target, copy_function=copy)
     else:
         copy(str(source), str(target))
-    return commit(run_dir, step, source.name)
+    return commit(run_dir, step, target.name)
 
 
 def link(source: str | Path, target: str | Path) -> None:

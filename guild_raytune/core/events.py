@@ -55,6 +55,7 @@ class Checkpointed:
     step: int
     time: float
     is_ours: bool = False  # an integration saved it, and the script did not ask for it
+    is_model: bool = False  # it holds the model alone, so no attempt can go on from it
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Ended:
     message: str = ""
     overran: bool = False  # it reported steps beyond `max-steps`, which were dropped
     error: str = ""  # why the search cannot go on
+    is_unread: bool = False  # that error is that its objective cannot be read
+    has_finished: bool = False  # but for that error, it would have completed
     cause: str = ""  # the line of its output that says why it failed
     reset: Reset | None = None  # what it might do better without, since it came no further
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from guild_raytune.core.errors import UsageError
 
-FORMAT = 1  # of all that the plugin stores
+FORMAT = 2  # of all that the plugin stores
 SEARCH_FILE = "search.json"  # in `own_folder`; a run that has it is a search
 LARGE = 100 << 20  # bytes: too many to send to a node, or to copy into each trial unasked
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs a cell that starts so

@@ -26,6 +26,8 @@ def collect(
     pending: Scalar | None = None
     fresh: set[str] = set()
     for scalar in scalars:
+        if scalar.statement:
+            continue
         if pending and (scalar.time != pending.time or scalar.name in fresh):
             yield Result(pending.step, dict(known), seconds=seconds_at(pending.time))
             pending, fresh = None, set()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from guild_raytune.core.objective import Objective
+from guild_raytune.core.statements import Says, Statement
 
 Counters = tuple[tuple[str, int], ...]  # the script's own, as in (("epoch", 3), ("batch", 40))
 
@@ -41,6 +42,7 @@ class Example(NamedTuple):
     line: str
     value: float
     series: str | None = None  # its full name there, such as `val/loss`
+    is_batch: bool = False  # the script prints the objective for training batches alone
 
 
 class Scalar(NamedTuple):
@@ -51,6 +53,12 @@ class Scalar(NamedTuple):
     folder: str = ""  # set if it stands in one of the run's own TensorBoard files already
     step: int = 0  # for a report of the objective, its number from 1
     counters: Counters = ()  # of such a step
+    statement: Statement | None = None  # if set, it is no number of any metric
+
+    @classmethod
+    def stating(cls, statement: Statement, time: float) -> "Scalar":
+        """Statements travel among the scalars, so that they keep their place between the steps."""
+        return cls("", 0, time, statement=statement)
 
 
 @dataclass(frozen=True)
@@ -60,13 +68,20 @@ class Progress:
     steps: int = 0
     last: float | None = None
     best: float | None = None
+    best_step: int = 0
+    kept_step: int = 0  # whose model the script has last said that it keeps
 
     def after(self, scalars: Iterable[Scalar], objective: Objective) -> "Progress":
         steps, last, best = self.steps, self.last, self.best
+        best_step, kept_step = self.best_step, self.kept_step
         for scalar in scalars:
             if scalar.step:
                 steps, last = scalar.step, scalar.value
                 is_better = best is None or objective.loss(last) < objective.loss(best)
                 if is_better and math.isfinite(last):
-                    best = last
-        return Progress(steps, last, best)
+                    best, best_step = last, steps
+            elif scalar.statement and scalar.statement.says == Says.KEPT:
+                kept_step = steps
+            elif scalar.statement and scalar.statement.says == Says.BATCHES:
+                best = None
+        return Progress(steps, last, best, best_step, kept_step)

@@ -21,10 +21,12 @@ class SyncSteps:
 class TrialContext:
     address: str = ""  # of the runner's socket
     objective: str = ""
+    mode: str = "min"
     steps: int = 0
     sync_steps: SyncSteps = field(default_factory=SyncSteps)
     allocation: Allocation | None = None
     checkpoint: str | None = None
+    ranks_by_best: bool = False
     has_new_flags: bool = False  # it is a PBT clone, and other flags led to that checkpoint
     saves_checkpoints: bool = True
     claims: str = ""  # the folder in which trials note the shared files that they write

@@ -55,6 +55,8 @@ def install() -> None:
         received_signals.record(Path(os.environ["RUN_DIR"]))
     if "RUN_DIR" in os.environ and TrialContext.path(Path(os.environ["RUN_DIR"])).exists():
         shared_files.watch(Path(os.environ["RUN_DIR"]))
+        if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():  # as torchrun sets it
+            connection.current().state_ranks(int(ranks))
     for module, hook in _collect("HOOKS"):
         patching.after_import(module, functools.partial(_attach, hook))
 

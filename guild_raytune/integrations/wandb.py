@@ -1,10 +1,14 @@
 """Weights & Biases. What a script logs there is reported too, and still goes there."""
 
+import fnmatch
+import inspect
 from typing import Any
 
-from guild_raytune.client import tracker
+from guild_raytune.client import connection, tracker
 from guild_raytune.compat import patching
 from guild_raytune.core.scalars import Rank, Source
+from guild_raytune.core.statements import Says
+from guild_raytune.core.values import as_scalars
 
 SOURCE = Source("wandb", "wandb.log", Rank.TRACKER)
 
@@ -16,8 +20,28 @@ def _log(wandbs_own: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def _define_metric(wandbs_own: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result, trial = wandbs_own(*args, **kwargs), connection.current()
+    given = inspect.signature(wandbs_own).bind(*args, **kwargs).arguments
+    asked = {each.strip() for each in str(given.get("summary")).split(",")}
+    is_objective = fnmatch.fnmatchcase(trial.context.objective, str(given.get("name")))
+    if is_objective and asked & {trial.context.mode, "best"} and connection.is_first_rank():
+        trial.state(SOURCE, Says.KEEPS_BEST, f"define_metric has summary='{given['summary']}'")
+    return result
+
+
+def _update_summary(wandbs_own: Any, summary: Any, values: Any) -> Any:
+    result, trial = wandbs_own(summary, values), connection.current()
+    if (metrics := as_scalars(values)) and connection.is_first_rank():
+        trial.state(SOURCE, Says.CLOSING, "it sets wandb's summary", metrics)
+        trial.report(SOURCE, {n: v for n, v in metrics.items() if not trial.is_objective(n)})
+    return result
+
+
 def _attach(module: Any) -> None:
     patching.wrap(module.Run, "log", _log)
+    patching.wrap(module.Run, "define_metric", _define_metric)
+    patching.wrap(module.wandb_summary.Summary, "update", _update_summary)
     tracker.expect(SOURCE)
 
 

@@ -1,4 +1,4 @@
-"""Turns a trial's readings into its curve and its other scalars.
+"""Turns a trial's readings into its curve, its statements and its other scalars.
 
 The result depends on the readings alone: on no clock, and not on how they were split into batches.
 So a running trial, which feeds a `Curve` as it goes, gets what `of` gives for its recorded log.
@@ -8,13 +8,19 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from guild_raytune.core import metric_names
 from guild_raytune.core.events import SourceChosen
-from guild_raytune.core.scalars import OUTPUT, TENSORBOARD, Example, Scalar
+from guild_raytune.core.scalars import OUTPUT, TENSORBOARD, Example, Rank, Scalar
+from guild_raytune.core.statements import Says
+from guild_raytune.metrics import batches
 from guild_raytune.metrics.folder_series import FolderSeries
+from guild_raytune.metrics.line_parser import sums_up
 from guild_raytune.metrics.printed_series import PrintedSeries
 from guild_raytune.metrics.readings import Announcement, Reading
 from guild_raytune.metrics.source_choice import SourceChoice
+from guild_raytune.metrics.spellings import Spellings
 from guild_raytune.metrics.steps import Placing, Steps
+from guild_raytune.metrics.training import Training
 
 
 @dataclass(frozen=True)
@@ -27,28 +33,43 @@ class Rules:
 
 
 class Curve:
-    """Each reading passes three choices: of its series, of its source, and of its step."""
+    """A reading passes four choices: of its series, its source, its evaluation and its step."""
 
     def __init__(self, rules: Rules, place: Placing | None = None) -> None:
         self._objective, known = rules.objective, rules.chosen
-        series = known.example.series if known and known.example else None
-        self._printed = [PrintedSeries(rules.objective, series), *map(PrintedSeries, rules.further)]
+        example = known.example if known else None
+        self._batches = batches.Batches(bool(example and example.is_batch), rules.max_steps)
+        self._printed = [PrintedSeries(rules.objective, example.series if example else None)]
+        self._printed += map(PrintedSeries, rules.further)
         self._folders = [FolderSeries(name) for name in (rules.objective, *rules.further)]
+        self._spellings = Spellings([rules.objective, *rules.further])
         self._sources = SourceChoice(rules.objective, known.source if known else None)
+        self._training = Training(rules.objective, rules.steps_before > 0)
         self.steps = Steps(rules.objective, rules.max_steps, rules.steps_before, place)
         self.chosen: SourceChosen | None = None
 
     def expect(self, announcement: Announcement) -> None:
         self._sources.expect(announcement.source)
+        self._training.has_framework |= announcement.source.rank == Rank.FRAMEWORK
 
     def add(self, readings: Iterable[Reading]) -> list[Scalar]:
         """Returns the scalars that are now certain."""
-        return self._number(self._sources.add(self._named(readings)))
+        given = []
+        for are_statements, group in itertools.groupby(readings, lambda r: bool(r.statement)):
+            if are_statements:
+                given += [each for reading in group for each in self._state(reading)]
+            else:
+                named = self._named(self._spellings.add(group))
+                given += self._evaluate(self._sources.add(named))
+        return self._number(given)
 
     def close(self) -> list[Scalar]:
         """Returns the rest, once there are no more readings."""
-        waiting = [reading for series in self._printed for reading in series.close()]
-        return self._number(self._sources.add(waiting) + self._sources.close()) + self.steps.close()
+        waiting = list(self._named(self._spellings.close()))
+        waiting += [each for held in self._batches.close() for each in self._printed[0].add(held)]
+        waiting += [reading for series in self._printed for reading in series.close()]
+        given = self._evaluate(self._sources.add(waiting) + self._sources.close())
+        return self._number(given + self._training.close()) + self.steps.close()
 
     @property
     def problem(self) -> str:
@@ -59,7 +80,21 @@ class Curve:
         ]
         if self._sources.may_feed(OUTPUT):
             problems += [each.problem for each in self._printed]
-        return next(filter(None, problems), "")
+        return next(filter(None, [*problems, self._training.problem]), "")
+
+    def _state(self, reading: Reading) -> list[Reading]:
+        assert reading.statement
+        if reading.name and not metric_names.same(reading.name, self._objective):
+            is_result = reading.statement.says == Says.CLOSING
+            if not (is_result and sums_up(reading.name, self._objective)):
+                return []
+            # The script's own name for its result holds whenever it was last set.
+            best = reading.statement._replace(says=Says.BEST)
+            self._training.state_at_end(reading._replace(statement=best))
+            return []
+        source = self._sources.source
+        is_in_order = source is not None and source.rank <= Rank.TRACKER
+        return self._training.state(reading, is_in_order and reading.source != OUTPUT)
 
     def _named(self, readings: Iterable[Reading]) -> Iterator[Reading]:
         """Those that are a judged metric take its name."""
@@ -76,20 +111,34 @@ class Curve:
     def _named_printed(self, reading: Reading) -> Iterator[Reading]:
         assert reading.pair
         is_another_metric = reading.pair.is_metric
+        if reading.pair.matches(self._objective) or reading.pair.sums_up(self._objective):
+            self._training.closings.note(reading)
         for series in self._printed:
             if reading.pair.matches(series.metric):
-                yield from series.add(reading)
+                is_objective = series is self._printed[0]
+                for whole in self._batches.add(reading) if is_objective else [reading]:
+                    yield from series.add(whole)
                 if series.chosen in (None, reading.name) or series.metric == reading.name:
                     is_another_metric = False
         if is_another_metric:
             yield reading
 
+    def _evaluate(self, readings: list[Reading]) -> list[Reading]:
+        given = []
+        for reading in readings:
+            if reading.name == self._objective:
+                given += self._training.add(reading)
+            else:
+                self._training.note_other(reading)
+                given.append(reading)
+        return given
+
     def _number(self, readings: list[Reading]) -> list[Scalar]:
-        if not self.chosen and self._sources.source:
-            first = next(each for each in readings if each.name == self._objective)
+        steps = (r for r in readings if r.name == self._objective and not r.statement)
+        if not self.chosen and (first := next(steps, None)):
             series = first.pair.full_name if first.pair else None
-            example = Example(first.line, first.value, series) if first.line else None
-            self.chosen = SourceChosen(first.source, example)
+            example = Example(first.line, first.value, series, batches.is_batch(first))
+            self.chosen = SourceChosen(first.source, example if first.line else None)
         return self.steps.add(readings)
 
 
@@ -99,9 +148,9 @@ def of(given: Iterable[Reading | Announcement], rules: Rules) -> tuple[list[Scal
     for _, items in itertools.groupby(given, type):
         readings = []
         for item in items:
-            if isinstance(item, Announcement):
-                curve.expect(item)
-            else:
+            if isinstance(item, Reading):
                 readings.append(item)
+            else:
+                curve.expect(item)
         scalars += curve.add(readings)
     return scalars + curve.close(), curve.problem

@@ -4,20 +4,24 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from guild_raytune.metrics import numbers
+from guild_raytune.core import metric_names
+from guild_raytune.core.metric_names import SPLIT_WORDS, words
+from guild_raytune.metrics import counters, numbers
 from guild_raytune.metrics.numbers import AmbiguousError, Number
 
-SPLITS = tuple("train training trn val valid validation test testing dev eval evaluation".split())
 LONGEST = 10_000  # characters of a line that are searched
 
 _NAME = r"[^\W\d][\w./@-]{0,80}"
 _START = r"(?<![\w/.@])(?<![^\W\d]-)"
 _SEPARATOR = r"""["']? {0,40}(?:[:=|\u2502\uff1a]|->|\u2192|(?<= )is )\s{0,40}["']?"""
-_SPLIT = rf"(?<![\w./-])(?P<split>(?i:{'|'.join(SPLITS)}))(?![\w/-]|\.\w|:\d)"
+_NOTE = r"(?: ?\((?:%|(?P<note>[A-Za-z][A-Za-z ]{0,20}))\))?"  # as in `loss (val): 0.3`
+_SPLIT = rf"(?<![\w./-])(?P<split>(?i:{'|'.join(SPLIT_WORDS)}))(?![\w/-]|\.\w|:\d)"
 _CONTEXT = re.compile(rf"""["'](?P<key>{_NAME})["']: *\{{|(?P<brace>[{{}}])|{_SPLIT}""")
-_QUALIFIER = re.compile(r"(?<![\w./-])([^\W\d_]{1,40})(:?) +\Z")
+_QUALIFIER = re.compile(r"(?<![\w./'-])(?:([^\W\d_]{1,40})(:?)|(\w{1,40})('s)) +\Z")
+_AVERAGE = re.compile(r" ?\( *([-+]?\d+\.\d*(?:[eE][-+]?\d+)?|nan)\)")
 _NOT_QUALIFIERS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL", "final", "Final", "FINAL")
-SUMMARIES = ("best", "min", "max", "batch", "running")  # `best loss` is another metric
+SUMMARIES = ("best", "highest", "lowest", "min", "max", "batch", "running")  # other metrics
+_CLOSING_WORDS = {"best", "highest", "lowest", "final", "mean", "avg", "average", "cv", "oof"}
 _NOT_METRICS = re.compile(
     r"(?:global.?|current.?|num.?|n_)?(?:epoch|step|iter|iteration|itr|it|ep|batch|round|episode"
     r"|update|fold|rank|pid|seed|trial|line)s?(?:.?(?:idx|index|num))?"
@@ -39,8 +43,9 @@ class Pair(NamedTuple):
     section: tuple[str, ...]
     qualifier: str  # the word right before the name
     is_labelled: bool  # the qualifier has a colon, as in `Val: loss`
-    start: int
+    before: str  # the line up to the name
     is_marked: bool  # by `:` or the like, and not by a space alone
+    is_average: bool = False  # of the batches so far, from `value (average)`
     is_contradicted: bool = False  # the line has another number under the same full name
 
     @property
@@ -53,13 +58,24 @@ class Pair(NamedTuple):
         return "/".join([*self.prefix, self.name])
 
     def matches(self, metric: str) -> bool:
-        """Whether it may be that metric. `Val: loss` matches both `loss` and `val/loss`."""
-        *prefix, leaf = metric.split("/")
-        if self.name == metric:
-            return self.qualifier not in SUMMARIES
-        if self.name != leaf or not set(prefix) <= set(self.prefix):
+        """Whether it may be that metric. `Val: loss` matches `loss`, `val/loss` and `val_loss`."""
+        if self.qualifier in SUMMARIES and self.qualifier not in words(metric):
             return False
-        return self.qualifier in prefix or self.qualifier not in SUMMARIES
+        if self.name == metric:
+            return True
+        wanted, own = words(metric), words(self.name)
+        if len(wanted) < 2 or wanted[-len(own) :] != own:
+            return False
+        labels = set(words(" ".join(self.prefix)))
+        if metric.endswith(f"/{self.name}"):  # any word of its line can tell it from a rival
+            labels.update(word for word in words(self.before) if word not in SPLIT_WORDS)
+        return labels.issuperset(wanted[: -len(own)])
+
+    def sums_up(self, metric: str) -> bool:
+        """As `best loss`, `best_loss` and `bestLoss` do the metric `loss`."""
+        if self.qualifier in SUMMARIES:
+            return self.qualifier in _CLOSING_WORDS and self._replace(qualifier="").matches(metric)
+        return sums_up(self.name, metric)
 
     @property
     def is_metric(self) -> bool:
@@ -70,12 +86,22 @@ class Pair(NamedTuple):
         return not is_stamp and (self.is_marked or self.number.decimals is not None)
 
 
+def sums_up(name: str, metric: str) -> bool:
+    own, wanted = words(name), words(metric)
+    if len(own) != len(wanted) + 1:
+        return False
+    is_led = own[0] in _CLOSING_WORDS and own[1:] == wanted
+    return is_led or (own[-1] in _CLOSING_WORDS and own[:-1] == wanted)
+
+
 class LineParser:
     def __init__(self, *known: str) -> None:
         """Each of the `known` metrics is a name, whatever characters it holds."""
-        names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+        leaves = [name.rpartition("/")[2] for name in known]
+        plain = {name for name in (*known, *leaves) if name and not _starts_with_split(name)}
+        names = "|".join(map(re.escape, sorted(plain, key=len, reverse=True))) or _NAME
         self._pair = re.compile(
-            rf"{_START}(?P<name>{names}|{_NAME})"
+            rf"{_START}(?P<name>{names}|{_NAME}){_NOTE}"
             rf"(?:(?P<mark>{_SEPARATOR})|[ \t]{{1,40}}){numbers.VALUE}"
         )
 
@@ -92,18 +118,40 @@ class LineParser:
             number = _number(found)
             done = number.end if isinstance(number, Number) else found.end()
             if number is not None:
-                names_split = not set(SPLITS).isdisjoint(re.split(r"[\W_]", name.lower()))
-                outer = "" if names_split or keys else split
-                section = tuple(filter(None, [outer, *keys]))
+                qualifier, is_labelled = _qualifier(gap)
+                if found["note"]:
+                    qualifier, is_labelled = "_".join(found["note"].lower().split()), True
+                if is_labelled and qualifier != split and metric_names.split_of(qualifier):
+                    split = ""  # as for LightGBM's `valid_1's`
+                outer = "" if metric_names.split_of(name) or keys else split
+                section, before = tuple(filter(None, [outer, *keys])), line[: found.start()]
                 pair = Pair(
-                    name, number, section, *_qualifier(gap), found.start(), bool(found["mark"])
+                    name, number, section, qualifier, is_labelled, before, bool(found["mark"])
                 )
                 if pair.full_name in seen and not pair.qualifier and not keys:
                     pair = pair._replace(section=())  # as in `train loss 0.1 | loss 0.3`
                 seen.add(pair.full_name)
-                yield pair
-            if name.lower() in SPLITS:
+                yield _averaged(pair, _AVERAGE.match(line, done))
+            if name.lower() in SPLIT_WORDS:
                 split = name.lower()
+
+
+def _starts_with_split(name: str) -> bool:
+    """`val loss` is read as the name `loss` with a label, as in any other line."""
+    first, *rest = name.split(" ")
+    return len(rest) == 1 and first.lower() in SPLIT_WORDS
+
+
+def _averaged(pair: Pair, average: re.Match[str] | None) -> Pair:
+    """Only in a batch's line is `0.3 (0.4)` a running average. Elsewhere it may be a deviation."""
+    if not average:
+        return pair
+    counted = counters.names(counters.read(pair.before, has_average=True))
+    if set(counted).isdisjoint(counters.UPDATES):
+        return pair
+    decimals = average[1].partition(".")[2]
+    number = Number(float(average[1]), len(decimals) if decimals.isdecimal() else None, 0)
+    return pair._replace(number=number, is_average=True)
 
 
 def _number(found: re.Match[str]) -> Number | AmbiguousError | None:
@@ -117,7 +165,7 @@ def _qualifier(gap: str) -> tuple[str, bool]:
     found = _QUALIFIER.search(gap[-50:])
     if not found or found[1] in _NOT_QUALIFIERS:
         return "", False
-    return found[1].lower(), bool(found[2])
+    return (found[1] or found[3]).lower(), bool(found[2] or found[4])
 
 
 def without_bar(line: str) -> str:

@@ -24,6 +24,10 @@ class Number(NamedTuple):
     decimals: int | None  # to which it was rounded, if that shows
     end: int  # in the line
 
+    @property
+    def rounding(self) -> float:
+        return 0 if self.decimals is None else 0.5001 * 10.0**-self.decimals
+
 
 class AmbiguousError(ValueError):
     """Its text is what could be read in more than one way."""

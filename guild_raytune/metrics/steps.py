@@ -31,13 +31,16 @@ class Steps:
         for reading in readings:
             if self.overran:
                 break
-            _, name, value, time, at, _, folder, _, _ = reading
-            if name != self._objective:
+            name, value, time, at = reading[1:5]
+            if reading.statement:
+                scalars.append(Scalar.stating(reading.statement, time))
+            elif name != self._objective:
                 is_after = self.count >= self._most and time > self._stepped
                 kept = self._after_last if is_after else scalars
-                kept.append(Scalar(name, value, time, at, folder))
+                kept.append(Scalar(name, value, time, at, reading.folder))
             elif self._take_step(reading):
-                scalars.append(Scalar(name, value, time, at, folder, self.count, counters(reading)))
+                step = self.count, counters(reading)
+                scalars.append(Scalar(name, value, time, at, reading.folder, *step))
         return scalars
 
     def _take_step(self, reading: Reading) -> bool:

@@ -225,7 +225,10 @@ class Options:
     )
     retry_failed: bool = _option(False, _switch, "On `--restart`, run the failed trials again")
     rank_by: str = _option(
-        "last", _one_of("last", "best"), "Whether a trial's `last` or `best` value counts"
+        "auto",
+        _one_of("auto", "last", "best", "mean"),
+        "Which value of a trial counts: `auto` follows the script; `last`; `best`; or `mean`, of "
+        "the last tenth of its steps",
     )
     also_minimize: tuple[str, ...] = _option(
         (), _comma_separated, "Further objectives to minimize, such as `latency,sys/peak_memory_mb`"

@@ -47,8 +47,11 @@ class Plan:
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> "Plan":
         """The first releases stored no version with it."""
-        check_format("the search's plan", data.get("format", 1))
-        return cls(**{name: value for name, value in data.items() if name != "format"})
+        check_format("the search's plan", version := data.get("format", 1))
+        plan = cls(**{name: value for name, value in data.items() if name != "format"})
+        if version == 1:  # its default
+            plan.given_options = {"rank-by": "last"} | plan.given_options
+        return plan
 
     @cached_property
     def options(self) -> Options:
@@ -192,7 +195,6 @@ class Plan:
         def essence(plan: Plan) -> dict[str, Any]:
             return {f"flag {name}": value for name, value in plan.flags.items()} | {
                 "the batch file": plan.rows,
-                "the objective": str(plan.objective),
                 "average-over": plan.options.average_over,
                 "pass-as": plan.options.pass_as,
                 "when": sorted(f"{each.flag}:{each}" for each in plan.options.when),

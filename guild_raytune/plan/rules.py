@@ -1,16 +1,20 @@
 """Refuses a plan that cannot work, before any work starts."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
+from guild_raytune.core import metric_names
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.rule import AUTO
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
 from guild_raytune.plan.plan import MAX_TRIALS, Plan
 
 MAX_POPULATION = 1_000
+AS_GIVEN = "If you mean it as it is, add -Fo rank-by=last."
 
 _FORMULA = re.compile(r"\*|\s\+\s|,\s?[A-Za-z]")  # `a+b` and `a - b` may be names
 
@@ -32,6 +36,19 @@ def check(plan: Plan) -> None:
     for broken, message in [*_rules(plan), *_goal_rules(plan)]:
         if broken:
             raise UsageError(message)
+    if options.rank_by == AUTO and (problem := wrong_direction(plan)):
+        raise UsageError(f"{problem} {AS_GIVEN}")
+
+
+def wrong_direction(plan: Plan) -> str:
+    """What is amiss, if an objective's name says that it goes the other way."""
+    for index, each in enumerate(plan.goals.objectives):
+        if metric_names.is_higher_better(each.name) == (not each.maximize):
+            better, verb = ("lower", "minimize") if each.maximize else ("higher", "maximize")
+            name = shlex.quote(each.name)
+            remedy = f"-Fo also-{verb}={name}" if index else f"--{verb} {name}"
+            return f"the direction looks wrong, since a {better} {name} is better. Use {remedy}."
+    return ""
 
 
 def _check_list_flag(plan: Plan, option: str, name: str | None) -> None:

@@ -40,8 +40,8 @@ class Analysis:
         for trial in self._in_state(State.TERMINATED):
             groups[trial.message].append(trial)
         for trial in self._in_state(State.COMPLETED, State.PRUNED):
-            if trial.steps and trial.value("last") is None:
-                groups[f"ended with {trial.objective.name} = {trial.progress.last}"].append(trial)
+            if trial.values.diverged and trial.value(self.search.rule) is None:
+                groups[f"ended with {trial.values.diverged}"].append(trial)
         return list(groups.items())
 
     def _in_state(self, *states: State) -> list[TrialData]:

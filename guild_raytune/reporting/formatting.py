@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from guild_raytune.core import privacy, secret_names
@@ -11,7 +11,7 @@ from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.goals import Goals
 from guild_raytune.search.trial_state import TrialData
-from guild_raytune.store import mean_curve
+from guild_raytune.store import compare_columns, mean_curve
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
@@ -20,10 +20,18 @@ PARTIAL_WINNER = (
 )
 
 
-def number(value: float) -> str:
+def number(value: float, rivals: Iterable[float] = ()) -> str:
+    """With as many digits as tell it from each rival that differs."""
+    others = [each for each in rivals if each != value]
+    extra = next((n for n in range(12) if all(_text(value, n) != _text(o, n) for o in others)), 12)
+    return _text(value, extra)
+
+
+def _text(value: float, extra: int) -> str:
     if 1000 <= abs(value) < 1e9:
-        return f"{value:.1f}".removesuffix(".0")
-    return f"{value:.3f}" if 0.1 <= abs(value) < 1000 or value == 0 else f"{value:.3g}"
+        return f"{value:.{1 + extra}f}".removesuffix(".0")
+    is_plain = 0.1 <= abs(value) < 1000 or value == 0
+    return f"{value:.{3 + extra}{'f' if is_plain else 'g'}}"
 
 
 def flag_value(value: Any) -> str:
@@ -46,8 +54,15 @@ def flag_range(name: str, text: str) -> str:
     return printable(privacy.mask_named(text))
 
 
-def metrics(values: Mapping[str, float], names: Iterable[str]) -> str:
-    return " ".join(f"{printable(name)}={number(values[name])}" for name in names if name in values)
+def metrics(
+    values: Mapping[str, float], names: Iterable[str], rivals: Sequence[Mapping[str, float]] = ()
+) -> str:
+    shown = {
+        name: number(values[name], (other[name] for other in rivals if name in other))
+        for name in names
+        if name in values
+    }
+    return " ".join(f"{printable(name)}={text}" for name, text in shown.items())
 
 
 def printable(text: str) -> str:
@@ -85,6 +100,9 @@ def compare_command(search: SearchRecord) -> str:
     command = f"guild compare -Ft {search.tag}"
     if not search.best:
         return command
+    if search.plan and compare_columns.needs_ranks(search.trials, search.scores()):
+        is_current = search.best.trials[0].run.get(compare_columns.RANK) == 1
+        return f"{command} --min {compare_columns.RANK}" if is_current else command
     objective = search.best.trials[0].objective
     name = mean_curve.name_of(objective.name) if search.data.members > 1 else objective.name
     return f"{command} --{objective.mode} {shlex.quote(name)}"

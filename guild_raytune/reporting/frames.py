@@ -38,7 +38,8 @@ class Search:
         if not (score := self._record.best):
             return None
         trial = score.trials[0]
-        checkpoint = trial.run.dir / trial.checkpoint if trial.checkpoint else None
+        valued = trial.valued_checkpoint(self._record.rule)
+        checkpoint = trial.run.dir / valued["path"] if valued else None
         return Winner(trial.run.id, trial.flags, score.value, trial.run.dir, checkpoint)
 
     @cached_property

@@ -36,7 +36,7 @@ def of(search: SearchRecord) -> list[Spread]:
 
 def _values(search: SearchRecord, score: Score[TrialRecord]) -> list[float]:
     """A confirmation of a search over folds has a trial for each fold, within each of its seeds."""
-    values = [trial.data.value(search.data.rank_by) or 0.0 for trial in score.trials]
+    values = [trial.data.value(search.rule) or 0.0 for trial in score.trials]
     folds = len(values) // _count(search)
     return [statistics.mean(values[at : at + folds]) for at in range(0, len(values), folds)]
 

@@ -21,6 +21,7 @@ from guild_raytune.client import received_signals
 from guild_raytune.core import privacy
 from guild_raytune.core.events import STDERR, STDOUT, Ended, Event, Started, Warned
 from guild_raytune.core.scalars import Rank, Source
+from guild_raytune.core.statements import Says
 from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.flags import outputs
@@ -231,15 +232,25 @@ class Attempt:
     @property
     def _error(self) -> str:
         """Why the search cannot go on."""
-        if (error := self._told_error or self._overwrites.problem) or not self._job.needs_objective:
-            return error
-        return self._recording.masked(self._recording.curve.problem)
+        return self._told_error or self._overwrites.problem or self._problem
+
+    @property
+    def _problem(self) -> str:
+        """Why the objective cannot be read."""
+        problem = self._recording.curve.problem if self._job.needs_objective else ""
+        return problem and self._recording.masked(problem)
 
     def _receive(self, messages: list[dict[str, Any]]) -> None:
         recording = self._recording
         for message in messages:
             if "metrics" in message:
                 self._receive_report(message)
+            elif "says" in message:
+                if message["says"] != Says.RANKS:  # which must precede what the ranks print
+                    self._read_printed()
+                recording.add_statements(message)
+            elif "model" in message:
+                recording.add_model(message["model"])
             elif "training" in message:
                 self._is_training, self._has_trained = message["training"], True
                 recording.curve.expect(Announcement(Source(*message["source"])))
@@ -268,7 +279,10 @@ class Attempt:
     def _ended(self) -> Ended:
         ended = self._ending.event(self._stop_sequence.reason, bool(self._steps.count))
         if error := self._error:
+            has_finished = not (ended.exit_code or ended.stop_reason or ended.fault)
             ended = Ended(ended.exit_code, StopReason.INTERRUPT, error=error)
+            if error == self._problem:
+                ended = replace(ended, is_unread=True, has_finished=has_finished)
         if continuation := self._recording.continuation:
             if self._recording.has_missed_checkpoint and ended.exit_code == 0:
                 continuation.refusal = "never came to the training that saved its checkpoint"

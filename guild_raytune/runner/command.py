@@ -14,6 +14,7 @@ from guild_raytune.core import measurements
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import SourceChosen
+from guild_raytune.core.rule import BEST
 from guild_raytune.core.trial_context import SyncSteps, TrialContext
 from guild_raytune.core.values import Flags
 from guild_raytune.flags.invocation import Invocation
@@ -146,6 +147,8 @@ class TrialCommand:
             steps=trial.steps if checkpoint else 0,
             sync_steps=self._sync_steps,
             checkpoint=checkpoint,
+            mode=trial.objective.mode,
+            ranks_by_best=options.rank_by == BEST,
             has_new_flags=trial.trained_flags != trial.flags,
             saves_checkpoints=options.keep_checkpoints != 0,
             claims=str(self.operation.proto.dir.parent / "raytune" / "shared-files"),

@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from guild_raytune.core import checkpoints, privacy
+from guild_raytune.core import checkpoints, metric_names, privacy
 from guild_raytune.core.events import Checkpointed, Event, Finishing, Output, Scalars, SourceChosen
 from guild_raytune.core.scalars import REPORT, Scalar, Source
+from guild_raytune.core.statements import Says, Statement
+from guild_raytune.metrics import counters
 from guild_raytune.metrics.curve import Curve, Rules
 from guild_raytune.metrics.measurements import Measurements
-from guild_raytune.metrics.readings import Announcement, Reading
+from guild_raytune.metrics.readings import Announcement, Reading, stating
 from guild_raytune.metrics.sources.printed import Printed
 from guild_raytune.metrics.sources.tensorboard import OUTSIDE, TensorBoardFiles
 from guild_raytune.runner.continuation import Continuation
@@ -62,7 +64,7 @@ class Recording:
         self.put(*self._add(readings))
 
     def _reveals(self, reading: Reading) -> bool:
-        if reading.pair or reading.name in self._judged:
+        if reading.pair or reading.statement or reading.name in self._judged:
             return False
         return privacy.reveals(reading.name, reading.value, self._secrets)
 
@@ -70,16 +72,35 @@ class Recording:
         """Guild reads those files itself, so unless they are remote only the judged ones matter."""
         readings = self.files.read()
         if not (self.uploader or self._job.needs_all_metrics):
-            tags = {name.rpartition("#")[2] for name in self._judged}
-            readings = (each for each in readings if each.name in tags)
+            readings = (each for each in readings if self._matters(each.name))
         self.put(*self._add(readings))
+
+    def _matters(self, tag: str) -> bool:
+        if any(metric_names.same(tag, name.rpartition("#")[2]) for name in self._judged):
+            return True
+        return metric_names.is_validation_of(tag, self._judged[0])
+
+    def add_statements(self, message: dict[str, Any]) -> None:
+        """With `values`, there is one for each metric."""
+        source, says, now = Source(*message["source"]), Says(message["says"]), time.time()
+        readings = [
+            stating(source, Statement(says, message["evidence"], value), now)._replace(name=name)
+            for name, value in message["values"].items()
+        ]
+        if says == Says.RANKS:  # which a resumed attempt needs too
+            self.put(*self._events(self.curve.add(readings)))
+        else:
+            self.put(*self._add(readings))
 
     def add_report(self, message: dict[str, Any]) -> None:
         source, checkpoint = Source(*message["source"]), message["checkpoint"]
         when = time.time() if checkpoint else message["time"]  # after what was printed before it
         objective, steps = self._job.context.objective, self.curve.steps
         metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
-        readings = (Reading(source, name, value, when, message["at"]) for name, value in metrics)
+        at, counted = message["at"], counters.of_logged(message["metrics"], message["step"])
+        readings = [Reading(source, name, value, when, at, counted) for name, value in metrics]
+        if message["kept"]:
+            readings.append(stating(source, Statement(Says.KEPT, message["kept"]), when, 1))
         events = self._add(readings)
         if message["final"] and self._repeated is None:
             events.append(Finishing())
@@ -90,6 +111,12 @@ class Recording:
             events.append(Scalars(self.measurements.at(when)))
             events.append(Checkpointed(checkpoint, steps.count, when, source != REPORT))
         self.put(*events)
+
+    def add_model(self, path: str) -> None:
+        """For the model of the last step, from which no attempt can go on."""
+        if self.uploader:
+            self.put_each(self.uploader.checkpoint(path))
+        self.put(Checkpointed(path, self.curve.steps.count, time.time(), True, is_model=True))
 
     def drop_repeated(self) -> None:
         """For when the training of its checkpoint goes on."""
@@ -104,6 +131,7 @@ class Recording:
 
     def close(self, has_trained: bool) -> None:
         self.read_files()
+        self.put(*self._add(self._printed.close(time.time())))
         held, self._repeated = self._repeated, None
         self.has_missed_checkpoint = has_trained and held is not None
         if held and not has_trained:  # so they repeat nothing
@@ -121,7 +149,13 @@ class Recording:
         if self.uploader or self._job.outputs:
             scalars = [s if self._is_in_run(s) else s._replace(folder="") for s in scalars]
         if scalars:
-            yield Scalars(self.measurements.for_steps(scalars) + scalars)
+            yield Scalars(self.measurements.for_steps(scalars) + list(map(self._public, scalars)))
+
+    def _public(self, scalar: Scalar) -> Scalar:
+        if not (statement := scalar.statement):
+            return scalar
+        evidence = privacy.mask_named(self.masked(statement.evidence))
+        return scalar._replace(statement=statement._replace(evidence=evidence))
 
     def _is_in_run(self, scalar: Scalar) -> bool:
         """Whether Guild finds it in a TensorBoard file of the script's."""

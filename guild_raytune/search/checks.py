@@ -1,18 +1,26 @@
 """Ends a search whose trials show that it cannot work."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from guild_raytune.algorithms.scheduler import Scheduler
 from guild_raytune.algorithms.searcher import Searcher
+from guild_raytune.core import metric_names
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.rule import AUTO
 from guild_raytune.core.states import State
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.plan.plan import Plan
+from guild_raytune.plan.rules import AS_GIVEN
 from guild_raytune.search import failures
 from guild_raytune.search.trial_state import TrialData
 
 _TRIALS_WITHOUT_OBJECTIVE = 3
+
+
+class UnclearObjectiveError(UsageError):
+    """A restart with another objective goes on with the trials so far."""
 
 
 class MissingObjectiveError(UsageError):
@@ -39,13 +47,32 @@ class Checks:
         self._needs = {"searcher": searcher.metrics, "scheduler": scheduler.metrics}
         self._reported: set[str] = set()
         self._plan, self._stops_at_failure = plan, stops_at_failure
-        self._has_objective = self._has_checkpoint = False
+        self._has_objective = self._has_checkpoint = self._is_objective_checked = False
         self._without_objective: list[TrialData] = []
         self._failures = Counter[str]()  # since the last trial that did not fail
 
     def observe(self, trial: TrialData) -> None:
         self._has_objective |= trial.steps > 0
         self._has_checkpoint |= trial.saved is not None
+
+    def check_objective(self, trial: TrialData) -> str | None:
+        """A bare `loss` beside a `val_loss` is the training loss. Returns a warning."""
+        name = trial.objective.name
+        if self._is_objective_checked or not trial.steps or metric_names.split_of(name):
+            return None
+        others = (other for other in trial.metrics if metric_names.is_validation_of(other, name))
+        if not (validation := next(others, None)):
+            return None
+        self._is_objective_checked = True
+        if math.isclose(trial.metrics[validation], trial.metrics[name], rel_tol=1e-3):
+            return None
+        problem = (
+            f"'{name}' seems to be measured on the training data, since the script also gives "
+            f"{validation}. Name that with --{trial.objective.mode}imize."
+        )
+        if self._plan.options.rank_by == AUTO and self._plan.needs_objective:
+            raise UnclearObjectiveError(f"{problem} {AS_GIVEN}")
+        return f"Warning: {problem}"
 
     def check_ended(self, trial: TrialData) -> list[str]:
         """For a trial that has its final state. Returns warnings."""

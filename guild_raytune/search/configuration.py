@@ -59,8 +59,7 @@ class Configuration:
 
     @property
     def score(self) -> Score[Trial] | None:
-        plan = self._plan
-        return ranking.score(self.trials, len(self.trials), plan.options.rank_by, plan.goals)
+        return ranking.score(self.trials, len(self.trials), self._history.rule, self._plan.goals)
 
     def end(self) -> None:
         """For when all its trials have ended, or one has ended without a result."""
@@ -117,7 +116,7 @@ class Configuration:
 
     def copy(self, source: "Configuration", flags: Flags) -> None:
         """PBT's configurations have one trial."""
-        self.trials[0].clone(source.trials[0].data, flags)
+        self.trials[0].clone(source.trials[0], flags)
         self.follow_trial(source)
 
     def follow_trial(self, source: "Configuration") -> None:

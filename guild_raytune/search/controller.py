@@ -16,11 +16,12 @@ from guild_raytune.core.states import Fault, State, StopReason
 from guild_raytune.core.text import duration
 from guild_raytune.search import notifications as told
 from guild_raytune.search import resume
-from guild_raytune.search.checks import Checks
+from guild_raytune.search.checks import Checks, UnclearObjectiveError
 from guild_raytune.search.commands import Abort, Add, CommandQueue, Interrupt, StopTrial
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.executor import Executor
 from guild_raytune.search.limits import Clock, Limits
+from guild_raytune.search.standings import Standings
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_queue import TrialQueue
 
@@ -44,7 +45,8 @@ class Controller:
         self._history, self._plan, self._executor = history, history.plan, executor
         self._searcher, self._scheduler = searcher, scheduler
         self._clock, self._listeners, self._commands = clock, listeners, commands
-        self._limits = Limits(self._plan, clock)
+        self._standings = Standings(history)
+        self._limits = Limits(self._plan, clock, self._standings)
         self._queue = TrialQueue(
             history, executor, searcher, scheduler, self._limits, self._carry_out
         )
@@ -63,13 +65,16 @@ class Controller:
         self, trials: Iterable[resume.EarlierTrial], points: Iterable[resume.EarlierPoint] = ()
     ) -> None:
         """Takes up the trials from before a restart, and the points of other searches."""
+        trials = list(trials)
+        self._standings.learn(each.data for each in trials)
         for configuration, results in resume.replay(self._history, trials):
             entry = configuration.entry
             for trial in configuration.trials:
                 self._observe(trial)
+                self._check_objective(trial)
                 self._limits.steps += trial.data.steps
             if configuration.is_done:
-                self._limits.rank(configuration.score)
+                self._standings.add(configuration)
                 self._searcher.on_end(entry)
             else:
                 self._active[entry.position] = configuration
@@ -195,6 +200,11 @@ class Controller:
         self._schedule(configuration)
         if events and isinstance(events[-1], Ended):
             self._end_attempt(trial, configuration, events[-1])
+        self._check_objective(trial)
+
+    def _check_objective(self, trial: Trial) -> None:
+        if warning := self._checks.check_objective(trial.data):
+            self._say(warning)
 
     def _observe(self, trial: Trial) -> None:
         self._checks.observe(trial.data)
@@ -288,7 +298,7 @@ class Controller:
         elif trial.state.final:
             self._conclude(trial, configuration)
         if ended.error:
-            raise UsageError(ended.error)
+            raise UnclearObjectiveError(ended.error) if ended.is_unread else UsageError(ended.error)
         if configuration.was_paused:
             self._checks.check_can_pause(trial.data)
 
@@ -303,6 +313,8 @@ class Controller:
     def _conclude(self, trial: Trial, configuration: Configuration) -> None:
         """For a trial that has just got its final state."""
         self._observe(trial)
+        if self._standings.learn([trial.data]):
+            self._notify(told.RuleChanged(self._history.rule))
         if configuration.is_done:
             self._end_configuration(configuration)
         elif trial.state in (State.FAILED, State.TERMINATED):  # the scheduler must not wait for it
@@ -311,7 +323,7 @@ class Controller:
         score = configuration.score
         value, is_best = score.value if score else None, False
         if configuration.is_done:
-            is_best = self._limits.rank(score)
+            is_best = self._standings.add(configuration)
         self._notify(told.TrialEnded(trial.data, value, is_best))
         for warning in self._checks.check_ended(trial.data):
             self._say(warning)
@@ -336,7 +348,7 @@ class Controller:
             return
         self._may_have_room |= int(now) != int(self._ticked)  # an executor can gain resources
         self._ticked, running = now, list(self._running.values())
-        best = self._limits.best
+        best = self._standings.best
         self._notify(told.Tick([t.data for t in running], best.value if best else None))
         for trial in self._limits.timed_out(running):
             self._stop(trial, StopReason.TIMEOUT)

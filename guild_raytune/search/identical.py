@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from guild_raytune.core.scalars import Progress
+from guild_raytune.core.scalars import OUTPUT, Progress
 from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 from guild_raytune.search.trial_state import TrialData
@@ -12,15 +12,15 @@ _TIMES = 3
 
 class IdenticalResults:
     def __init__(self) -> None:
-        self._flags = defaultdict[tuple[int, Progress], list[Flags]](list)
+        self._flags = defaultdict[tuple[int, Progress, float], list[Flags]](list)
         self.warning: str | None = None
 
     def add(self, trial: TrialData) -> None:
         """A PBT clone has another's result by design, and is passed over."""
         is_own = trial.state == State.COMPLETED and not trial.changes
-        if self.warning or not is_own or trial.value("last") is None:
+        if self.warning or not is_own or not trial.values.by_rule:
             return
-        alike = self._flags[trial.member, trial.progress]
+        alike = self._flags[trial.member, trial.progress, trial.values.total]
         if trial.flags not in alike:
             alike.append(trial.flags)
         if len(alike) == _TIMES:
@@ -31,3 +31,5 @@ class IdenticalResults:
                 f"results ({trial.objective.name}={trial.progress.last:.6g}), so the flags may not "
                 "arrive. Check that the script reads them; pass-as sets how they are passed."
             )
+            if trial.source == OUTPUT.name:
+                self.warning += " Or it prints too few digits to tell them apart."

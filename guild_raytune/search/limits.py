@@ -6,7 +6,7 @@ from typing import Protocol
 
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.plan.plan import Plan
-from guild_raytune.search.ranking import Score
+from guild_raytune.search.standings import Standings
 from guild_raytune.search.trial import Trial
 
 
@@ -19,20 +19,10 @@ class Clock(Protocol):
 
 
 class Limits:
-    def __init__(self, plan: Plan, clock: Clock) -> None:
-        self._plan, self._clock = plan, clock
+    def __init__(self, plan: Plan, clock: Clock, standings: Standings) -> None:
+        self._plan, self._clock, self._standings = plan, clock, standings
         self._began, self._offset = clock.monotonic(), clock.time() - clock.monotonic()
         self.steps = 0  # of all trials, those before a restart too
-        self.best: Score[Trial] | None = None
-        self._without_better = 0
-
-    def rank(self, score: Score[Trial] | None) -> bool:
-        """Takes a configuration that has ended, and returns whether it is the best so far."""
-        if score and score.is_feasible and (not self.best or score < self.best):
-            self.best, self._without_better = score, 0
-            return True
-        self._without_better += 1
-        return False
 
     def timed_out(self, running: Sequence[Trial]) -> Iterator[Trial]:
         now = self._clock.time()
@@ -52,7 +42,8 @@ class Limits:
     def left(self) -> Budget:
         options, elapsed = self._plan.options, self._clock.monotonic() - self._began
         seconds, steps = options.time_budget or math.inf, options.step_budget or math.inf
-        whole = self.best.trials if self.best and not self.best.is_partial else ()
+        best = self._standings.best
+        whole = best.trials if best and not best.is_partial else ()
         took = max((trial.data.seconds(self._clock.time()) for trial in whole), default=None)
         share = 1 - max(elapsed / seconds, self.steps / steps)
         return Budget(self.steps_left / len(self._plan.members), seconds - elapsed, took, share)
@@ -60,7 +51,7 @@ class Limits:
     @property
     def reached(self) -> str | None:
         """The option that ends the search now, with its running trials."""
-        best, target = self.best, self._plan.options.target
+        best, target = self._standings.best, self._plan.options.target
         goal = -math.inf if target is None else self._plan.objective.loss(target)
         if best and not best.is_partial and best.loss <= goal:
             return "target"
@@ -70,5 +61,5 @@ class Limits:
         """The option that lets no further configuration begin. Those that have begun go on."""
         if self.steps_left <= begun:
             return "step-budget"
-        is_patient = self._without_better < (self._plan.options.patience or math.inf)
+        is_patient = self._standings.without_better < (self._plan.options.patience or math.inf)
         return self.reached or (None if is_patient else "patience")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.events import Ended, Event
+from guild_raytune.core.rule import Rule
 from guild_raytune.search.outcome import Outcome
 from guild_raytune.search.trial_state import TrialData
 
@@ -60,6 +61,13 @@ class TrialEnded:
 
 
 @dataclass(frozen=True)
+class RuleChanged:
+    """All trials now get their value by this rule."""
+
+    rule: Rule
+
+
+@dataclass(frozen=True)
 class TrialDiscarded:
     """It leaves no run behind."""
 
@@ -89,6 +97,7 @@ Notification = (
     | FlagsChanged
     | ConfigurationEnded
     | TrialEnded
+    | RuleChanged
     | TrialDiscarded
     | Notice
     | Tick

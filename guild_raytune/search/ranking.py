@@ -1,7 +1,7 @@
 """Which configuration is best.
 
 Completed trials come first, and then those that were pruned or cut short by a limit. No others
-count, nor does one whose last value is NaN, infinite or missing. The earlier trial wins a tie.
+count, nor does one that has diverged or has no steps. The earlier trial wins a tie.
 Those that miss a requirement come last, the nearest first, and never win.
 """
 
@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from guild_raytune.core import results
+from guild_raytune.core.rule import Rule
 from guild_raytune.core.states import CutBy, State
 from guild_raytune.plan.goals import Goals
 from guild_raytune.search.trial_state import TrialData
@@ -44,10 +45,10 @@ class Score(Generic[T]):
         return not self.violation
 
 
-def score(trials: Sequence[T], members: int, rank_by: str, goals: Goals) -> Score[T] | None:
+def score(trials: Sequence[T], members: int, rule: Rule, goals: Goals) -> Score[T] | None:
     """`trials` are one configuration's, and `members` is how many it should have."""
     states = {State.PRUNED if t.data.cut_by == CutBy.LIMIT else t.data.state for t in trials}
-    values = [value for trial in trials if (value := trial.data.value(rank_by)) is not None]
+    values = [value for trial in trials if (value := trial.data.value(rule)) is not None]
     if len(values) < members or not states <= {State.COMPLETED, State.PRUNED}:
         return None
     first, value = trials[0].data, statistics.mean(values)

@@ -22,6 +22,7 @@ from guild_raytune.core.results import Result
 from guild_raytune.core.scalars import Progress, Scalar
 from guild_raytune.core.states import MEMORY_FAULTS, CutBy, Fault, Reset, State, StopReason
 from guild_raytune.core.values import Flags
+from guild_raytune.metrics import values
 from guild_raytune.search import failures, outcome
 from guild_raytune.search.outcome import Circumstances, Outcome
 from guild_raytune.search.trial_state import Saved, TrialData
@@ -37,7 +38,9 @@ class Trial:
         self.stop_reason: StopReason | None = None
         self.is_finishing = False
         self.concurrency_cap: int | None = None  # the most trials at a time, for lack of memory
-        self._fallback: TrialData | None = None  # in case the checkpoint to start from is gone
+        self._record = values.Record()
+        # In case the checkpoint to start from is gone.
+        self._fallback: tuple[TrialData, values.Record] | None = None
         self._is_pruned = False
         self._was_alone = True
         self._losses = self._refusals = 0
@@ -77,10 +80,11 @@ class Trial:
         for other in running:
             other._was_alone = False
         if saved := self.data.saved:
-            self._fallback = self._fallback or replace(self.data, saved=None)
-            self._go_back_to(saved)
+            self._fallback = self._fallback or (replace(self.data, saved=None), self._record)
+            self._go_back_to(saved, self._record)
 
-    def _go_back_to(self, saved: Saved) -> None:
+    def _go_back_to(self, saved: Saved, record: values.Record) -> None:
+        self._record = record.until(saved.progress.steps)
         self._set(progress=saved.progress, metrics=saved.metrics, saved=saved)
 
     def apply(self, event: Event, now: float) -> list[Result]:
@@ -96,12 +100,13 @@ class Trial:
                 self._fallback = None
             case Resumed(progress, metrics):
                 self.amend_attempt(step=progress.steps)
+                self._record = self._record.until(progress.steps)
                 self._set(progress=progress, metrics=metrics)
             case Scalars(scalars):
                 return self._add(scalars, now)
             case SourceChosen(source):
                 self._set(source=source.name)
-            case Checkpointed(time=time):
+            case Checkpointed(time=time, is_model=False):
                 self._set(saved=Saved(data.progress, data.metrics, time))
                 self._losses = 0
             case Uploaded() if data.attempts:
@@ -113,6 +118,7 @@ class Trial:
     def _add(self, scalars: Sequence[Scalar], now: float) -> list[Result]:
         data, saved, metrics = self.data, self.data.saved, dict(self.data.metrics)
         found = list(results.collect(metrics, scalars, data.seconds))
+        self._record.add(scalars)
         if saved and (late := [scalar for scalar in scalars if scalar.time <= saved.time]):
             saved = self._saved_with(saved, late)
         if found:
@@ -124,17 +130,22 @@ class Trial:
         return found
 
     def _saved_with(self, saved: Saved, scalars: Sequence[Scalar]) -> Saved:
-        metrics = saved.metrics | {scalar.name: scalar.value for scalar in scalars}
+        metrics = saved.metrics | {each.name: each.value for each in scalars if not each.statement}
         return Saved(saved.progress.after(scalars, self.data.objective), metrics, saved.time)
 
     def replay(self, scalars: Iterable[Scalar], checkpoint: Checkpoint | None) -> list[Result]:
         """Takes all the scalars that its run holds."""
         self._set(progress=Progress(), metrics={}, saved=None)
+        self._record = values.Record()
         found = self._add(list(scalars), self.data.stepped or 0)
+        self._evaluate()
         if checkpoint:
             time, saved = checkpoint
             self._set(saved=self._saved_with(Saved(Progress(), {}, time), list(saved)))
         return found
+
+    def _evaluate(self) -> None:
+        self._set(values=values.of(self._record, self.data.objective))
 
     def request_stop(self, reason: StopReason) -> StopReason:
         """Returns the reason that holds. That is the first, unless a later one is hurried."""
@@ -159,7 +170,7 @@ class Trial:
         decided = outcome.decide(ended, known)
         self.allocation = self.stop_reason = None
         if ended.fault == Fault.CHECKPOINT_GONE and self._fallback:
-            self.data, self._fallback = self._fallback, None
+            (self.data, self._record), self._fallback = self._fallback, None
         elif ended.fault == Fault.LOST:
             self._losses += 1
         elif ended.fault == Fault.CANNOT_RESUME:
@@ -170,6 +181,9 @@ class Trial:
             self.amend_attempt(ended=now)
             if decided.is_failure and not ended.reset:
                 self.amend_attempt(cause=ended.cause)
+            if ended.has_finished:
+                self.amend_attempt(finished=True)
+        self._evaluate()
         if decided.is_failure:
             self._set(failures=self.data.failures + 1)
         if decided.reset == Reset.ALL:
@@ -193,6 +207,13 @@ class Trial:
     def set_objective(self, objective: Objective) -> None:
         self._set(objective=objective)
 
+    def reread(self, objective: Objective, scalars: Iterable[Scalar], source: str | None) -> None:
+        """With another objective. A trial that lacked only a readable one has now completed."""
+        self._set(objective=objective, source=source)
+        self.replay(scalars, None)
+        if self.data.steps and self.data.attempts[-1].get("finished"):
+            self._set(state=State.COMPLETED, message="")
+
     def move_to(self, position: int) -> None:
         self._set(position=position)
 
@@ -203,13 +224,13 @@ class Trial:
         change |= {"before": {name: old.get(name) for name in changed}} | origin
         self._set(flags=flags, changes=(*self.data.changes, change))
 
-    def clone(self, source: TrialData, flags: Flags) -> None:
+    def clone(self, source: "Trial", flags: Flags) -> None:
         """Puts it at another trial's last checkpoint, with new flags, as PBT asks."""
-        assert source.saved
-        self._fallback = self._fallback or self.data
-        self._go_back_to(source.saved)
+        assert source.data.saved
+        self._fallback = self._fallback or (self.data, self._record)
+        self._go_back_to(source.data.saved, source._record)
         self._set(reset=None)
-        self.change_flags(flags, copied=source.id, inherited=source.trained_flags)
+        self.change_flags(flags, copied=source.id, inherited=source.data.trained_flags)
 
     def restore_trained_flags(self) -> bool:
         """If a PBT clone completed and never trained, restore the flags that produced its result.

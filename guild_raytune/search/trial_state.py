@@ -1,11 +1,11 @@
 """The state of a trial. It is immutable, so listeners on other threads can keep it."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.objective import Objective
+from guild_raytune.core.rule import Rule, Values
 from guild_raytune.core.scalars import Progress
 from guild_raytune.core.states import CutBy, Reset, State
 from guild_raytune.core.values import Flags
@@ -37,6 +37,7 @@ class TrialData:
     source: str | None = None
     progress: Progress = Progress()
     metrics: dict[str, float] = field(default_factory=dict)  # the last value of each
+    values: Values = field(default_factory=Values)  # as its last attempt has left them
     stepped: float | None = None  # the time of its last step
     saved: Saved | None = None
     reset: Reset | None = None  # for its next attempt
@@ -85,12 +86,9 @@ class TrialData:
             for each in self.attempts
         )
 
-    def value(self, rank_by: str) -> float | None:
-        """What it is ranked by. None if its last value is missing or not finite."""
-        last = self.progress.last
-        if last is None or not math.isfinite(last):
-            return None
-        return self.progress.best if rank_by == "best" else last
+    def value(self, rule: Rule) -> float | None:
+        """What it is ranked by. None if it has no steps, or has diverged."""
+        return rule.value(self.values)
 
     def describe_start(self) -> str:
         """Where its attempt begins, in words."""

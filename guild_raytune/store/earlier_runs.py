@@ -1,16 +1,18 @@
 """Reads what other runs have found, for `prev-trials`."""
 
-import math
 import statistics
 from collections import defaultdict
 
 from guild_raytune.compat.guild import scalars
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import results
+from guild_raytune.core.objective import Objective
 from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
+from guild_raytune.metrics import values
 from guild_raytune.plan.plan import Plan
 from guild_raytune.search.resume import EarlierPoint
+from guild_raytune.search.rule_choice import RuleChoice
 from guild_raytune.store.journal import Journal
 from guild_raytune.store.search import SearchRecord
 
@@ -31,14 +33,25 @@ def previous_points(plan: Plan, search: SearchRecord) -> list[EarlierPoint]:
 def _point(plan: Plan, run: Run) -> EarlierPoint | None:
     flags, objective = plan.space.point_of(run.get("flags", {})), plan.objective
     curve = _curve(run, objective.name) if flags else []
-    if not (flags and curve and math.isfinite(curve[-1])):
+    if not flags or (value := _value(run, curve, objective, plan.options.rank_by)) is None:
         return None
     further = {name: _curve(run, name) for name in plan.goals.further_names}
-    metrics = {name: values[-1] for name, values in further.items() if values}
-    best = min(filter(math.isfinite, curve), key=objective.loss)
-    metrics[objective.name] = best if plan.options.rank_by == "best" else curve[-1]
+    metrics = {name: found[-1] for name, found in further.items() if found}
+    metrics[objective.name] = value
     state = State.PRUNED if run.get("pruned") else State.COMPLETED
     return EarlierPoint(flags, curve, Result(len(curve), metrics), state)
+
+
+def _value(run: Run, curve: list[float], objective: Objective, rank_by: str) -> float | None:
+    """The search has no trials yet from which to find its rule, so each run shows its own."""
+    record, first = values.Record(), next(Journal(run).objective(), None)
+    if first and first.name == objective.name:
+        record.add(Journal(run))
+    else:
+        record.curve.extend(curve)
+    found, choice = values.of(record, objective), RuleChoice(rank_by)
+    choice.add(found, len(curve))
+    return choice.rule.value(found)
 
 
 def _mean(runs: list[EarlierPoint]) -> EarlierPoint:

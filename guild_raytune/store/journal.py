@@ -11,6 +11,7 @@ from pathlib import Path
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import eventfile
 from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.statements import Says, Statement
 from guild_raytune.store import script_events
 
 
@@ -41,11 +42,19 @@ class Journal:
         try:
             with self._journal.open("rb") as lines:
                 lines.seek(start.journal_size)
-                for name, value, time, at, folder, is_step, *counters in map(json.loads, lines):
+                for row in map(json.loads, lines):
+                    if isinstance(row, dict):
+                        when, row["says"] = row.pop("time"), Says(row["says"])
+                        yield Scalar.stating(Statement(**row), when)
+                        continue
+                    name, value, time, at, folder, is_step, *counters = row
                     step = next(steps) if is_step else 0
                     yield Scalar(name, value, time, at, folder, step, tuple(map(tuple, counters)))
         except (FileNotFoundError, ValueError):  # a kill can tear the last line
             return
+
+    def numbers(self) -> Iterator[Scalar]:
+        return (scalar for scalar in self if not scalar.statement)
 
     def objective(self) -> Iterator[Scalar]:
         return (scalar for scalar in self if scalar.step)
@@ -54,7 +63,7 @@ class Journal:
         placed = [self._place(scalar) for scalar in scalars]
         with self._journal.open("a") as journal:
             journal.writelines(map(_line, placed))
-        self.publish(scalar for scalar in placed if not scalar.folder)
+        self._publish(placed)
 
     def _place(self, scalar: Scalar) -> Scalar:
         """A scalar with no step of its own goes at the trial's, or after its own last one."""
@@ -66,9 +75,9 @@ class Journal:
         self._latest[scalar.name] = scalar
         return scalar
 
-    def publish(self, scalars: Iterable[Scalar]) -> None:
-        """Shows them in Guild."""
-        rest = iter(scalars)
+    def _publish(self, scalars: Iterable[Scalar]) -> None:
+        """Shows Guild those that it does not find in the script's own files."""
+        rest = (scalar for scalar in scalars if not (scalar.folder or scalar.statement))
         if first := next(rest, None):
             eventfile.append(self._published, itertools.chain([first], rest))
 
@@ -99,13 +108,16 @@ class Journal:
     def rewrite(self, count: float, time: float, source: "Journal | None" = None) -> None:
         """Keeps what `until` gives, of its own scalars or of another trial's."""
         kept = (source or self).until(count, time)
+        self.replace(scalar._replace(folder="") if source else scalar for scalar in kept)
+
+    def replace(self, scalars: Iterable[Scalar]) -> None:
         aside = self._journal.with_suffix(".aside")
         with aside.open("w") as file:
-            file.writelines(_line(s._replace(folder="") if source else s) for s in kept)
+            file.writelines(map(_line, scalars))
         aside.replace(self._journal)
         self._published.unlink(missing_ok=True)
         self._latest, self.count, self._steps = {}, 0, 0
-        self.publish(scalar for scalar in map(self._place, self) if not scalar.folder)
+        self._publish(map(self._place, self))
 
     def keep_steps(self, steps: int) -> float:
         """Drops what came after that step. Returns its time, or minus infinity for step 0."""
@@ -123,16 +135,18 @@ class Journal:
     def names(self) -> set[str]:
         linked = (eventfile.Reader(path).read() for path in eventfile.find_in_steps(self._run.dir))
         own = script_events.read(self._run.dir)
-        return {scalar.name for scalar in itertools.chain(self, own, *linked)}
+        return {scalar.name for scalar in itertools.chain(self.numbers(), own, *linked)}
 
     def with_own_files(self) -> Iterator[Scalar]:
         """Also the names that only the trial's own TensorBoard files have."""
-        ours = list(self)
+        ours = list(self.numbers())
         names, own = {scalar.name for scalar in ours}, script_events.read(self._run.dir)
         return itertools.chain(ours, (scalar for scalar in own if scalar.name not in names))
 
 
 def _line(scalar: Scalar) -> str:
+    if scalar.statement:
+        return json.dumps(scalar.statement._asdict() | {"time": scalar.time}) + "\n"
     return json.dumps([*scalar[:5], bool(scalar.step), *scalar.counters]) + "\n"
 
 

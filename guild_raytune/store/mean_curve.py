@@ -23,7 +23,7 @@ def add(members: Sequence[TrialRecord], value: float) -> None:
         Scalar(name, sum(s.value / len(row) for s in row), max(s.time for s in row), step)
         for step, *row in zip(range(1, steps + 1), *padded, strict=False)
     ]
-    if not math.isclose(means[-1].value, value):  # under rank-by=best
+    if not math.isclose(means[-1].value, value):  # under another rule than the last value
         means.append(means[-1]._replace(value=value, at=steps + 1))
     for member in members:
         member.journal.append(means)

@@ -29,7 +29,7 @@ from guild_raytune.store import frozen_files, mean_curve
 from guild_raytune.store.retention import Retention
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.task_queue import TaskQueue
-from guild_raytune.store.trial import TrialRecord
+from guild_raytune.store.trial import STARTS_AFRESH, TrialRecord
 
 # `guild stop TRIAL` looks like the first signal of many, one to each process, until the rest come.
 _STOP_DELAY_SECONDS = 2
@@ -46,6 +46,8 @@ class Recorder:
         self._chosen: SourceChosen | None = None  # where the first trial's objective was read
         self._stopped: dict[str, float] = {}  # when each trial's lock process was signalled
         self._shown: dict[str, tuple[int, float]] = {}  # each trial's last written step, and when
+        for record in self._records.values():
+            record.keep_checkpoints = plan.options.keep_checkpoints or 1
         self._looked = 0.0
         self._retention = Retention(search) if plan.options.keep_checkpoints is None else None
         self._undone_clones: set[str] = set()
@@ -68,6 +70,9 @@ class Recorder:
                 self._submit(ids, lambda: mean_curve.add([self._records[i] for i in ids], value))
             case told.TrialEnded(trial):
                 self._later(trial, self._rank)
+            case told.RuleChanged(rule):
+                self._search.set_rule(rule)
+                self._tasks.submit([self._search.run.id], self._search.rank_anew)
             case told.TrialDiscarded(trial):
                 self._later(trial, self._search.remove)
             case told.Tick(running) if time.monotonic() - self._looked > _LOOK_SECONDS:
@@ -77,6 +82,8 @@ class Recorder:
         self._search.rank(record)
         if self._retention:
             self._retention.on_ranked(record)
+        elif not record.data.can_go_on:
+            record.drop_old_checkpoints(self._search.rule)
 
     def _look_after(self, running: list[TrialData]) -> None:
         self._looked = time.monotonic()
@@ -150,7 +157,7 @@ class Recorder:
         if trial.saved:
             record.note(f"attempt {attempts + 1} goes on {trial.describe_start()}")
         else:
-            record.note(f"attempt {attempts + 1} starts with no checkpoint")
+            record.note(f"attempt {attempts + 1} {STARTS_AFRESH}")
             steps = list(record.journal.objective())
         if trial.is_resized(allocation):
             record.note(f"resized to {allocation.describe()}")

@@ -2,6 +2,7 @@
 
 import threading
 
+from guild_raytune.core.rule import BEST, Rule
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
@@ -9,6 +10,8 @@ _LEADERS = 3
 
 
 class Retention:
+    """Until the rule is settled, the winner by its best value is a leader too."""
+
     def __init__(self, search: SearchRecord) -> None:
         self._search, self._lock = search, threading.Lock()
         self._holders: set[int] = set()  # the ended configurations that still have some
@@ -23,14 +26,23 @@ class Retention:
         search, members = self._search, self._search.configurations[position]
         if len(members) < search.data.members or any(each.data.can_go_on for each in members):
             return
-        if not any(each.has_our_checkpoint for each in members):
+        if not any(t.checkpoints.has_ours or t.checkpoints.entries[1:] for t in members):
             return
         self._holders.add(position)
-        scores = sorted(filter(None, map(search.score, self._holders)))
-        kept = self._holders & {each.position for each in (*scores[:_LEADERS], *search.front)}
+        kept, rule = self._leaders(), search.rule
         for other in self._holders - kept:
             for trial in search.configurations[other]:
                 trial.drop_our_checkpoints()
+                trial.drop_old_checkpoints(rule)
         self._holders = kept
         for trial in members:
-            trial.drop_resume_state()
+            if rule.is_settled:
+                trial.drop_old_checkpoints(rule)
+            trial.checkpoints.drop_resume_state()
+
+    def _leaders(self) -> set[int]:
+        search, holders = self._search, self._holders
+        leaders = [*sorted(filter(None, map(search.score, holders)))[:_LEADERS], *search.front]
+        if not search.rule.is_settled:
+            leaders += sorted(filter(None, (search.score(n, Rule((BEST,))) for n in holders)))[:1]
+        return holders & {each.position for each in leaders}

@@ -14,15 +14,17 @@ from guild_raytune.compat.guild.scalars import ScalarIndex
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import SEARCH_FILE
 from guild_raytune.core.objective import Objective
+from guild_raytune.core.rule import AUTO, Rule
 from guild_raytune.core.states import State
 from guild_raytune.core.text import some
 from guild_raytune.plan.goals import Goals
 from guild_raytune.plan.plan import MAX_TRIALS, Plan
 from guild_raytune.search import ranking
 from guild_raytune.search.ranking import Score
+from guild_raytune.search.rule_choice import RuleChoice
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
-from guild_raytune.store import formats, mean_curve
+from guild_raytune.store import compare_columns, formats
 from guild_raytune.store.trial import TrialRecord
 
 _RESTORED = 10 * MAX_TRIALS  # taken from such a trial's position
@@ -35,6 +37,7 @@ class SearchData:
     kind: str  # command, tuner or import
     objective: str | None = None
     rank_by: str = "last"
+    rule: dict[str, Any] | None = None  # that `auto` has found
     members: int = 1
     space: dict[str, dict[str, Any]] = field(default_factory=dict)
     plan: dict[str, Any] | None = None
@@ -82,6 +85,25 @@ class SearchRecord:
     @property
     def goals(self) -> Goals:
         return self.plan.goals if self.plan else Goals(Objective.parse(self.data.objective or ""))
+
+    @property
+    def rule(self) -> Rule:
+        if not (found := self.data.rule):
+            return Rule.given(self.data.rank_by)
+        return Rule(tuple(found["names"]), found["evidence"], found["is_settled"])
+
+    def set_rule(self, rule: Rule) -> None:
+        with self._lock:
+            self.data.rule = vars(rule) if self.data.rank_by == AUTO else None
+            self.save()
+
+    def find_rule(self) -> None:
+        """From the trials that it has now."""
+        choice = RuleChoice(self.data.rank_by)
+        for trial in self.trials:
+            if trial.state == State.COMPLETED:
+                choice.add(trial.data.values, trial.data.steps)
+        self.set_rule(choice.rule)
 
     def _choose_winners(self, scores: list[Score[TrialRecord]]) -> None:
         feasible = (each for each in sorted(scores, reverse=True) if each.is_feasible)
@@ -145,7 +167,9 @@ class SearchRecord:
         run.create(when)
         fill(run)
         run.retag([self.tag], remove=["best", "pruned", "pareto"])
-        run.set("compare", _columns(searched, data.objective, self.data.members, self.goals))
+        run.set(
+            "compare", compare_columns.of(searched, data.objective, self.data.members, self.goals)
+        )
         record = TrialRecord(run, self.run.id, data)
         record.save()
         run.mark_pending()
@@ -154,26 +178,37 @@ class SearchRecord:
             self._insert(record)
         return record
 
-    def score(self, position: int) -> Score[TrialRecord] | None:
+    def score(self, position: int, rule: Rule | None = None) -> Score[TrialRecord] | None:
         trials = self.configurations[position]
-        return ranking.score(trials, self.data.members, self.data.rank_by, self.goals)
+        return ranking.score(trials, self.data.members, rule or self.rule, self.goals)
 
     def scores(self) -> list[Score[TrialRecord]]:
         return sorted(filter(None, map(self.score, self.configurations)))
 
     def rank(self, trial: TrialRecord) -> None:
         """Takes in a trial that has ended, and moves the tags that must move."""
-        self._scalars.refresh(trial.run)
+        self.refresh_scalars(trial)
         with self._lock:
             if new := self.score(trial.data.position):
                 leaders = {each.position: each for each in (*self.winners.values(), *self.front)}
                 self._choose_winners(list((leaders | {new.position: new}).values()))
                 self._tag(trial for each in (*leaders.values(), new) for trial in each.trials)
+        self._link_checkpoints([trial])
+
+    def refresh_scalars(self, trial: TrialRecord) -> None:
+        self._scalars.refresh(trial.run)
+
+    def _link_checkpoints(self, trials: Iterable[TrialRecord]) -> None:
+        """An operation that requires a trial's `latest` gets the model that has its value."""
+        for trial in trials:
+            if trial.checkpoints.entries[1:] and trial.state.final:
+                trial.checkpoints.link(trial.valued_checkpoint(self.rule))
 
     def rank_anew(self) -> None:
         """For when trials were deleted or changed, or a kill came between two tags."""
-        self._choose_winners(self.scores())
-        self._tag(self.trials)
+        with self._lock:
+            self._choose_winners(self.scores())
+            self._tag(self.trials)
 
     def _tag(self, trials: Iterable[TrialRecord]) -> None:
         holders = {"best": self.winners.values(), "pareto": self.front}
@@ -186,8 +221,9 @@ class SearchRecord:
     def finish(self, limit: str | None) -> None:
         self.data.ended_by = limit
         self.save()
-        if limit:  # the trials that it cut short now count
-            self.rank_anew()
+        self.rank_anew()  # the trials that a limit cut short now count
+        self._link_checkpoints(self.trials)
+        compare_columns.show_ranks(self.trials, self.scores())
 
     def note_taken(self, number: int) -> None:
         """For a request from its inbox, which may have changed its plan."""
@@ -217,9 +253,8 @@ class SearchRecord:
         self.data.space = {name: _describe(found) for name, found in varied.items()}
         self.save()
         for trial in self.trials:
-            trial.run.set(
-                "compare", _columns(list(varied or values), trial.data.objective, 1, self.goals)
-            )
+            columns = compare_columns.of(list(varied or values), trial.objective, 1, self.goals)
+            trial.run.set("compare", columns)
 
     def abandon(self) -> None:
         """Gives the trials of a search that died their true status."""
@@ -288,12 +323,3 @@ def _describe(values: list[Any]) -> dict[str, Any]:
         "text": f"tried {some(distinct, 10)}",
         "log": False,
     }
-
-
-def _columns(searched: list[str], objective: Objective, members: int, goals: Goals) -> list[str]:
-    name = objective.name
-    scalars = [name, mean_curve.name_of(name)] if members > 1 else [name]
-    scalars += goals.further_names
-    flags = [f"={flag}" for flag in searched if flag.split() == [flag]]
-    quoted = [f"'{s}'" if " " in s else s for s in scalars if s]
-    return [*flags, *quoted, ".trial_steps as steps", ".pruned"]

@@ -2,13 +2,11 @@
 
 import math
 import os
-import shutil
 import signal
 import threading
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import checkpoints, eventfile
@@ -26,6 +24,8 @@ from guild_raytune.core.events import (
 )
 from guild_raytune.core.files import set_aside_folder
 from guild_raytune.core.objective import Objective
+from guild_raytune.core.rule import CLOSING, FOLDS, KEPT, LAST, Rule
+from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.states import State, StopReason
 from guild_raytune.core.values import Flags
 from guild_raytune.search.resume import EarlierTrial
@@ -34,8 +34,10 @@ from guild_raytune.search.trial_state import TrialData
 from guild_raytune.store import formats, received_files, script_events
 from guild_raytune.store.journal import Journal, Mark
 from guild_raytune.store.lock_process import LockProcess
+from guild_raytune.store.trial_checkpoints import Entry, TrialCheckpoints
 
 FILE = "trial.json"
+STARTS_AFRESH = "starts with no checkpoint"  # in the note that opens such an attempt
 
 
 class TrialRecord:
@@ -45,7 +47,7 @@ class TrialRecord:
         self.run, self._search_id, self.data = run, search_id, data
         self.journal = Journal(run)
         self.keep_checkpoints = keep_checkpoints
-        self._checkpoints: list[dict[str, Any]] = []
+        self.checkpoints = TrialCheckpoints(run.dir, [])
         self._lock_process: LockProcess | None = None
         self._saving = threading.Lock()  # another trial's end can drop its checkpoints
         self._event_files: dict[Path, tuple[int, int]] = {}  # as the last attempt left them
@@ -56,12 +58,13 @@ class TrialRecord:
     def open(cls, run: Run) -> "TrialRecord":
         search_id, data, kept = formats.load_trial(run.ours / FILE, run)
         record = cls(run, search_id, data)
-        record._checkpoints = kept
+        record.checkpoints.entries = kept
         return record
 
     def save(self) -> None:
         with self._saving:
-            formats.save_trial(self.run.ours / FILE, self._search_id, self.data, self._checkpoints)
+            entries = self.checkpoints.entries
+            formats.save_trial(self.run.ours / FILE, self._search_id, self.data, entries)
 
     @property
     def objective(self) -> Objective:
@@ -78,15 +81,22 @@ class TrialRecord:
 
     @property
     def checkpoint(self) -> str | None:
-        return self._checkpoints[-1]["path"] if self._checkpoints else None
+        """The one from which an attempt would go on."""
+        return last["path"] if (last := self.checkpoints.last) else None
 
-    @property
-    def steps_after_checkpoint(self) -> int:
-        return self.data.steps - self._checkpoints[-1]["step"] if self._checkpoints else 0
+    def valued_step(self, rule: Rule) -> int | None:
+        """The step whose model has its value, if that is an earlier one than its last model."""
+        name, steps = rule.applied_to(self.data.values), self.data.values.steps
+        if FOLDS in rule.names or (name == CLOSING and name not in steps):
+            name = KEPT if KEPT in rule.names else LAST
+        is_last = name == LAST or (name == CLOSING and steps[name] == self.data.steps)
+        return None if is_last else steps.get(name)
 
-    @property
-    def has_our_checkpoint(self) -> bool:
-        return any(each.get("is_ours") for each in self._checkpoints)
+    def valued_checkpoint(self, rule: Rule) -> Entry | None:
+        """The one that has its value. A mean is of no one model, and goes with the last."""
+        if (step := self.valued_step(rule)) is None:
+            return self.checkpoints.last
+        return self.checkpoints.at(step)
 
     @property
     def seconds(self) -> float:
@@ -122,8 +132,9 @@ class TrialRecord:
             case Output(lines, stream, when):
                 self.run.append_output(lines, stream, when)
             case Checkpointed():
-                self._checkpoints.append(asdict(event) | {"inherited": self._inherited})
-                self._mark = event.path, self.journal.mark()
+                self.checkpoints.entries.append(asdict(event) | {"inherited": self._inherited})
+                if not event.is_model:
+                    self._mark = event.path, self.journal.mark()
                 self.save()
             case Resumed(progress):
                 self._resume(progress.steps)
@@ -151,44 +162,47 @@ class TrialRecord:
     def drop_overrun(self) -> None:
         """Takes out what the trial wrote of the steps beyond `max-steps`."""
         script_events.cut(self.run.dir, max(scalar.time for scalar in self.journal.objective()))
-        self._tidy_checkpoints()
+        self.checkpoints.tidy()
 
-    def drop_old_checkpoints(self) -> None:
-        """Also makes the last one available under the name `latest`."""
-        if not (self.checkpoint and self.run.exists):
+    def drop_old_checkpoints(self, rule: Rule | None = None) -> None:
+        """Keeps its last ones, and those that may have its value: by that rule, or else by any."""
+        if not self.run.exists:
             return
-        checkpoints.link_latest(self.run.dir, self.checkpoint)
-        if dropped := self._checkpoints[: -self.keep_checkpoints]:
-            del self._checkpoints[: len(dropped)]
+        progress = self.data.progress
+        steps = [progress.best_step, progress.kept_step]
+        if rule:
+            steps = [self.valued_step(rule) or 0]
+        if dropped := self.checkpoints.thin_out(self.keep_checkpoints, list(filter(None, steps))):
             self.save()
-        for checkpoint in dropped:
-            checkpoints.discard(self.run.dir, checkpoint["path"])
+        self.checkpoints.link((rule and self.valued_checkpoint(rule)) or self.checkpoints.last)
+        self.checkpoints.delete(dropped)
 
     def drop_our_checkpoints(self) -> None:
-        self._checkpoints = [each for each in self._checkpoints if not each.get("is_ours")]
+        entries = self.checkpoints.entries
+        self.checkpoints.entries = [each for each in entries if not each.get("is_ours")]
         if self.run.exists:
             self.save()
-            self._tidy_checkpoints()
-
-    def drop_resume_state(self) -> None:
-        """Of its checkpoints that the script did not ask for, only the model stays."""
-        for each in self._checkpoints:
-            if each.get("is_ours"):
-                checkpoints.drop_resume_state(self.run.dir, each["path"])
-
-    def _tidy_checkpoints(self) -> None:
-        """Forgets those that a person has deleted, and deletes those that are half written."""
-        self._checkpoints = [c for c in self._checkpoints if (self.run.dir / c["path"]).exists()]
-        checkpoints.keep_only(self.run.dir, [each["path"] for each in self._checkpoints])
+            self.checkpoints.tidy()
 
     def as_earlier(self) -> EarlierTrial:
         """For a restart of its search."""
         if not self.state.final:
-            self._tidy_checkpoints()
-        if not self._checkpoints:
+            self.checkpoints.tidy()
+        if not (last := self.checkpoints.last):
             return EarlierTrial(self.data, self.journal, None)
-        count, when = self._checkpoints[-1]["inherited"], self._checkpoints[-1]["time"]
+        count, when = last["inherited"], last["time"]
         return EarlierTrial(self.data, self.journal, (when, self.journal.until(count, when)))
+
+    def reread(self, objective: Objective, scalars: list[Scalar], source: str | None) -> None:
+        """Takes its history as another objective gives it."""
+        (trial := Trial(self.data)).reread(objective, scalars, source)
+        self.journal.replace(scalars)
+        for each in self.checkpoints.entries:
+            before = [scalar for scalar in scalars if scalar.time <= each["time"]]
+            each |= {"inherited": 0, "step": sum(bool(scalar.step) for scalar in before)}
+        script_events.unhide(self.run.dir)
+        ended = trial.data.attempts[-1]["ended"] if trial.data.attempts else None
+        self.end(trial.data, self.run.get("exit_status") or 0, ended)
 
     def note(self, text: str) -> None:
         """Adds a line of ours to the trial's output."""
@@ -201,15 +215,19 @@ class TrialRecord:
 
         Only what came after that checkpoint is read, unless another process wrote the history.
         """
-        self.data, mark = data, self._mark
-        self._tidy_checkpoints()
+        self.data, mark, entries = data, self._mark, self.checkpoints.entries
+        self.checkpoints.entries = [
+            each for each in entries if not each.get("is_model") or each["step"] <= data.steps
+        ]
+        self.checkpoints.tidy()
         script_events.unhide(self.run.dir)
         self._event_files = script_events.sizes(self.run.dir)
         if not data.saved:
             self.journal.rewrite(math.inf, math.inf)  # a kill may have torn its last line
             self._mark = None
             return
-        last = self._checkpoints[-1]
+        last = self.checkpoints.last
+        assert last
         if mark and mark[0] == last["path"]:
             self.journal.truncate(mark[1], last["time"])
         else:
@@ -225,28 +243,27 @@ class TrialRecord:
         if is_repeating:
             untouched = script_events.sizes(self.run.dir).items() & self._event_files.items()
             script_events.cut(self.run.dir, max(stepped, self._began), dict(untouched))
-        for each in self._checkpoints:
+        for each in self.checkpoints.entries:
             folder = checkpoints.folder_of(each["path"])
             if each.get("is_ours"):
                 checkpoints.discard(self.run.dir, each["path"])
             else:
                 aside = set_aside_folder(self.run.dir) / f"attempt-{len(self.data.attempts) - 1}"
                 os.renames(self.run.dir / folder, aside / folder)
-        self._checkpoints = []
+        self.checkpoints.entries = []
         self.save()
 
     def clone(self, source: "TrialRecord") -> None:
-        """Takes on another trial's last checkpoint, and the history that led to it."""
-        theirs = source._checkpoints[-1]
-        folder = checkpoints.folder_of(theirs["path"])
-        shutil.rmtree(staged := checkpoints.staging(self.run.dir))
-        shutil.copytree(source.run.dir / folder, staged)
-        name = str(Path(theirs["path"]).relative_to(folder))
-        path = checkpoints.commit(self.run.dir, theirs["step"], name)
-        self.journal.rewrite(theirs["inherited"], theirs["time"], source.journal)
+        """Takes on another trial's last checkpoint, its best, and the history that led there."""
+        theirs, progress = source.checkpoints, source.data.progress
+        assert theirs.last
+        best = theirs.at(progress.kept_step or progress.best_step)
+        wanted = [each for each in theirs.entries if each in (best, theirs.last)]
+        copies = [self.checkpoints.copy(theirs, each) for each in wanted]
+        self.journal.rewrite(theirs.last["inherited"], theirs.last["time"], source.journal)
         script_events.cut(self.run.dir, self._began)
-        self._checkpoints = [theirs | {"path": path, "inherited": self.journal.count}]
-        self._mark = path, self.journal.mark()
+        self.checkpoints.entries = [each | {"inherited": self.journal.count} for each in copies]
+        self._mark = str(self.checkpoint), self.journal.mark()
 
     def write_flags_change(self, data: TrialData) -> None:
         """`data` has it as its last change."""
@@ -276,7 +293,7 @@ class TrialRecord:
             if self.state != State.WAITING:
                 published, is_continued = self.run.path(eventfile.OURS), self.data.attempts[1:]
                 script_events.deduplicate(self.run.dir, published, self._began, bool(is_continued))
-                self._tidy_checkpoints()
+                self.checkpoints.tidy()
                 self.run.set("trial_steps", self.data.steps)
                 self.run.set("pruned", self.state == State.PRUNED)
             if self.state == State.PRUNED:

@@ -14,6 +14,7 @@ from guild_raytune.compat.ray import STEP
 from guild_raytune.core import checkpoints
 from guild_raytune.core.events import Checkpointed, Ended, Event, Output, Scalars
 from guild_raytune.core.objective import Objective
+from guild_raytune.core.rule import Rule
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.states import State
 from guild_raytune.core.values import as_flags
@@ -78,7 +79,9 @@ class TuneRecorder:
                 list(flags),
                 lambda run: describe_tune_trial(run, flags, search.run),
             )
-        trial = self._trials.setdefault(record, Trial(record.data))
+        if not (trial := self._trials.get(record)):
+            trial = self._trials[record] = Trial(record.data)
+            trial.replay(record.journal, None)
         trial.set_objective(self._objective)
         if repr(flags) != repr(trial.data.flags):
             trial.change_flags(flags)
@@ -119,7 +122,7 @@ class TuneRecorder:
         if folder.is_dir():
             path = checkpoints.store(record.run.dir, record.data.steps, folder, may_link)
             self.apply(record, Checkpointed(path, record.data.steps, time.time()))
-            record.drop_old_checkpoints()
+            record.drop_old_checkpoints(Rule())
 
     def output(self, record: TrialRecord, text: str, stream: int) -> None:
         terminal = TerminalFilter()

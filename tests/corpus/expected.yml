@@ -12,6 +12,7 @@
 #              mean     the mean of the last tenth
 #              last     the last evaluation
 # value      the value under that rule
+# read       what the search takes from the log alone, where it cannot tell that value
 
 - log: lightgbm_early_stopping.txt
   trainer: LightGBM
@@ -58,6 +59,7 @@
     0.53262, 0.5458, 0.54802]
   rule: best
   value: 0.52332
+  read: 0.54802
 
 - log: xgboost_train.txt
   trainer: XGBoost
@@ -138,11 +140,12 @@
   value: 0.4963
 
 # The closing evaluation repeats epoch 3, which load_best_model_at_end restored.
+# Its closing evaluation is printed like the others. In a search, the integration tells them apart.
 - log: huggingface_trainer.txt
   trainer: Hugging Face Trainer
   origin: run with transformers 5.27.1
   objective: "eval_loss"
-  curve: [0.6014, 0.3306, 0.2826, 0.4862, 0.6688, 0.6021, 0.5847, 0.5586]
+  curve: [0.6014, 0.3306, 0.2826, 0.4862, 0.6688, 0.6021, 0.5847, 0.5586, 0.2826]
   rule: closing
   value: 0.2826
 
@@ -186,6 +189,7 @@
   curve: [0.77, 0.81, 0.8, 0.82, 0.81, 0.8, 0.82, 0.82, 0.81]
   rule: best
   value: 0.8
+  read: 0.82
 
 - log: pytorch_tabnet.txt
   trainer: pytorch-tabnet
@@ -281,7 +285,7 @@
   curve: [0.7305, 0.7545, 0.7784, 0.7904, 0.7006, 0.7066, 0.7305, 0.7425, 0.741, 0.8012,
     0.8193, 0.8133]
   rule: closing
-  value: 0.7821
+  value: 0.782067
 
 - log: kfold_plain.txt
   trainer: Kaggle-style K-fold script
@@ -301,14 +305,14 @@
   rule: last
   value: 0.0348
 
-# The count, as printed after the name; the percentage is too coarse to tell epochs apart.
+# It is printed as a fraction.
 - log: pytorch_mnist.txt
   trainer: pytorch/examples mnist
   origin: layout of pytorch/examples mnist/main.py, with made-up numbers
   objective: "-Accuracy"
-  curve: [9833, 9874, 9896, 9887]
+  curve: [0.9833, 0.9874, 0.9896, 0.9887]
   rule: last
-  value: 9887
+  value: 0.9887
 
 # The script also copies its best checkpoint, without saying so.
 - log: pytorch_imagenet.txt
@@ -327,6 +331,7 @@
   curve: [5.54, 5.29, 5.17, 5.21, 5.04, 5.07]
   rule: best
   value: 5.04
+  read: 5.07
 
 # Not visible in the log: the script reloads its best model before the test.
 - log: pytorch_word_language_model.txt
@@ -336,6 +341,7 @@
   curve: [253.71, 198.77, 176.32, 183.66, 154.23, 159.17]
   rule: best
   value: 154.23
+  read: 159.17
 
 - log: pytorch_transfer_learning.txt
   trainer: PyTorch transfer-learning tutorial
@@ -367,9 +373,9 @@
   trainer: DeiT / MAE
   origin: layout of facebookresearch/deit main.py, with made-up numbers
   objective: "Test/loss"
-  curve: [2.871, 2.043, 1.652, 1.719]
+  curve: [2.8712, 2.0432, 1.6522, 1.7192]
   rule: last
-  value: 1.719
+  value: 1.7192
 
 # The closing lines call Acc@1 "Best metric" and "top1"; the JSON is sorted by it, not by
 # epoch.
@@ -464,22 +470,22 @@
   rule: last
   value: 1.5486
 
-# The closing evaluation is a new one, so it ends the curve.
+# The closing evaluation is a new one.
 - log: litgpt.txt
   trainer: LitGPT
   origin: layout of litgpt 0.5.13 finetune/lora.py, with made-up numbers
   objective: "val loss"
-  curve: [1.2473, 1.0916, 1.1184, 1.132]
+  curve: [1.2473, 1.0916, 1.1184]
   rule: closing
   value: 1.132
 
-# The closing validation uses new batches, so it ends the curve; the test line also says
+# The closing validation uses new batches, so its value differs; the test line also says
 # "validation loss".
 - log: megatron_lm.txt
   trainer: Megatron-LM
   origin: layout of Megatron-LM megatron/training/training.py, with made-up numbers
   objective: "lm loss value"
-  curve: [6.812473, 5.937106, 5.561842, 5.604319, 5.589257]
+  curve: [6.812473, 5.937106, 5.561842, 5.604319]
   rule: closing
   value: 5.589257
 
@@ -567,6 +573,7 @@
   curve: [41.27, 28.64, 22.91, 21.38, 22.05]
   rule: best
   value: 21.38
+  read: 22.05
 
 - log: speechbrain.txt
   trainer: SpeechBrain
@@ -575,12 +582,13 @@
   curve: [1.47, 0.962, 0.781, 0.743, 0.768]
   rule: best
   value: 0.743
+  read: 0.768
 
 # The closing report is on the test set, though it does not say so.
 - log: flair.txt
   trainer: Flair
   origin: layout of flair 0.15.1 ModelTrainer, with made-up numbers
-  objective: "-f1-score"
+  objective: "-dev/f1-score"
   curve: [0.7134, 0.8261, 0.8547, 0.8419]
   rule: best
   value: 0.8547

@@ -276,7 +276,12 @@ class TestResuming:
 
     @pytest.mark.parametrize("searcher", ["optuna", "hyperopt"])
     def test_extending_repeats_no_point_and_prunes_by_the_earlier_trials(self, searcher):
-        options = {"searcher": searcher, "scheduler": "asha", "max_concurrent": 1}
+        options = {
+            "searcher": searcher,
+            "scheduler": "asha",
+            "max_concurrent": 1,
+            "rank_by": "last",
+        }
         search = Search({"x": "[0:14:9]"}, Script(2), "-loss", count=12, **options).run()
         assert search.trials[0].flags["x"] == 9
         del search.runs[search.best.data.id]

@@ -81,7 +81,7 @@ def test_two_series_are_never_blended(text):
     found, problem = read(text)
     assert "loss" not in found
     assert "'loss' could mean train/loss or val/loss" in problem
-    found, problem = read(f"{text}\n{text}", "val/loss")
+    found, problem = read(f"{text}\n{text.replace('h 1', 'h 2')}", "val/loss")
     assert (found["val/loss"], found["val/acc"], problem) == ([0.4] * 2, [0.8] * 2, "")
 
 

@@ -116,7 +116,7 @@ def test_rewinding_drops_what_came_after_the_checkpoint_from_every_source(
     end(trial, State.WAITING)
 
     trial = TrialRecord.open(trial.run) if is_restarted else trial
-    assert rewind(trial, is_restarted) == (Progress(1, 1, 1), {"loss": 1})
+    assert rewind(trial, is_restarted) == (Progress(1, 1, 1, 1), {"loss": 1})
     assert (trial.run.dir / trial.checkpoint).read_text() == "whole"
     assert not (trial.run.dir / checkpoints.FOLDER / ".partial").exists()
     apply(trial, Started("node", Allocation()), 1030)
@@ -158,7 +158,7 @@ def test_a_paused_trial_goes_on_without_its_history_being_written_again(home, tm
     files = [trial.run.ours / "scalars.jsonl", trial.run.path(eventfile.OURS)]
     for path in files:
         os.utime(path, (1, 1))
-    assert rewind(trial)[0] == Progress(2, 2, 2)
+    assert rewind(trial)[0] == Progress(2, 2, 2, 2)
     assert [path.stat().st_mtime for path in files] == [1, 1]
 
 

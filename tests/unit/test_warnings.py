@@ -66,7 +66,7 @@ def test_which_variables_are_secrets(name, value, is_secret):
 def test_a_missing_objective_offers_printed_metrics_but_no_echo_of_a_flag(home):
     trial = add_trial(new_search("score"), {"loss": "mse", "rate": 0.5}, [])
     trial.run.path("output").write_text("with rate=0.5\nVal: loss 0.25\n")
-    assert "The scalars seen were: val/loss. " in missing_objective.explain([trial])
+    assert "The scalars seen were: val/loss. " in missing_objective.explain([trial], "loss")
 
 
 @pytest.mark.parametrize(

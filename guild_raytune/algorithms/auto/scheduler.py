@@ -17,7 +17,7 @@ class AutoScheduler(Scheduler):
     def __init__(self, history: History) -> None:
         """Runs of other searches are no rivals, since their other flags may differ."""
         super().__init__(history)
-        self._curves = Curves(history, self._plan.options.rank_by, lambda entry: entry.is_own)
+        self._curves = Curves(history, lambda entry: entry.is_own)
 
     @property
     def _running(self) -> list[int]:

@@ -22,7 +22,7 @@ class AutoSearcher(Searcher):
     def __init__(self, history: History) -> None:
         super().__init__(history)
         self._encoding = Encoding(self._space)
-        self._curves = Curves(history, self._plan.options.rank_by, self._take_in)
+        self._curves = Curves(history, self._take_in)
         self._points: list[list[float]] = []  # by the rows of the curves
         self._acquisition: Acquisition | None = None
 

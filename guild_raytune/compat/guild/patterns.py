@@ -20,3 +20,10 @@ def _widen(item: Any) -> Any:
     if isinstance(item, dict):
         return {name: _widen(pattern) for name, pattern in item.items()}
     return item.replace(r"\value", NUMBER) if isinstance(item, str) else item
+
+
+def are_guilds_own(patterns: list[Any]) -> bool:
+    """Guild gives these to any script that imports Keras, and the user has not asked for them."""
+    from guild.plugins.keras import KERAS_OUTPUT_SCALARS
+
+    return bool(patterns == KERAS_OUTPUT_SCALARS)

@@ -1,10 +1,12 @@
 """A Guild run on disk. Writing one directly costs a twentieth of starting one through Guild."""
 
+import contextlib
+import itertools
 import os
 import struct
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -172,6 +174,14 @@ class Run:
             output.write(lines)
         with self.path("output.index").open("ab") as entries:
             entries.write(struct.pack("!QB", int(when * 1000), stream) * lines.count(b"\n"))
+
+    def timed_output(self) -> Iterator[tuple[str, float]]:
+        """Its output, in pieces that were each written within one millisecond."""
+        with contextlib.suppress(FileNotFoundError), self.path("output").open("rb") as output:
+            entries = struct.iter_unpack("!QB", self.path("output.index").read_bytes())
+            for when, group in itertools.groupby(entries, lambda entry: entry[0]):
+                lines = itertools.islice(output, sum(1 for _ in group))
+                yield b"".join(lines).decode(errors="replace"), when / 1000
 
     def last_lines(self, count: int) -> list[str]:
         try:

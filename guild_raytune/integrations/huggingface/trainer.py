@@ -6,11 +6,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.client import connection
+from guild_raytune.client import connection, models
 from guild_raytune.client.saving import optimizer_settings, script_files
 from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
 from guild_raytune.core.scalars import Rank, Source
+from guild_raytune.core.statements import Says
 from guild_raytune.core.values import as_scalars
 from guild_raytune.integrations.huggingface.state import MARKER, TrainingState, from_first_rank
 
@@ -25,6 +26,7 @@ def attach(module: Any) -> None:
     wrappers: dict[str, Any] = {
         "train": reporter.train,
         "log": reporter.log,
+        "evaluate": reporter.evaluate,
         _AFTER_STEP: reporter.after_step,
         "_save_checkpoint": reporter.save_checkpoint,
         "_save": reporter.save_weights,
@@ -54,7 +56,11 @@ class Reporter:
         self._deferred: dict[str, float] | None = None  # at the last step of an epoch
         self._reported: tuple[tuple[int, ...], set[str]] = (), set()  # the names at the last step
         self._next_save = self._next_look = 0.0
-        self._epoch_has_ended = self._was_cut_short = False
+        self._epoch_has_ended = self._was_cut_short = self._resumes_itself = False
+        self._is_training = False
+        self._after_training: Says | None = None  # what the evaluation that now runs says
+        self._validation_data: list[Any] = []  # of the trainings so far
+        self._has_objective = False
 
     def _state_of(self, trainer: Any) -> TrainingState | None:
         return self._state if self._state and self._state.trainer is trainer else None
@@ -69,14 +75,12 @@ class Reporter:
         self._trainings += 1
         self._wrap_override(type(trainer))
         call = inspect.signature(train).bind(trainer, *args, **kwargs)
-        resumes_itself = bool(call.arguments.get("resume_from_checkpoint"))
-        checkpointer = Checkpointer(SOURCE, MARKER, resumes_itself)
-        if not checkpointer.saves:
-            with checkpointer.training():
-                return train(trainer, *args, **kwargs)
-        self._state = state = TrainingState(trainer, checkpointer)
+        self._resumes_itself = bool(call.arguments.get("resume_from_checkpoint"))
+        checkpointer = Checkpointer(SOURCE, MARKER, self._resumes_itself)
+        self._state = state = TrainingState(trainer, checkpointer) if checkpointer.saves else None
+        self._is_training, self._validation_data = True, _parts(trainer.eval_dataset)
         try:
-            if checkpointer.resumed_from:
+            if state and checkpointer.resumed_from:
                 with checkpointer.resuming():
                     state.prepare_to_resume()
                 step = id(trainer), self._trainings, state.saved["step"]
@@ -87,8 +91,25 @@ class Reporter:
             self._report_deferred(trainer)
             return output
         finally:
-            state.switch_back_on()
+            if state:
+                state.switch_back_on()
             self._state = self._deferred = None
+            self._is_training = False
+
+    def evaluate(self, evaluate: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """After a training with a curve, it gives the value of the model that the script has.
+        But on other data than that curve's, it is a test."""
+        has_curve = self._has_objective or connection.current().context.steps
+        if self._is_training or self._after_training or not (self._trainings and has_curve):
+            return evaluate(trainer, *args, **kwargs)
+        data = args[0] if args else kwargs.get("eval_dataset")
+        parts = _parts(trainer.eval_dataset if data is None or isinstance(data, str) else data)
+        is_test = self._validation_data and not _are_among(parts, self._validation_data)
+        self._after_training = Says.TESTED if is_test else Says.CLOSING
+        try:
+            return evaluate(trainer, *args, **kwargs)
+        finally:
+            self._after_training = None
 
     def _wrap_override(self, kind: type) -> None:
         """A subclass may log, evaluate and save in its own way, without calling the base."""
@@ -99,6 +120,8 @@ class Reporter:
 
     def begin(self, theirs: Any, handler: Any, /, *args: Any, **kwargs: Any) -> Any:
         control, state = theirs(handler, *args, **kwargs), self._state
+        models.begin(SOURCE, handler.model.parameters, self._resumes_itself)
+        self._has_objective = False
         if state and state.trainer.callback_handler is handler:
             state.checkpointer.start(state.watch)
             if state.saved:
@@ -172,7 +195,11 @@ class Reporter:
 
     def log(self, log: Any, trainer: Any, /, logs: Any, *args: Any, **kwargs: Any) -> Any:
         metrics = {name: value for name, value in as_scalars(logs).items() if name != "epoch"}
-        if self._pending is not None:
+        if self._after_training:
+            if trainer.is_world_process_zero():
+                evidence = "it evaluates after training"
+                connection.current().state(SOURCE, self._after_training, evidence, metrics)
+        elif self._pending is not None:
             self._pending |= metrics
         elif self._deferred is not None:
             self._deferred = metrics | self._deferred
@@ -238,8 +265,13 @@ class Reporter:
         known = self._known(trainer)
         fresh = {name: value for name, value in metrics.items() if name not in known}
         self._reported = self._step(trainer), known | set(fresh)
+        trial, step = connection.current(), trainer.state.global_step
+        self._has_objective |= trial.objective_in(metrics) is not None
         if trainer.is_world_process_zero() and (fresh or checkpoint):
-            connection.current().report(SOURCE, fresh, trainer.state.global_step, checkpoint, final)
+            parameters = trainer.model.parameters
+            models.note_step(lambda: (each for each in parameters() if each.requires_grad))
+            kept = _kept(trainer) if self._is_training else ""
+            trial.report(SOURCE, fresh, step, checkpoint, final, kept)
 
     def _step(self, trainer: Any) -> tuple[int, ...]:
         return id(trainer), self._trainings, trainer.state.global_step
@@ -251,10 +283,35 @@ class Reporter:
         self, state: TrainingState, metrics: dict[str, float], final: bool, ends_epoch: bool
     ) -> str | None:
         trainer, began = state.trainer, time.monotonic()
-        if from_first_rank(trainer, began < self._next_save and not final):
+        is_needed = final or bool(_kept(trainer)) or connection.current().is_new_best(metrics)
+        if from_first_rank(trainer, began < self._next_save and not is_needed):
             return None
         reported = sorted(self._known(trainer).union(metrics))
         checkpoint = state.save(metrics, reported, final, ends_epoch)
         took = time.monotonic() - began
         self._next_save = began + took / _SAVING_SHARE if took > 1 else 0
         return checkpoint
+
+
+def _kept(trainer: Any) -> str:
+    """The setting, if the Trainer will end with the model of this step unless a better comes."""
+    best, args = trainer.state.best_model_checkpoint, trainer.args
+    is_this_step = best and Path(best).name == f"checkpoint-{trainer.state.global_step}"
+    if args.load_best_model_at_end and is_this_step:
+        return f"the Trainer has load_best_model_at_end, by {args.metric_for_best_model}"
+    return ""
+
+
+def _parts(data: Any) -> list[Any]:
+    if isinstance(data, dict):
+        return list(data.values())
+    return [] if data is None else [data]
+
+
+def _are_among(parts: list[Any], known: list[Any]) -> bool:
+    """A dataset of the `datasets` library may be another object with the same content."""
+
+    def identity(data: Any) -> object:
+        return getattr(data, "_fingerprint", None) or id(data)
+
+    return set(map(identity, parts)) <= set(map(identity, known))

@@ -8,7 +8,7 @@ import time
 from importlib import import_module
 from typing import Any
 
-from guild_raytune.client import connection
+from guild_raytune.client import connection, models
 from guild_raytune.client.saving import script_files
 from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
@@ -80,11 +80,12 @@ class Reporter:
         self.batches: Any = None
         self.state: state.FitState | None = None
         self.checkpointer = Checkpointer(SOURCE, state.MARKER, resumes_itself)
-        self._next_look = 0.0
+        self._resumes_itself, self._next_look = resumes_itself, 0.0
         self._resumed_logs: dict[str, Any] = {}
 
     def on_train_begin(self, theirs: Any, /, *args: Any, **kwargs: Any) -> None:
         theirs(*args, **kwargs)
+        models.begin(SOURCE, lambda: state.synced(self.model).weights, self._resumes_itself)
         if not self.checkpointer.saves:
             return
         self.state = state.FitState(self.model, self.callbacks, self.batches)
@@ -102,7 +103,8 @@ class Reporter:
     def on_epoch_end(self, theirs: Any, /, epoch: int, logs: Any = None) -> None:
         if self.state:
             self.state.begin_epoch_end()
-        seen = _LastLogs()
+        seen, (keeper, setting) = _LastLogs(), _keeper(self.callbacks.callbacks)
+        before = _best_of(keeper)
         self.callbacks.callbacks.append(seen)
         try:
             theirs(epoch, logs)
@@ -116,7 +118,9 @@ class Reporter:
         if self.state:
             snapshot = functools.partial(self.state.snapshot, epoch + 1, seen.logs, final)
             checkpoint = self.checkpointer.save(metrics, snapshot)
-        connection.current().report(SOURCE, metrics, None, checkpoint, final)
+        models.note_step(lambda: state.synced(self.model).trainable_weights)
+        kept = "" if _best_of(keeper) is before else setting
+        connection.current().report(SOURCE, metrics, None, checkpoint, final, kept)
         self._stop_if_told()
 
     def on_train_end(self, theirs: Any, /, logs: Any = None) -> None:
@@ -126,6 +130,24 @@ class Reporter:
         if is_told := connection.current().should_stop():
             self.model.stop_training = True
         return is_told
+
+
+def _keeper(callbacks: list[Any]) -> tuple[Any, str]:
+    """The callback by which `fit` keeps its best model, if it has one, and its setting."""
+    kinds = import_module("keras").callbacks
+    stoppers = [each for each in callbacks if isinstance(each, kinds.EarlyStopping)]
+    for each in stoppers:
+        if each.restore_best_weights:
+            return each, f"EarlyStopping has restore_best_weights, and monitors {each.monitor}"
+    for each in callbacks:
+        if stoppers and isinstance(each, kinds.ModelCheckpoint) and each.save_best_only:
+            return each, f"it stops early, and ModelCheckpoint saves the best by {each.monitor}"
+    return None, ""
+
+
+def _best_of(keeper: Any) -> object:
+    """It is another object once the callback has kept another model."""
+    return getattr(keeper, "best_weights", getattr(keeper, "best", None))
 
 
 class _LastLogs:

@@ -26,11 +26,15 @@ def planned_epochs(callbacks: Any) -> int | None:
     return epochs
 
 
+def synced(model: Any) -> Any:
+    """Under JAX, a callback's `model` first fetches the variables from the training loop."""
+    (holder := keras.callbacks.Callback()).set_model(model)
+    return holder.model
+
+
 class FitState:
     def __init__(self, model: Any, callbacks: Any, batches: Any) -> None:
-        self._callbacks, self._batches = callbacks, batches
-        self._holder = keras.callbacks.Callback()
-        self._holder.set_model(model)
+        self._unsynced, self._callbacks, self._batches = model, callbacks, batches
         self._rates: list[float | None] = []  # as the flags set them
         self._trainable = [each.trainable for each in model.weights]
         self._epochs_run = 0
@@ -39,8 +43,7 @@ class FitState:
 
     @property
     def _model(self) -> Any:
-        """Under JAX, a callback's `model` first fetches the variables from the training loop."""
-        return self._holder.model
+        return synced(self._unsynced)
 
     def _optimizers(self) -> list[Any]:
         found = (vars(self._model)[name] for name in sorted(vars(self._model)))

@@ -24,7 +24,7 @@ def to(package: ModuleType) -> None:
             "what it logs is not recorded"
         )
         return
-    for name, call in (("fit", _fit), ("test", _test)):
+    for name, call in (("fit", _fit), ("validate", _validate), ("test", _test)):
         patching.wrap(package.Trainer, name, functools.partial(_reporting, package.__name__, call))
 
 
@@ -47,8 +47,8 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
         raise SystemExit(0)
     trainer = call.args[0]
     is_wanted = not any(map(_is_tunes, trainer.callbacks))
-    resumes_itself = bool(call.arguments.get("ckpt_path"))
-    checkpointer = Checkpointer(reporter.SOURCE, state.MARKER, resumes_itself, is_wanted)
+    ours.resumes_itself = bool(call.arguments.get("ckpt_path"))
+    checkpointer = Checkpointer(reporter.SOURCE, state.MARKER, ours.resumes_itself, is_wanted)
     if checkpointer.saves:
         ours.state = state.FitState(checkpointer)
     if ours.state and checkpointer.resumed_from:
@@ -61,6 +61,10 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
         result = method(*call.args, **call.kwargs)
     _names_of_fits.update(trainer.callback_metrics)
     return result
+
+
+def _validate(method: Callable[..., Any], call: inspect.BoundArguments, _: Any) -> Any:
+    return method(*call.args, **call.kwargs)
 
 
 def _test(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:

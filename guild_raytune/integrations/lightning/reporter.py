@@ -6,11 +6,13 @@ import time
 from importlib import import_module
 from typing import Any
 
-from guild_raytune.client import connection
+from guild_raytune.client import connection, models
 from guild_raytune.client.saving import script_files
 from guild_raytune.compat import patching
 from guild_raytune.core.scalars import Rank, Source
+from guild_raytune.core.statements import Says
 from guild_raytune.core.values import as_scalars
+from guild_raytune.integrations.lightning import best_model
 from guild_raytune.integrations.lightning.state import FitState
 
 SOURCE = Source("lightning", "Lightning's self.log", Rank.FRAMEWORK)
@@ -64,7 +66,8 @@ class Reporter:
         self.state: FitState | None = None  # if this `fit` is saved
         self.renamed: dict[str, str] = {}
         self._reported: dict[str, Any] = {}
-        self._has_started = self._has_stopped = False
+        self.resumes_itself = self._has_started = self._has_stopped = False
+        self._best = best_model.Watch()
         self._next_look = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,12 +100,20 @@ class Reporter:
     def start_loop(self, trainer: Any, theirs: Any) -> None:
         theirs()
         self._has_started = True
+        models.begin(SOURCE, trainer.lightning_module.parameters, self.resumes_itself)
         if self.state:
             self.state.checkpointer.start(functools.partial(self.state.watch, trainer, self))
         if state := self._resumed:
             with state.checkpointer.resuming():
                 state.restore(trainer)
         self._reported = dict(trainer.callback_metrics)
+        self._best.start(trainer)
+
+    def on_train_batch_start(self, trainer: Any, *_: Any, **__: Any) -> None:
+        """ModelCheckpoint comes after the report of a validation within an epoch."""
+        if (kept := self._best.newly_kept()) and trainer.is_global_zero and not self._has_stopped:
+            connection.current().state(SOURCE, Says.KEPT, kept)
+            self._best.save(SOURCE)
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
         if trainer.world_size == 1 and time.monotonic() > self._next_look:
@@ -112,7 +123,11 @@ class Reporter:
     def on_validation_end(self, trainer: Any, _module: Any) -> None:
         """At the end of an epoch the report waits for the training metrics."""
         ends_epoch = trainer.is_last_batch or trainer.should_stop
-        if not (trainer.sanity_checking or ends_epoch):
+        if trainer.state.fn == "validate":
+            if trainer.is_global_zero:
+                evidence, metrics = "it validates after training", trainer.callback_metrics
+                connection.current().state(SOURCE, Says.CLOSING, evidence, as_scalars(metrics))
+        elif not (trainer.sanity_checking or ends_epoch):
             self._report(trainer, saves=False)
 
     def end_epoch(self, trainer: Any, theirs: Any) -> None:
@@ -139,9 +154,12 @@ class Reporter:
         checkpoint = self.state.save(trainer, metrics, final) if saves and self.state else None
         # Beside TensorBoard's logger we use its steps, and in a lone run leave it all to that.
         beside = any(type(each).__name__ == "TensorBoardLogger" for each in trainer.loggers)
+        parameters = trainer.lightning_module.parameters
+        models.note_step(lambda: (each for each in parameters() if each.requires_grad))
         if trainer.is_global_zero and (connection.current().in_search or not beside):
             at = max(0, trainer.global_step - 1) if beside else None
-            connection.current().report(SOURCE, metrics, at, checkpoint, final)
+            kept = self._best.newly_kept() if saves else ""
+            connection.current().report(SOURCE, metrics, at, checkpoint, final, kept)
         if not final:
             self._stop_if_told(trainer)
 

@@ -47,7 +47,7 @@ class TensorBoardFiles:
         self.last_found = began if self._readers else 0
         for reader in self._readers.values():
             for name, value, when, at, folder, *_ in reader.read():
-                yield Reading(TENSORBOARD, name, value, when, at, folder=folder)
+                yield Reading(TENSORBOARD, name, value, when, at, (("step", at or 0),), folder)
 
 
 def _head(path: Path) -> bytes:

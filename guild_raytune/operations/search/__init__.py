@@ -11,7 +11,7 @@ from guild_raytune.compat.guild.operation import handed_plan, release_plan, user
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.executor.local_cluster import LocalCluster
-from guild_raytune.operations.search import preview
+from guild_raytune.operations.search import new_objective, preview
 from guild_raytune.operations.search.wiring import SearchRun
 from guild_raytune.plan import rules
 from guild_raytune.plan.plan import Plan
@@ -33,6 +33,11 @@ def main() -> int:
     command = TrialCommand(plan, run.proto, env, factory.sync_steps(plan))
     secrets.mask_guildfile(run.proto, command.operation.source_dir)
     command.check()
+    if search.plan and search.plan.objective != plan.objective:
+        search.abandon()
+        new_objective.apply(search, plan, command.operation.output_scalars)
+    if plan.given_objective:
+        run.set("objective", plan.given_objective)
     _record(plan, search)
     if run.get("stage_trials"):
         return preview.stage(plan, search, command)
@@ -64,8 +69,8 @@ def _record(plan: Plan, search: SearchRecord) -> None:
         "command",
         str(plan.objective),
         plan.options.rank_by,
-        len(plan.members),
-        plan.describe_space(),
+        members=len(plan.members),
+        space=plan.describe_space(),
         commands_taken=search.data.commands_taken,
     )
     search.data, search.plan = data, plan
@@ -74,6 +79,7 @@ def _record(plan: Plan, search: SearchRecord) -> None:
     search.add_to_space(name for trial in search.trials for name in plan.varied(trial.data.flags))
     search.abandon()
     search.reopen(plan.options.retry_failed)
+    search.find_rule()
     search.rank_anew()
 
 

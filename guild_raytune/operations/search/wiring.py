@@ -20,7 +20,11 @@ from guild_raytune.reporting.report import refresher
 from guild_raytune.reporting.report.refresher import ReportRefresher
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search import notifications as told
-from guild_raytune.search.checks import MissingObjectiveError, RepeatedFailureError
+from guild_raytune.search.checks import (
+    MissingObjectiveError,
+    RepeatedFailureError,
+    UnclearObjectiveError,
+)
 from guild_raytune.search.commands import Abort, CommandQueue, Interrupt
 from guild_raytune.search.controller import Controller
 from guild_raytune.store import earlier_runs
@@ -64,7 +68,10 @@ class SearchRun:
         except MissingObjectiveError as error:
             ids = {trial.id for trial in error.trials}
             trials = [trial for trial in self._search.trials if trial.run.id in ids]
-            raise UsageError(missing_objective.explain(trials)) if trials else error from None
+            text = missing_objective.explain(trials, self._plan.objective.name) if trials else error
+            raise UsageError(f"{text}\n{self._renaming}") from None
+        except UnclearObjectiveError as error:
+            raise UsageError(f"{error}\n{self._renaming}") from None
         except RepeatedFailureError:
             self._console.summary("Stopped after")
             raise
@@ -72,6 +79,11 @@ class SearchRun:
             if not self._is_signalled():
                 raise
         return self._finish(controller.limit)
+
+    @property
+    def _renaming(self) -> str:
+        restart = f"guild run --restart {self._search.run.short_id}"
+        return f"To keep the trials so far: {restart} --{self._plan.objective.mode}imize NAME"
 
     def _controller(self, cluster: Cluster) -> Controller:
         from guild_raytune.executor.ray_executor import RayExecutor  # which imports Ray
@@ -84,7 +96,9 @@ class SearchRun:
             make_importable(self._command.operation.source_dir)
         history = History(plan, {t.data.position: t.data.flags for t in search.trials})
         searcher, scheduler = factory.build(history, cluster.totals)
-        progress = ProgressReporter(history, console, self._command.operation.project_dir)
+        progress = ProgressReporter(
+            history, console, self._command.operation.project_dir, search.run.short_id
+        )
         progress.recall(trial.data for trial in search.trials)
         steering = Steering(plan, search, self._commands, console)
         listeners: list[told.Listener] = [self._recorder, progress, steering, self._look_after]

@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
+from guild_raytune.core.rule import FOLDS
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import spread
 from guild_raytune.reporting.advice import ranks
@@ -14,7 +15,6 @@ from guild_raytune.store.trial import TrialRecord
 
 _LEAST_CURVES, _MOST_CURVES = 8, 60
 _LEAST_STEPS = 6
-_CONFIRM = "guild run raytune:confirm search={} {}='range[1:5]'"
 
 
 def advice(search: SearchRecord, plan: Plan, scores: Sequence[Score[TrialRecord]]) -> Iterator[str]:
@@ -27,16 +27,23 @@ def advice(search: SearchRecord, plan: Plan, scores: Sequence[Score[TrialRecord]
         if spread.is_within_noise(spread.of(search)):
             flag = plan.options.average_over
             yield f"The gap between the two leaders is within the noise. Give {flag} more values."
-    elif noise := _noise(*map(_curve, whole[:2])):
-        gap, seed = (
-            abs(whole[0].value - whole[1].value),
-            next((n for n in plan.flags if "seed" in n), "seed"),
-        )
+    elif FOLDS not in search.rule.names:
+        noise, gap = _noise(*map(_curve, whole[:2])), abs(whole[0].value - whole[1].value)
         if gap < 2 * noise:
             yield (
                 f"The two leaders are {gap:.2g} apart, and that gap varies by {noise:.2g} from "
-                f"step to step. To tell them apart: {_CONFIRM.format(search.run.short_id, seed)}"
+                f"step to step. To tell them apart: {_confirm_command(search, plan)}"
             )
+
+
+def _confirm_command(search: SearchRecord, plan: Plan) -> str:
+    """A seed with which a leader has been chosen would flatter it."""
+    name = next((flag for flag in plan.flags if "seed" in flag), "seed")
+    searches = (search, *search.confirmations)
+    used = {repr(trial.data.flags.get(name)) for each in searches for trial in each.trials}
+    first = next(n for n in itertools.count(1) if used.isdisjoint(map(repr, range(n, n + 5))))
+    seeds = f"{name}='range[{first}:{first + 4}]'"
+    return f"guild run raytune:confirm search={search.run.short_id} {seeds}"
 
 
 def _curve(score: Score[TrialRecord]) -> list[float]:

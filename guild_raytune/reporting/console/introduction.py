@@ -7,6 +7,7 @@ from guild_raytune.core.files import LARGE, size_of
 from guild_raytune.core.states import State
 from guild_raytune.core.text import amount
 from guild_raytune.executor.cluster import Cluster
+from guild_raytune.plan import rules
 from guild_raytune.plan.options import Options
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
@@ -51,6 +52,8 @@ def lines(
             f"Warning: {plan.objective.name} counts at its best step, but {', '.join(further)} at "
             "the last"
         )
+    if problem := rules.wrong_direction(plan):
+        yield f"Warning: {problem}"
     yield from cluster.notices
     if command.cold_because and command.imports.preload and options.preload != "no":
         yield f"Each trial starts a new interpreter, since {command.cold_because}"

@@ -13,14 +13,16 @@ from guild_raytune.core.events import Resumed, SourceChosen, Warned
 from guild_raytune.core.files import set_aside_folder
 from guild_raytune.core.states import MEMORY_FAULTS, Fault, State
 from guild_raytune.core.text import duration
-from guild_raytune.reporting import formatting
+from guild_raytune.reporting import formatting, value_lines
 from guild_raytune.reporting.console import missing_path
 from guild_raytune.reporting.console.printer import Console
 from guild_raytune.search import notifications as told
+from guild_raytune.search import other_winners
 from guild_raytune.search.identical import IdenticalResults
 from guild_raytune.search.trial_state import TrialData
 
 _LAST_LINES = 8
+_FIRST = 5  # configurations
 _SET_ASIDE = set_aside_folder(Path())
 _FAILURES_SHOWN_WHOLE = 3  # of those that end alike
 _SHARED_MEMORY = (
@@ -37,9 +39,11 @@ _OLD_PROTOBUF = (
 
 
 class ProgressReporter:
-    def __init__(self, history: History, console: Console, project: Path) -> None:
+    def __init__(self, history: History, console: Console, project: Path, search_id: str) -> None:
         self._history, self._plan = history, history.plan
-        self._console, self._project = console, project
+        self._console, self._project, self._search_id = console, project, search_id
+        self._first: list[list[TrialData]] = []  # the configurations that completed first
+        self._best: float | None = None
         self._identical = IdenticalResults()
         self._done_before = self._done = 0
         self._began = time.monotonic()
@@ -77,10 +81,26 @@ class ProgressReporter:
                 )
             case told.TrialEnded():
                 self._ended(notification)
+            case told.RuleChanged(rule):
+                self._console.say_once(value_lines.rule(rule))
+            case told.ConfigurationEnded(trials, value) if value is not None:
+                self._compare_first(trials)
             case told.Notice(text):
                 self._console.say_once(text)
             case told.Tick(running, best):
                 self._show_live_line(len(running), best)
+
+    def _compare_first(self, trials: list[TrialData]) -> None:
+        """Early enough for the user to choose, and with enough trials for a difference to show."""
+        if len(self._first) == _FIRST or any(each.state != State.COMPLETED for each in trials):
+            return
+        self._first.append(trials)
+        if len(self._first) == _FIRST and self._total > 2 * self._done:
+            rule, loss = self._history.rule, self._plan.objective.loss
+            self._first.sort(key=lambda members: sum(loss(t.value(rule) or 0) for t in members))
+            for other in other_winners.find(self._first, rule):
+                text = value_lines.other_winner(other, self._plan.searched, self._search_id)
+                self._console.say(f"So far: {text}")
 
     def _show_source(self, chosen: SourceChosen) -> None:
         name, source, example = self._plan.objective.name, chosen.source, chosen.example
@@ -122,14 +142,18 @@ class ProgressReporter:
         self._flag_width = min(60, max(self._flag_width, len(flags)))
         parts = [trial.short_id, flags.ljust(self._flag_width), formatting.outcome(trial).ljust(17)]
         if (last := trial.progress.last) is not None:
-            value = trial.value(plan.options.rank_by)
-            shown = formatting.number(last if value is None else value)
+            value = trial.value(self._history.rule)
+            rivals = [] if self._best is None else [self._best]
+            shown = formatting.number(last if value is None else value, rivals)
             parts.append(f"{trial.objective.name}={shown}")
+            if value is None and trial.values.diverged:
+                parts.append("diverged")
         parts.append(formatting.metrics(trial.metrics, plan.goals.further_names))
         if len(plan.members) > 1 and ended.value is not None:
             parts.append(f"mean={formatting.number(ended.value)}")
         if ended.is_best:
             parts.append("best so far")
+            self._best = ended.value
         self._console.say(f"[{self._count}] " + "  ".join(filter(None, parts)).rstrip())
         if trial.state == State.FAILED:
             self._show_failure(trial)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from guild_raytune.core.states import CutBy
 from guild_raytune.core.text import amount, some
-from guild_raytune.reporting import advice, formatting, spread
+from guild_raytune.reporting import advice, formatting, spread, value_lines
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.search.ranking import Score
 from guild_raytune.store import inbox
@@ -37,17 +37,18 @@ def lines(search: SearchRecord) -> Iterator[str]:
     if best := search.best:
         first = best.trials[0]
         yield f"Best: {describe(analysis, best)}"
-        if best.is_partial:
-            yield f"  {formatting.PARTIAL_WINNER}"
+        if search.plan:
+            yield f"  {value_lines.rule(search.rule, best)}."
+        yield from (f"  {text}" for text in value_lines.caveats(analysis))
         commands["re-run"] = formatting.rerun_command(first) or ""
         for name, value in first.flags.items():
             if isinstance(value, str) and value != first.data.flags.get(name):
                 leaves_run = value.startswith("..")  # its own folder for output
                 commands[name] = os.path.normpath(first.run.dir / value) if leaves_run else value
-        if first.checkpoint:
-            commands["checkpoint"] = str(first.run.dir / first.checkpoint)
-        if later := first.steps_after_checkpoint:
-            yield f"  It gave {amount(later, 'more step')} after its last checkpoint."
+        if checkpoint := first.valued_checkpoint(search.rule):
+            commands["checkpoint"] = str(first.run.dir / checkpoint["path"])
+        if note := value_lines.checkpoint_note(first, search.rule):
+            yield f"  {note}"
     elif search.goals.requirements and (scores := analysis.scores):
         yield f"No trial meets {formatting.requirements(search.goals)}."
         if math.isfinite(scores[0].violation):
@@ -75,7 +76,7 @@ def describe(analysis: Analysis, score: Score[TrialRecord]) -> str:
     """A configuration's runs, results and searched flags."""
     first, ids = score.trials[0].data, " ".join(trial.run.short_id for trial in score.trials)
     names = [first.objective.name, *analysis.search.goals.further_names]
-    values = formatting.metrics(score.metrics, names)
+    values = formatting.metrics(score.metrics, names, [s.metrics for s in analysis.leaders[:3]])
     if len(score.trials) > 1:
         values = f"mean {values}"
     return f"{ids}  {values}  {formatting.flags(first.flags, analysis.flags)}".rstrip()
@@ -106,6 +107,9 @@ def _failures(analysis: Analysis) -> Iterator[str]:
         yield f"  {len(alike)} failed like {alike[0].short_id}: {formatting.printable(cause)[:200]}"
     if rest := groups[_CAUSES_SHOWN:]:
         yield f"  {sum(len(alike) for _, alike in rest)} failed for other causes"
+    if diverged := [t for t in trials if t.values.diverged and t.value(search.rule) is None]:
+        cause = formatting.printable(diverged[0].values.diverged)
+        yield f"  {len(diverged)} diverged like {diverged[0].short_id}: {cause}"
     if groups and search.data.plan:
         yield f"  To run the failed trials again: {restart} -Fo retry-failed=yes"
     if lost := [trial.short_id for trial in trials if trial.has_lost_files]:

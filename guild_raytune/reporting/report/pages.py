@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from guild_raytune.core.text import amount, duration, some
-from guild_raytune.reporting import advice, formatting, spread
+from guild_raytune.reporting import advice, formatting, spread, value_lines
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.reporting.report import plots
 from guild_raytune.reporting.report.document import (
@@ -79,8 +79,8 @@ def _overview(analysis: MaskedAnalysis) -> str:
     if methods:
         text += f" with {' and '.join(methods)}"
     text += f": {formatting.tally(trials)}."
-    if search.data.rank_by == "best":
-        text += " Each counts with its best value."
+    if search.plan:
+        text += f" {analysis.masked(value_lines.rule(search.rule, analysis.best))}."
     if search.data.members > 1:
         text += f" Each configuration is ranked by the mean of {search.data.members} trials."
     status = search.run.status
@@ -100,11 +100,12 @@ def _winner(analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link])
     names = [part for trial in best.trials for part in (", ", name(trial))][1:]
     result = f" reached {analysis.objective.name} = {best.value:.6g}"
     yield Paragraph([*names, f"{result} in {amount(first.data.steps, 'step')}."])
-    if best.is_partial:
-        yield Paragraph([formatting.PARTIAL_WINNER])
+    yield from (Paragraph([analysis.masked(text)]) for text in value_lines.caveats(analysis))
     yield from _flags(analysis, first)
-    if first.checkpoint:
-        yield Paragraph([f"Its checkpoint is {first.checkpoint}, in the folder of its run."])
+    if checkpoint := first.valued_checkpoint(analysis.search.rule):
+        yield Paragraph([f"Its checkpoint is {checkpoint['path']}, in the folder of its run."])
+    if note := value_lines.checkpoint_note(first, analysis.search.rule):
+        yield Paragraph([note])
     if command := formatting.rerun_command(first):
         yield Paragraph(["To run it again, and to compare all trials:"])
     yield Code("\n".join(filter(None, [command, formatting.compare_command(analysis.search)])))
@@ -125,7 +126,7 @@ def _ranking(
     metrics, rows = [analysis.objective.name, *analysis.search.goals.further_names], []
     for rank, found in enumerate(scores[:_LEADERBOARD_ROWS], 1):
         first = found.trials[0]
-        values = [f"{found.metrics[n]:.4g}" if n in found.metrics else "" for n in metrics]
+        values = [f"{found.metrics[n]:.6g}" if n in found.metrics else "" for n in metrics]
         flags = [analysis.flag(flag, first.data.flags.get(flag, "")) for flag in analysis.flags]
         took = duration(sum(trial.seconds for trial in found.trials))
         status = first.state.value if found.is_feasible else "misses a requirement"
@@ -240,7 +241,7 @@ def trial_page(
     """`folder` holds its published files, and `output` is masked already."""
     yield Heading(f"Trial {trial.run.short_id}", 1)
     yield Paragraph([Link(f"Search {analysis.search.run.short_id}", "../..", True)])
-    value = trial.data.value(analysis.search.data.rank_by)
+    value = trial.data.value(analysis.search.rule)
     result = f"{trial.objective.name} = {value:.6g}"
     took = f"{amount(trial.data.steps, 'step')} and {duration(trial.seconds)}"
     yield Paragraph([f"{formatting.outcome(trial.data).capitalize()}, with {result} after {took}."])
