@@ -1,7 +1,7 @@
 """How often the summary names a second winner on recorded curves: `false_alarms.py FOLDER...`.
 
-Each search draws some rows of a task, whose script is taken to say nothing of its model. An alarm
-is false if the two winners are in truth about as good by the family's own rule and by the other.
+Each search draws some rows of a task, and ranks them by their last value, as if their script said
+nothing of its model. On a family whose runs deliver their last model, every alarm is a false one.
 """
 
 import json

@@ -49,6 +49,7 @@ def is_higher_better(name: str) -> bool | None:
     telling = [w for w in words(name) if w not in _SPLITS and not _NEUTRAL.fullmatch(w)]
     if not telling or {"neg", "negative", "minus", "inv", "inverse"} & set(telling):
         return None
-    if telling[-1] in _HIGHER:
+    forms = {telling[-1], telling[-1].rstrip("0123456789")}  # as in `mAP50`
+    if forms & _HIGHER:
         return True
-    return False if telling[-1] in _LOWER else None
+    return False if forms & _LOWER else None

@@ -63,6 +63,12 @@ class Curve:
                 given += self._evaluate(self._sources.add(named))
         return self._number(given)
 
+    def before_checkpoint(self) -> list[Scalar]:
+        """A checkpoint belongs to a step. So the wait for a better source ends there."""
+        if self._sources.source or not self._sources.holds_objective:
+            return []
+        return self._number(self._evaluate(self._sources.close()))
+
     def close(self) -> list[Scalar]:
         """Returns the rest, once there are no more readings."""
         waiting = list(self._named(self._spellings.close()))

@@ -30,6 +30,10 @@ class SourceChoice:
     def source(self) -> Source | None:
         return self.owners.get(self._objective)
 
+    @property
+    def holds_objective(self) -> bool:
+        return self._first_held is not None
+
     def expect(self, source: Source) -> None:
         if not self._is_settled and (not self._expected or source.rank < self._expected.rank):
             self._expected = source

@@ -105,6 +105,8 @@ class Recording:
         if message["final"] and self._repeated is None:
             events.append(Finishing())
         if checkpoint and not steps.overran:
+            if source == REPORT:
+                events += self._events(self.curve.before_checkpoint())
             steps.begin()
             if self.uploader:
                 self.put_each(self.uploader.checkpoint(checkpoint))

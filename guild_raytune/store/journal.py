@@ -42,12 +42,11 @@ class Journal:
         try:
             with self._journal.open("rb") as lines:
                 lines.seek(start.journal_size)
-                for row in map(json.loads, lines):
-                    if isinstance(row, dict):
-                        when, row["says"] = row.pop("time"), Says(row["says"])
-                        yield Scalar.stating(Statement(**row), when)
+                for name, value, time, at, folder, is_step, *counters in map(json.loads, lines):
+                    if not name and counters:
+                        stated = counters[0] | {"says": Says(counters[0]["says"])}
+                        yield Scalar.stating(Statement(**stated), time)
                         continue
-                    name, value, time, at, folder, is_step, *counters = row
                     step = next(steps) if is_step else 0
                     yield Scalar(name, value, time, at, folder, step, tuple(map(tuple, counters)))
         except (FileNotFoundError, ValueError):  # a kill can tear the last line
@@ -145,9 +144,8 @@ class Journal:
 
 
 def _line(scalar: Scalar) -> str:
-    if scalar.statement:
-        return json.dumps(scalar.statement._asdict() | {"time": scalar.time}) + "\n"
-    return json.dumps([*scalar[:5], bool(scalar.step), *scalar.counters]) + "\n"
+    rest = [scalar.statement._asdict()] if scalar.statement else scalar.counters
+    return json.dumps([*scalar[:5], bool(scalar.step), *rest]) + "\n"
 
 
 def _size(path: Path) -> int:

@@ -73,7 +73,8 @@ class TestAwkwardOutput:
         )
         ours, theirs = pty.openpty()
         search = shared.start(
-            "run op -o raytune -m 4 -Fo searcher=optuna -Fo scheduler=asha -Fo grace-period=9",
+            "run op -o raytune -m 4 -Fo searcher=optuna -Fo scheduler=asha -Fo grace-period=9 "
+            "-Fo rank-by=last",
             stdout=theirs,
         )
         os.close(theirs)

@@ -55,7 +55,7 @@ def test_ctrl_c_and_restart(project):
 
     changed = project.refused(f"run --restart {project.search.id} x=[0,1,9]")
     assert "flag x was [0, 1, 2, 3], and is now [0, 1, 9]" in changed
-    assert "the objective was loss" in project.refused(
+    assert "the direction looks wrong" in project.refused(
         f"run --restart {project.search.id} --maximize loss"
     )
 
@@ -63,6 +63,8 @@ def test_ctrl_c_and_restart(project):
     project.open_gate()
     console = project.guild(f"run --restart {project.search.id}")
     assert console.count("goes on from its checkpoint at step 2") == 2
+    stored = project.search.json(".guild/raytune/search.json")
+    assert (stored["format"], stored["rank_by"]) == (2, "last")
     assert "minimizing loss" in console
     assert snapshot(project.by("x")[0]) == before
     assert project.search.status == "completed"
@@ -136,7 +138,7 @@ def test_killed_actors_cost_no_retry_and_another_search_nothing(project, tmp_pat
 
 
 def test_extending_after_deleting_and_moving(project, tmp_path):
-    options = {"searcher": "optuna", "scheduler": "asha", "max-concurrent": 1}
+    options = {"searcher": "optuna", "scheduler": "asha", "max-concurrent": 1, "rank-by": "last"}
     project.define("curve.py", {"x": "[0:14:9]", "steps": 2}, raytune=options)
     project.guild("run op -m 12 --maximize loss")
     assert project.trials[0].flags["x"] == 9

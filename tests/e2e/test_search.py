@@ -75,7 +75,7 @@ class TestAScript:
         assert best.get("started") < best.get("stopped")
         assert (best.dir / "model.txt").read_text() == "a b"
         assert best.get("allocation")["cpus"] == 1
-        assert best.data["format"] == 1
+        assert best.data["format"] == 2
 
     def test_a_trial_lists_the_packages_that_pip_does(self, shared, console):
         def packages(lines):
