@@ -36,7 +36,10 @@ class Script:
     seconds: float = 1  # of each step
     save_every: int = 0
     saving_seconds: float = 0  # between its last step and its exit
+    starting_seconds: float = 0  # of each attempt
     metrics: Callable = default_metrics
+    durations: Callable | None = None  # the seconds of each step that those flags have
+    counters: Callable = lambda flags, step: ()
     fault: Callable = lambda trial, step: None  # an `Ended` that comes in place of that step
 
 
@@ -128,21 +131,28 @@ class SimulatedExecutor:
         yield 0, [Started("simulated", allocation)]
         if trial.attempts and not trial.saved:
             yield 0, [Resumed()]
-        seconds = flags.get("seconds", script.seconds)
-        for step in range(start + 1, flags.get("steps", script.steps) + 1):
+        durations = script.durations(flags) if script.durations else None
+        length = len(durations) if durations else flags.get("steps", script.steps)
+        for step in range(start + 1, length + 1):
+            seconds = durations[step - 1] if durations else flags.get("seconds", script.seconds)
+            if step == start + 1:
+                seconds += script.starting_seconds
             if self._max_steps and step > self._max_steps:
                 yield 0, [Ended(-15, StopReason.MAX_STEPS)]
             if ended := script.fault(trial, step):
                 yield seconds, [ended]
             objective, now = trial.objective.name, self._clock.time() + seconds
-            self._clock.stamp = now = max(now, self._clock.stamp + 1e-6)  # no two are the same
+            if self._rng:  # its steps may take no time, and no two stamps may be the same
+                self._clock.stamp = now = max(now, self._clock.stamp + 1e-6)
             scalars = [
-                Scalar(name, value, now, step=step if name == objective else 0)
+                Scalar(name, value, now, step=step, counters=script.counters(flags, step))
+                if name == objective
+                else Scalar(name, value, now)
                 for name, value in script.metrics(flags, step).items()
             ]
             saves = script.save_every and step % script.save_every == 0
             events = [Scalars(scalars), *([Checkpointed("state", step, now)] if saves else [])]
-            is_last = step == flags.get("steps", script.steps)
+            is_last = step == length
             if is_last and not script.saving_seconds:
                 events.append(Ended(0))
             yield seconds, events

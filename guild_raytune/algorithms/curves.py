@@ -1,34 +1,45 @@
-"""A view of the history as a table: each configuration's curve, at a few steps."""
+"""A view of the history as a table: each configuration's curve, at a few positions of the axis."""
 
+import bisect
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from guild_raytune.algorithms.axis import Axis
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import RUNGS
 from guild_raytune.core.states import State
 
 Array = NDArray[np.float64]
-COLUMNS = {step: column for column, step in enumerate(RUNGS)}
+
+_FOR_NOISE = 5  # the best curves, whose noise is that of the search
+_LEAST_BENDS = 4
+_FLAT = 6  # deviations of the noise, by which a stretch that is averaged may change
 
 
 class Curves:
     """A row for each configuration. Its numbers are the losses and then the requirements' margin.
 
-    A number is NaN while it is unknown, and infinite if the trial diverged.
+    A number is NaN while it is unknown, and infinite if the trial diverged. The first is the best
+    so far if trials rank by that, and on a noisy curve the mean since the rung before.
     """
 
     def __init__(self, history: History, takes: Callable[[Entry], bool]) -> None:
         self._history, self._changed, self._takes = history, history.watch(), takes
-        self._keeps_best = history.rule.takes_best_step
+        self.axis = Axis(history)
+        self._basis = self.axis.version, history.rule
         self.objectives = len(history.plan.goals.objectives)
         self.rows: dict[Entry, int] = {}
-        self.steps: list[int] = []  # how far each has come
-        self.lengths: dict[int, int] = {}  # of the rows that ran to their end
+        self.reached: list[int] = []  # the highest rung of each, or -1
+        self.completed: set[int] = set()
         self.failed: set[int] = set()
+        self.estimates: dict[int, float] = {}  # of those that were dropped after some folds
         self._values = np.full((0, 0, history.width), np.nan)
-        self._latest, self._final = np.full((2, 0, history.width), np.nan)
+        self._final = np.full((0, history.width), np.nan)
+        self._noise: float | None = None
+        self._last_noise = 0.0
+        self._noises: dict[Entry, tuple[int, float]] = {}
 
     @property
     def values(self) -> Array:
@@ -42,9 +53,10 @@ class Curves:
 
     def refresh(self) -> None:
         """Reads what has changed in the history."""
-        if self._keeps_best != self._history.rule.takes_best_step:
-            self._keeps_best, self.steps = not self._keeps_best, [0] * len(self.steps)
-            self._latest[:] = np.nan
+        self.axis.refresh()
+        if self._basis != (basis := (self.axis.version, self._history.rule)):
+            self._basis, self.reached = basis, [-1] * len(self.reached)
+            self._values[:] = np.nan
             self._changed.update(dict.fromkeys(self.rows))
         for entry in self._changed:
             if entry in self.rows or self._takes(entry):
@@ -54,30 +66,74 @@ class Curves:
     def _row(self, entry: Entry) -> int:
         if entry not in self.rows:
             if len(self.rows) == len(self._values):
-                tables = self._values, self._latest, self._final
-                self._values, self._latest, self._final = (_grown(each, 0) for each in tables)
+                self._values, self._final = _grown(self._values, 0), _grown(self._final, 0)
             self.rows[entry] = len(self.rows)
-            self.steps.append(0)
+            self.reached.append(-1)
         return self.rows[entry]
 
     def _read(self, entry: Entry, row: int) -> None:
-        width = self._history.width
-        for step in range(self.steps[row] + 1, entry.steps + 1):
-            numbers = entry.curve[(step - 1) * width : step * width]
-            if self._keeps_best and np.isfinite(numbers[0]):
-                numbers[0] = np.fmin(numbers[0], self._latest[row, 0])
-            self._latest[row] = numbers
-            if (rung := COLUMNS.get(step)) is not None:
-                while rung >= self._values.shape[1]:
-                    self._values = _grown(self._values, 1)
-                self._values[row, rung] = numbers
-        self.steps[row] = entry.steps
         if entry.state == State.FAILED:
             self.failed.add(row)
         elif entry.final and entry.state == State.COMPLETED:
             final = self._history.numbers(entry.final)
             self._final[row] = np.nan_to_num(final, nan=np.inf, posinf=np.inf)
-            self.lengths[row] = entry.final.step
+            self.completed.add(row)
+        elif entry.final and not entry.steps:
+            self.estimates[row] = self._history.numbers(entry.final)[0]
+        last = self.axis.positions(entry, entry.steps - 1)
+        if last is None or (top := bisect.bisect_right(RUNGS, last[0]) - 1) <= self.reached[row]:
+            return
+        positions = self.axis.positions(entry)
+        assert positions is not None
+        numbers = np.array(entry.curve).reshape(entry.steps, -1)
+        while top >= self._values.shape[1]:
+            self._values = _grown(self._values, 1)
+        for rung in range(self.reached[row] + 1, top + 1):
+            # A first step that lies far beyond a rung says nothing of the curve there.
+            if positions[0] < RUNGS[rung + 1]:
+                self._values[row, rung] = self._at(rung, positions, numbers)
+        self.reached[row], self._noise = top, None
+
+    def _at(self, rung: int, positions: Array, numbers: Array) -> Array:
+        end = int(np.searchsorted(positions, RUNGS[rung]))
+        start = int(np.searchsorted(positions, RUNGS[rung - 1], "right")) if rung else 0
+        found, losses = numbers[end].copy(), numbers[: end + 1, 0]
+        if not np.isfinite(losses[-1]):
+            return found
+        if self._history.rule.takes_best_step:
+            losses = np.minimum.accumulate(losses)
+            start = end
+        # A mean of a falling curve lags, and more so for a trial with more steps.
+        is_flat = abs(losses[start] - losses[end]) < _FLAT * self._last_noise
+        if start < end and is_flat and np.isfinite(losses[start:]).all():
+            found[0] = losses[start:].mean()
+        elif end and np.isfinite(losses[-2]):
+            found[0] = np.interp(RUNGS[rung], positions[end - 1 : end + 1], losses[-2:])
+        return found
+
+    def noise(self, rung: int) -> float:
+        """The deviation of a value at that rung, from the curves that have come furthest."""
+        if self._history.rule.takes_best_step:
+            return 0
+        if self._noise is None:
+            entries = list(self.rows)
+            furthest = np.argsort(self.reached, kind="stable")[-_FOR_NOISE:]
+            found = [n for row in furthest if (n := self._noise_of(entries[row])) is not None]
+            self._noise = self._last_noise = float(np.median(found)) if found else 0
+        averaged = RUNGS[rung] - (RUNGS[rung - 1] if rung else 0)
+        return self._noise / averaged**0.5
+
+    def _noise_of(self, entry: Entry) -> float | None:
+        """A smooth curve keeps bending one way, and a noisy one does not."""
+        if entry.steps < _LEAST_BENDS + 2:
+            return None
+        if self._noises.get(entry, (0, 0))[0] * 1.3 < entry.steps:
+            losses = np.array(entry.curve[:: self._history.width][-200:])
+            bends = np.diff(losses[np.isfinite(losses)], 2)
+            turns = np.mean(bends[1:] * bends[:-1] < 0) if len(bends) >= _LEAST_BENDS else 0
+            deviation = float(np.median(np.abs(bends))) / 1.65 if turns > 0.3 else 0
+            self._noises[entry] = entry.steps, deviation
+        return self._noises[entry][1]
 
 
 def _grown(table: Array, axis: int) -> Array:

@@ -1,22 +1,25 @@
 """Gives a scheduler that knows one loss a single number for several objectives and requirements."""
 
+import bisect
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from guild_raytune.algorithms.curves import COLUMNS, Curves
+from guild_raytune.algorithms.curves import Curves
 from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.scheduler import RUNGS
 from guild_raytune.core.results import Result
 
 WORST = 1e100  # in place of NaN and infinity, which no scheduler compares sensibly
 
 
 class Dominance:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, curves: Curves) -> None:
         self._goals = history.plan.goals
-        self._curves = Curves(history, lambda entry: entry.is_own)
+        self._curves = curves
+        self._rungs: dict[Entry, int] = {}
         self._shares: dict[Entry, float] = {}
 
     def loss(self, entry: Entry, result: Result) -> float:
@@ -26,11 +29,14 @@ class Dominance:
             return WORST
         if self._goals.is_plain:
             return loss
-        if (rung := COLUMNS.get(result.step)) is not None:
-            self._curves.refresh()
-            ahead = _dominators(self._curves, self._curves.rows[entry], rung)
+        self._curves.refresh()
+        row = self._curves.rows[entry]
+        rung = min(bisect.bisect_right(RUNGS, result.step) - 1, self._curves.reached[row])
+        if rung >= 0 and rung != self._rungs.get(entry):
+            self._rungs[entry] = rung
+            ahead = _dominators(self._curves, row, rung)
             arrived = ~np.isnan(self._curves.values[:, rung, 0])
-            self._shares[entry] = ahead.sum() / arrived.sum()
+            self._shares[entry] = ahead.sum() / max(1, arrived.sum())
         return self._shares.get(entry, 0)
 
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from guild_raytune.core.allocation import Allocation
-from guild_raytune.core.results import Result
+from guild_raytune.core.results import Result, progress_counts
 from guild_raytune.core.rule import Rule
+from guild_raytune.core.scalars import FOLD, RANK, TOTAL
 from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.plan import Plan
@@ -22,11 +23,26 @@ class Entry:
     state: State = State.RUNNING  # until it gives no more results; TERMINATED if it was cancelled
     curve: "array[float]" = field(default_factory=lambda: array("d"))  # `width` numbers a step
     steps: int = 0
+    counts: "dict[str, array[float]]" = field(default_factory=dict)  # that go up with each step
+    lengths: dict[str, float] = field(default_factory=dict)  # by a counter, if the script says
     seconds: float = 0
+    first_seconds: float = 0  # until its first step
+    reported_steps: int = 0  # with those that the scheduler has yet to see
+    waits: bool = True  # for the scheduler's decisions
+    may_start_untrained: bool = False
+    is_past_first_fold: bool = False
+    has_led: bool = False  # one of its trials has completed no worse than the leader's like one
     final: Result | None = None  # by which it is ranked
     has_checkpoint: bool = False
     is_at_checkpoint: bool = False
     allocation: Allocation | None = None
+
+    @property
+    def pace(self) -> float:
+        """The seconds of one step."""
+        if self.steps < 2:
+            return self.seconds
+        return (self.seconds - self.first_seconds) / (self.steps - 1)
 
 
 class History:
@@ -78,13 +94,33 @@ class History:
 
     def add_result(self, entry: Entry, result: Result) -> None:
         entry.curve.extend(self.numbers(result))
+        self._count(entry, result)
         entry.steps, entry.seconds = entry.steps + 1, result.seconds
+        entry.first_seconds = entry.first_seconds or result.seconds
+        entry.reported_steps = max(entry.reported_steps, entry.steps)
         self._note(entry)
+
+    def _count(self, entry: Entry, result: Result) -> None:
+        if not (entry.counts or entry.steps == 0):
+            return
+        counts = progress_counts(result, self.plan.options.progress)
+        if not entry.steps:
+            entry.counts = {name: array("d") for name in counts}
+            own = [name for name, _ in result.counters if name not in (FOLD, RANK)]
+            if TOTAL in own:
+                entry.lengths = {own[0]: dict(result.counters)[TOTAL]}
+        for name, known in list(entry.counts.items()):
+            may_stay = bool(self.plan.options.progress) and known and counts.get(name) == known[-1]
+            if name in counts and (not known or counts[name] > known[-1] or may_stay):
+                known.append(counts[name])
+            else:
+                del entry.counts[name]
 
     def copy(self, entry: Entry, source: Entry, steps: int, flags: Flags) -> None:
         """For PBT's clone, which takes the source's curve up to that step."""
         entry.curve, entry.flags = source.curve[: steps * self.width], flags
-        entry.steps = min(steps, source.steps)
+        entry.steps = entry.reported_steps = min(steps, source.steps)
+        entry.counts = {name: counts[:steps] for name, counts in source.counts.items()}
         self._note(entry)
 
     def end(self, entry: Entry, state: State, final: Result | None = None) -> None:

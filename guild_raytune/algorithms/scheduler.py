@@ -68,7 +68,6 @@ class Budget:
 
     steps: float = math.inf
     seconds: float = math.inf
-    trial_seconds: float | None = None  # that the best completed trial took
     share: float = 1  # of the budget that is nearest to its end
 
 

@@ -15,8 +15,8 @@ from typing import Any
 
 from guild_raytune.client import received_signals
 from guild_raytune.core import metric_names
-from guild_raytune.core.scalars import OUTPUT, REPORT, Rank, Scalar, Source
-from guild_raytune.core.statements import Says
+from guild_raytune.core.scalars import OUTPUT, REPORT, Counters, Rank, Scalar, Source
+from guild_raytune.core.statements import Says, Statement
 from guild_raytune.core.trial_context import TrialContext
 
 GO, STOP = b"g", b"s"
@@ -95,11 +95,11 @@ class Client:
         at: int | None = None,
         checkpoint: str | None = None,
         final: bool = False,
-        kept: str = "",
-        own_step: int | None = None,
+        kept: Statement | None = None,
+        counters: Counters = (),
     ) -> None:
-        """`kept` names the setting by which the script keeps this step's model, if it does.
-        `own_step` is the script's number for it, and `at` the one under which Guild shows it."""
+        """`kept` is what the script does with this step's model, if it keeps or saves it.
+        `counters` are the script's own, and `at` is the number under which Guild shows it."""
         with self._lock:
             before, step = self._steps[source], self.step_of(source, metrics)
             self._steps[source] = step
@@ -112,8 +112,8 @@ class Client:
                 received_signals.record(self.run_dir)
             waits = bool(checkpoint) or (step > before and not final and self._must_wait(step))
             message = {"metrics": metrics, "at": at, "checkpoint": checkpoint, "final": final}
-            message |= {"kept": kept, "step": own_step}
-            self._send_and_wait(waits, source=source, time=time.time(), **message)
+            own = {"kept": kept, "counters": counters}
+            self._send_and_wait(waits, source=source, time=time.time(), **message, **own)
 
     def state(
         self,

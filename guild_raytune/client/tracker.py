@@ -30,8 +30,8 @@ def report(
     # Guild takes the highest step for the last, and a tracker's step may stay at 0 or start again.
     is_later = isinstance(step, int) and all(step > _last_steps.get(n, -1) for n in metrics)
     _last_steps.update(dict.fromkeys(metrics, step if is_later else 2**62))
-    own_step = step if isinstance(step, int) else None
-    trial.report(source, metrics, step if is_later else None, own_step=own_step)
+    own = (("step", step),) if isinstance(step, int) else ()
+    trial.report(source, metrics, step if is_later else None, counters=own)
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and not trial.has_framework and trial.should_stop() and not trial.is_exiting:
         trial.is_exiting = True

@@ -18,6 +18,10 @@ class Values:
     diverged: str = ""  # what shows that
     noise: float = 0  # from step to step, towards its end
     total: float = 0  # of its curve, which tells it from another that ends alike
+    folds: list[float] = field(default_factory=list)  # the value of each
+    kept_metrics: dict[str, float] = field(
+        default_factory=dict
+    )  # of an earlier model that it keeps
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,13 @@ class Rule:
 
     def applied_to(self, trial: Values) -> str:
         return next((name for name in self.names if name in trial.by_rule), LAST)
+
+    def takes_kept(self, trial: Values) -> bool:
+        """Whether its value is that of the model which the script keeps."""
+        name = self.applied_to(trial)
+        return KEPT in self.names and trial.steps.get(
+            name, trial.steps.get(KEPT)
+        ) == trial.steps.get(KEPT)
 
     def value(self, trial: Values) -> float | None:
         return trial.by_rule.get(self.applied_to(trial))

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.statements import Says, Statement
 
-Counters = tuple[tuple[str, int], ...]  # the script's own, as in (("epoch", 3), ("batch", 40))
+Counters = tuple[tuple[str, float], ...]  # the script's own, as in (("epoch", 3), ("batch", 40))
+FOLD, RANK = "fold", "rank"
+TOTAL = "of"  # a last counter, which is the length by the first, as in `epoch 3/10`
 
 
 class Rank(enum.IntEnum):
@@ -80,7 +82,7 @@ class Progress:
                 is_better = best is None or objective.loss(last) < objective.loss(best)
                 if is_better and math.isfinite(last):
                     best, best_step = last, steps
-            elif scalar.statement and scalar.statement.says == Says.KEPT:
+            elif scalar.statement and scalar.statement.says in (Says.KEPT, Says.SAVED):
                 kept_step = steps
             elif scalar.statement and scalar.statement.says == Says.BATCHES:
                 best = None

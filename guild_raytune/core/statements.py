@@ -10,11 +10,19 @@ class Says(str, enum.Enum):
     NEW_MODEL = "new model"  # a framework begins to train one from the start
     SAME_MODEL = "same model"  # a framework trains one further
     RESTART = "restart"  # the script's own count has begun again
+    STAGE = "stage"  # the script says that it trains its model further
+    REFIT = "refit"  # it trains on all its data, so no later value is a validation's
     BATCHES = "batches"  # the steps so far were training batches
 
     # Which of its models the script keeps.
     KEPT = "kept"  # that of the last step, in place of any earlier one
+    KEPT_EARLIER = "kept earlier"  # that of an epoch, and once stored that of so many steps back
+    KEPT_BY = "kept by"  # that with which another metric had this value, its best
     KEEPS_BEST = "keeps best"  # that with the best value of the objective
+    STOPS_EARLY = "stops early"  # which suggests that
+    SAVED = "saved"  # that of the last step, whether or not the script will use it
+    RESTORED = "restored"  # it has loaded the one that it saved last
+    KEEPS_LAST = "keeps last"
 
     # The value of the training that has just ended.
     FINAL = "final"  # a last line of the objective's own series

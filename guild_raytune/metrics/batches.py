@@ -4,6 +4,7 @@ import statistics
 
 from guild_raytune.core import metric_names
 from guild_raytune.core.metric_names import SPLIT_WORDS, TRAIN
+from guild_raytune.core.scalars import RANK
 from guild_raytune.metrics import counters, labels
 from guild_raytune.metrics.readings import Reading
 
@@ -34,7 +35,7 @@ class Batches:
         self._training: list[Reading] = []
         self._validation: list[Reading] = []
         self._evaluations = 0  # that came after some batches
-        self._last_batch: int | None = None  # of a validation that no line sums up
+        self._last_batch: float | None = None  # of a validation that no line sums up
 
     def add(self, reading: Reading) -> list[Reading]:
         if not is_batch(reading):
@@ -104,12 +105,12 @@ class Batches:
         return taken
 
 
-def _position(reading: Reading) -> int:
+def _position(reading: Reading) -> float:
     return counters.progress(reading.counters)[-1][1]
 
 
 def _goes_on(last: Reading, reading: Reading) -> bool:
     is_same_epoch = last.counter(counters.EPOCH) == reading.counter(counters.EPOCH)
     is_further = _position(reading) > _position(last)
-    is_other_rank = last.counter(counters.RANK) != reading.counter(counters.RANK)
+    is_other_rank = last.counter(RANK) != reading.counter(RANK)
     return last.name == reading.name and is_same_epoch and (is_further or is_other_rank)

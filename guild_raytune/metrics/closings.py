@@ -1,12 +1,13 @@
 """Finds what a script states as its result, once a training is over."""
 
 import math
+import statistics
 from collections import deque
 from collections.abc import Iterator
 
 from guild_raytune.core import metric_names
 from guild_raytune.core.metric_names import SPLIT_WORDS, TRAIN
-from guild_raytune.core.scalars import OUTPUT
+from guild_raytune.core.scalars import FOLD, OUTPUT, RANK
 from guild_raytune.core.statements import Says, Statement, quoted
 from guild_raytune.metrics import batches, counters, labels
 from guild_raytune.metrics.readings import Reading, stating
@@ -22,6 +23,7 @@ class Closings:
     def __init__(self) -> None:
         self._lines: dict[tuple[str, ...], deque[Reading]] = {}
         self._began: _Moment = (-math.inf, 0)
+        self.ranks = 1.0
         # An integration has said what these values are, and a script may print them too.
         self.known = deque[float](maxlen=_MOST_LINES)
 
@@ -38,22 +40,25 @@ class Closings:
         found = []
         for lines in self._lines.values():
             own = [each for each in lines if began <= each.moment < until]
-            if own and _are_one(own) and (not last or own[0].moment > last.moment):
-                found.append(own[-1])
+            if own and self._are_one(own) and (not last or own[0].moment > last.moment):
+                values = [each.value for each in own]
+                mean = values[0] if len(set(values)) == 1 else statistics.fmean(values)
+                found.append(own[-1]._replace(value=mean))
         return list(self._statements(sorted(found, key=lambda each: each.moment), last))
+
+    def _are_one(self, lines: list[Reading]) -> bool:
+        """Each rank may print it."""
+        if len({counters.progress(each.counters) for each in lines}) > 1:
+            return False
+        is_each_ranks = len({each.counter(RANK) for each in lines}) == len(lines)
+        return is_each_ranks or len(lines) == self.ranks or len({e.value for e in lines}) == 1
 
     def _statements(self, lines: list[Reading], last: Reading | None) -> Iterator[Reading]:
         for line in lines:
             is_known = any(abs(value - line.value) <= line.rounding for value in self.known)
-            if not is_known and math.isfinite(line.value) and (says := _says(line, last)):
+            if not is_known and (says := _says(line, last)):
                 closing = Statement(says, quoted(line.line), line.value, line.rounding)
                 yield stating(OUTPUT, closing, line.time, line.order)
-
-
-def _are_one(lines: list[Reading]) -> bool:
-    """Each rank may print it."""
-    first = lines[0]
-    return all((each.value, each.counters) == (first.value, first.counters) for each in lines)
 
 
 def _says(line: Reading, last: Reading | None) -> Says | None:
@@ -65,13 +70,15 @@ def _says(line: Reading, last: Reading | None) -> Says | None:
         return None
     if last and labels.is_test(line, last):
         return None
-    is_of_one_fold = counters.FOLD in marks and "out" not in marks
+    is_of_one_fold = FOLD in marks and "out" not in marks
     if marks & (labels.OVER_FOLDS | labels.AVERAGES | {"out"}) and not is_of_one_fold:
         return Says.AVERAGE
     if marks & labels.BESTS:
         return Says.BEST
-    if not last or abs(line.value - last.value) <= line.rounding + last.rounding:
+    if not last:
         return None
+    if abs(line.value - last.value) <= line.rounding + last.rounding:
+        return Says.KEEPS_LAST if "final" in marks else None
     is_doubtful = _is_earlier(line, last) or _is_another_metric(line, last)
     if is_doubtful and not labels.is_closing(line, last):
         return None

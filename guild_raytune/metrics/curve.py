@@ -5,6 +5,7 @@ So a running trial, which feeds a `Curve` as it goes, gets what `of` gives for i
 """
 
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from guild_raytune.core import metric_names
 from guild_raytune.core.events import SourceChosen
 from guild_raytune.core.scalars import OUTPUT, TENSORBOARD, Example, Rank, Scalar
 from guild_raytune.core.statements import Says
-from guild_raytune.metrics import batches
+from guild_raytune.metrics import batches, labels
 from guild_raytune.metrics.folder_series import FolderSeries
 from guild_raytune.metrics.line_parser import sums_up
 from guild_raytune.metrics.printed_series import PrintedSeries
@@ -21,6 +22,8 @@ from guild_raytune.metrics.source_choice import SourceChoice
 from guild_raytune.metrics.spellings import Spellings
 from guild_raytune.metrics.steps import Placing, Steps
 from guild_raytune.metrics.training import Training
+
+_MOST_NOTICES = 10_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Curve:
         self._objective, known = rules.objective, rules.chosen
         example = known.example if known else None
         self._batches = batches.Batches(bool(example and example.is_batch), rules.max_steps)
+        self._notices, self._has_other_lines = deque[Reading](maxlen=_MOST_NOTICES), False
         self._printed = [PrintedSeries(rules.objective, example.series if example else None)]
         self._printed += map(PrintedSeries, rules.further)
         self._folders = [FolderSeries(name) for name in (rules.objective, *rules.further)]
@@ -72,7 +76,9 @@ class Curve:
     def close(self) -> list[Scalar]:
         """Returns the rest, once there are no more readings."""
         waiting = list(self._named(self._spellings.close()))
-        waiting += [each for held in self._batches.close() for each in self._printed[0].add(held)]
+        held = self._batches.close() if self._has_other_lines else list(self._notices)
+        self._notices.clear()
+        waiting += [each for reading in held for each in self._printed[0].add(reading)]
         waiting += [reading for series in self._printed for reading in series.close()]
         given = self._evaluate(self._sources.add(waiting) + self._sources.close())
         return self._number(given + self._training.close()) + self.steps.close()
@@ -121,13 +127,20 @@ class Curve:
             self._training.closings.note(reading)
         for series in self._printed:
             if reading.pair.matches(series.metric):
-                is_objective = series is self._printed[0]
-                for whole in self._batches.add(reading) if is_objective else [reading]:
+                for whole in self._whole(reading) if series is self._printed[0] else [reading]:
                     yield from series.add(whole)
                 if series.chosen in (None, reading.name) or series.metric == reading.name:
                     is_another_metric = False
         if is_another_metric:
             yield reading
+
+    def _whole(self, reading: Reading) -> list[Reading]:
+        """For a printed objective. A notice of a gain counts only if nothing else gives it."""
+        if labels.is_notice_of_gain(reading):
+            self._notices.append(reading)
+            return []
+        self._has_other_lines = True
+        return self._batches.add(reading)
 
     def _evaluate(self, readings: list[Reading]) -> list[Reading]:
         given = []

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from guild_raytune.core.scalars import Counters
+from guild_raytune.core.scalars import FOLD, REPORT, Counters
 from guild_raytune.core.statements import Says, Statement
 from guild_raytune.metrics import counters, labels, rivals
 from guild_raytune.metrics.readings import Reading, stating
@@ -21,7 +21,7 @@ class Evaluations:
         self._aside: Reading | None = None  # it is worded in another way
         self._interleaved = Counter[str]()  # the wordings that have come between this one's steps
         self._batch_wordings: set[str] = set()
-        self._fold: int | None = None
+        self._fold: float | None = None
         self.problem = ""
 
     def add(self, reading: Reading) -> list[Reading]:
@@ -32,7 +32,7 @@ class Evaluations:
             return []
         now, before = _progress(reading), _progress(last)
         is_comparable = counters.names(now) == counters.names(before)
-        is_new_fold = reading.counter(counters.FOLD) != last.counter(counters.FOLD)
+        is_new_fold = reading.counter(FOLD) != last.counter(FOLD)
         if is_comparable and now > before:
             return self._take(reading)
         if reading.pair and (labels.is_test(reading, last) or labels.is_closing(reading, last)):
@@ -50,7 +50,7 @@ class Evaluations:
 
     def add_reported(self, reading: Reading) -> list[Reading]:
         """Each report is a step, and its trial may be waiting for the scheduler to see it."""
-        if self.last and _progress(reading) < _progress(self.last):
+        if reading.source == REPORT and self.last and _progress(reading) < _progress(self.last):
             restart = stating(reading.source, Statement(Says.RESTART), reading.time)
             return [restart, *self._take(reading)]
         return self._take(reading)
@@ -67,7 +67,7 @@ class Evaluations:
 
     def _set_aside(self, reading: Reading, last: Reading) -> list[Reading]:
         before, self._aside = self._aside, reading
-        if counters.FOLD in labels.of(reading, last):
+        if FOLD in labels.of(reading, last):
             self._aside = None  # a fold's result
             return []
         if before and before.wording == reading.wording:  # it is the curve now
@@ -94,7 +94,7 @@ class Evaluations:
         if self._aside:
             self._interleaved[self._aside.wording] += 1
         self.last, self._aside, self._earlier = reading, None, None
-        if not reading.counters or (fold := reading.counter(counters.FOLD)) in (None, self._fold):
+        if not reading.counters or (fold := reading.counter(FOLD)) in (None, self._fold):
             return [reading]
         self._fold = fold
         self._interleaved.clear()

@@ -2,13 +2,16 @@
 
 from guild_raytune.core import metric_names
 from guild_raytune.core.metric_names import TEST, words
+from guild_raytune.metrics import counters
 from guild_raytune.metrics.readings import Reading
 
 AVERAGES = frozenset(["mean", "avg", "average", "averaged"])
 OVER_FOLDS = frozenset(["cv", "oof", "overall", "all", "folds", "cross"])
 BESTS = frozenset(["best", "highest", "lowest", "restored", "restoring", "loaded"])
 _ENDS = frozenset(["final", "finished"])
-_NOT_RESULTS = frozenset("std stdev deviation baseline initial before previous worst".split())
+_NOT_RESULTS = frozenset(
+    "std stdev deviation baseline initial before previous worst teacher".split()
+)
 
 
 def of(reading: Reading, step: Reading | None = None) -> set[str]:
@@ -31,3 +34,11 @@ def is_test(reading: Reading, step: Reading) -> bool:
 
 def is_no_result(reading: Reading, step: Reading | None) -> bool:
     return not of(reading, step).isdisjoint(_NOT_RESULTS)
+
+
+def is_notice_of_gain(reading: Reading) -> bool:
+    """As in `New best model! loss: 0.3`, with no counter of its own."""
+    if not reading.pair or "best" not in reading.pair.before.lower():
+        return False
+    is_counted = counters.progress(counters.read(reading.pair.before))
+    return not is_counted and not of(reading).isdisjoint(["new", "saving", "saved"])

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter
 
-from guild_raytune.core.scalars import Counters
+from guild_raytune.core.scalars import RANK, Counters
 from guild_raytune.metrics import counters
 from guild_raytune.metrics.readings import Reading
 
@@ -15,16 +15,16 @@ _LAG_SECONDS = 3  # a rank that is silent for so long, and for a whole step, doe
 class Ranks:
     def __init__(self) -> None:
         self._count: float = 1  # of the ranks that print
-        self._printing: set[int | None] = set()  # once some have been found silent
+        self._printing: set[float | None] = set()  # once some have been found silent
         self._steps: dict[_Key, list[Reading]] = {}
-        self._given = Counter[tuple[int, Counters, str]]()
+        self._given = Counter[tuple[float, Counters, str]]()
 
     def expect(self, count: float) -> None:
         if not self._printing:
             self._count = count
 
     def add(self, reading: Reading) -> list[Reading]:
-        rank = reading.counter(counters.RANK)
+        rank = reading.counter(RANK)
         if self._printing and rank not in self._printing:
             return []
         if rank is not None and self._count == 1:
@@ -35,12 +35,12 @@ class Ranks:
         step.append(reading)
         first = next(iter(self._steps.values()))
         if step is not first and reading.time - first[-1].time > _LAG_SECONDS:
-            self._count, self._printing = len(first), {r.counter(counters.RANK) for r in first}
+            self._count, self._printing = len(first), {r.counter(RANK) for r in first}
         return self._take(self._count)
 
-    def _key(self, reading: Reading, rank: int | None) -> _Key:
+    def _key(self, reading: Reading, rank: float | None) -> _Key:
         """With neither a rank nor a counter, only equal values are known to be of one step."""
-        shared = tuple(each for each in reading.counters if each[0] != counters.RANK)
+        shared = tuple(each for each in reading.counters if each[0] != RANK)
         if rank is None:
             return shared, reading.wording if counters.progress(shared) else repr(reading.value), 0
         self._given[rank, shared, reading.wording] += 1

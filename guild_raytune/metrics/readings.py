@@ -37,7 +37,7 @@ class Reading(NamedTuple):
         """By how much a printed value may be off."""
         return self.pair.number.rounding if self.pair and type(self.pair.number) is Number else 0
 
-    def counter(self, name: str) -> int | None:
+    def counter(self, name: str) -> float | None:
         return dict(self.counters).get(name)
 
 

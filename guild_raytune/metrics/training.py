@@ -2,17 +2,20 @@
 
 import bisect
 import math
+from collections import deque
 
 from guild_raytune.core import metric_names
 from guild_raytune.core.scalars import OUTPUT, Rank
 from guild_raytune.core.statements import BOUNDARIES, CLOSINGS, Says, Statement
+from guild_raytune.metrics import counters
 from guild_raytune.metrics.closings import Closings
 from guild_raytune.metrics.evaluations import Evaluations
 from guild_raytune.metrics.ranks import Ranks
 from guild_raytune.metrics.readings import Reading, stating
 
 _END = math.inf, 0
-_MOST_NAMES = 1000
+_ALIKE = 1e-6  # as a share, since a value may have passed through float32
+_MOST = 1000
 
 
 class Training:
@@ -28,7 +31,9 @@ class Training:
         self._waiting: list[Reading] = []
         self._standing: list[Reading] = []
         self._last: Reading | None = None  # step
-        self._lowest, self._highest = math.inf, -math.inf
+        self._recent = deque[tuple[float, float | None]](maxlen=_MOST)  # steps, and their epochs
+        self._tests = deque[tuple[float, float]](maxlen=_MOST)  # values, and their rounding
+        self._returned: Reading | None = None
         self._others: dict[str, float] = {}  # the last value of each other metric
         self._broken: Reading | None = None  # since the last step
         self._has_recovered = False  # so `N/A` only marks an epoch without an evaluation
@@ -57,14 +62,14 @@ class Training:
     def _note_step(self, step: Reading) -> None:
         self._has_recovered |= self._broken is not None
         self._last, self._broken = step, None
-        self._lowest, self._highest = min(self._lowest, step.value), max(self._highest, step.value)
+        self._recent.append((step.value, step.counter(counters.EPOCH) if step.counters else None))
 
     def _end_training(self, boundary: Reading) -> list[Reading]:
         return self.closings.end_training(self._last, boundary.moment) if self._last else []
 
     def note_other(self, reading: Reading) -> None:
         """For another metric. A loss that is NaN, with no step after it, means divergence."""
-        if len(self._others) < _MOST_NAMES:
+        if len(self._others) < _MOST:
             self._others[reading.name] = reading.value
         if not math.isnan(reading.value) or reading.source == OUTPUT or not self._last:
             return
@@ -77,13 +82,15 @@ class Training:
     def state(self, reading: Reading, is_in_order: bool) -> list[Reading]:
         """`is_in_order` if no step can be on its way."""
         assert reading.statement
-        says, _, value, _ = reading.statement
+        says, _, value, rounding = reading.statement
         if says == Says.RANKS and value:
             self._ranks.expect(value)
+            self.closings.ranks = value
             return [reading]
-        if says in (Says.TESTED, *CLOSINGS) and value is not None:
+        if says in (Says.TESTED, *CLOSINGS) and value is not None and reading.source != OUTPUT:
             self.closings.known.append(value)
         if says == Says.TESTED:
+            self._tests.append((value or 0, rounding))
             return []
         bisect.insort(self._waiting, reading, key=lambda each: each.moment)
         return self._release(_END) if is_in_order else []
@@ -101,7 +108,9 @@ class Training:
             if says == Says.DIVERGED:
                 self._broken = reading
             elif says == Says.RETURNED:
-                self._take_returned(reading)
+                self._returned = reading
+            elif says == Says.KEPT_EARLIER and not self.has_framework:
+                given += self._by_steps_back(reading)
             elif says in BOUNDARIES:
                 given += [*self._end_training(reading), reading]
                 self._evaluations.begin_training()
@@ -109,24 +118,41 @@ class Training:
                 given.append(reading)
         return given
 
-    def _take_returned(self, reading: Reading) -> None:
-        """It is the objective unless it is another metric's value, or far from the whole curve."""
-        assert reading.statement and reading.statement.value is not None
-        value = reading.statement.value
-        if self._last:
-            margin = self._last.rounding + 1e-6 * abs(value)
-            is_objective = self._lowest - margin <= value <= self._highest + margin
-        else:
-            others = self._others.values()
-            is_objective = not any(math.isclose(value, each, rel_tol=1e-6) for each in others)
-        if is_objective:
-            closing = reading.statement._replace(says=Says.CLOSING, rounding=1e-6 * abs(value))
-            self.state_at_end(reading._replace(statement=closing))
+    def _by_steps_back(self, reading: Reading) -> list[Reading]:
+        assert reading.statement
+        epochs = [epoch for _, epoch in reversed(self._recent)]
+        named = reading.statement.value or 0
+        if named not in epochs and (named := named + 1) not in epochs:  # it may count from 0
+            return []
+        steps_back = epochs.index(named)
+        return [reading._replace(statement=reading.statement._replace(value=steps_back))]
+
+    def _is_objective(self, value: float) -> bool:
+        """A returned value is, unless it is a test's or another metric's, or far from the curve."""
+        steps = [each for each, _ in self._recent]
+        rounding = self._last.rounding if self._last else 0
+        if any(abs(value - each) <= rounding + _ALIKE * abs(value) for each in steps):
+            return True
+        printed = {round(value, digits) for digits in range(2, 9)}
+        if any(
+            n in printed or math.isclose(n, value, rel_tol=_ALIKE) for n in self._others.values()
+        ):
+            return False
+        if any(abs(value - each) <= margin for each, margin in self._tests):
+            return False
+        return len(steps) < 2 or 2 * min(steps) - max(steps) <= value <= 2 * max(steps) - min(steps)
+
+    def _what_is_returned(self) -> list[Reading]:
+        reading, self._returned = self._returned, None
+        if not (reading and reading.statement and (value := reading.statement.value) is not None):
+            return []
+        closing = reading.statement._replace(says=Says.CLOSING, rounding=_ALIKE * abs(value))
+        return [reading._replace(statement=closing)] if self._is_objective(value) else []
 
     def close(self) -> list[Reading]:
         """What the script has told an integration outweighs what it printed, and so comes last."""
         given = [each for merged in self._ranks.close() for each in self._evaluate(merged)]
-        told = self._release(_END) + self._standing
+        told = self._release(_END) + self._standing + self._what_is_returned()
         stated = self.closings.end_training(self._last) + told
         self._standing = []
         if not (self._last or self._has_steps):

@@ -178,6 +178,12 @@ class Options:
         "`module:factory`",
         "fifo; auto with searcher=auto",
     )
+    progress: str | None = _option(
+        None,
+        _text,
+        "The script's counter by which trials are compared, such as `epoch` or `global_step`",
+        "detected",
+    )
     grace_period: int = _option(
         1, _count(1), "Steps before `auto`, `asha`, `median` or `pbt` may act"
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from guild_raytune.core.rule import BEST, CLOSING, FOLDS, KEPT, LAST, MEAN, Rule
 from guild_raytune.core.scalars import OUTPUT
-from guild_raytune.core.states import CutBy
+from guild_raytune.core.states import CutBy, State
 from guild_raytune.core.text import amount, some
 from guild_raytune.reporting import formatting
 from guild_raytune.reporting.analysis import Analysis
@@ -57,6 +57,7 @@ def caveats(analysis: Analysis) -> Iterator[str]:
             yield other_winner(other, analysis.flags, search.run.short_id)
     if not best.is_partial:
         yield from _cut_short(analysis)
+        yield from _pruned_ahead(analysis)
 
 
 def _ties(analysis: Analysis) -> Iterator[str]:
@@ -86,6 +87,18 @@ def _cut_short(analysis: Analysis) -> Iterator[str]:
                 f"{trial.steps}, with {formatting.number(score.value)}  {flags}".rstrip()
             )
             return
+
+
+def _pruned_ahead(analysis: Analysis) -> Iterator[str]:
+    best = analysis.leaders[0]
+    pruned = (s for s in analysis.leaders if s.trials[0].data.state == State.PRUNED)
+    if (score := next(pruned, None)) and score.loss < best.loss:
+        trial = score.trials[0].data
+        if best.loss - score.loss > 3 * best.trials[0].data.values.noise + 0.02 * abs(best.value):
+            yield (
+                f"{trial.short_id} already had {formatting.number(score.value)} when it was pruned "
+                f"at step {trial.steps}. With -Fo scheduler=fifo, a search prunes nothing."
+            )
 
 
 def checkpoint_note(trial: TrialRecord, chosen: Rule) -> str:

@@ -56,6 +56,7 @@ class Attempt:
         self._stop_sequence = StopSequence(job.wind_down)
         self._awaited_count, self._told_error = 0, ""
         self._is_training = self._has_trained = self._is_finishing = self._has_started = False
+        self._has_ranks = False
         self._wake, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         threading.Thread(target=self._run, daemon=True).start()
@@ -183,7 +184,8 @@ class Attempt:
         chosen = self._recording.curve.chosen
         is_logging = order == StopReason.PRUNE or self._steps.overran  # so it will log again
         is_tracked = bool(chosen and chosen.source.rank == Rank.TRACKER and is_logging)
-        can_be_asked = self._is_training or is_tracked
+        # Only the first rank logs, and its exit alone would crash the others.
+        can_be_asked = self._is_training or (is_tracked and not self._has_ranks)
         if order and self._stop_sequence.order(order, can_be_asked):
             self._channel.ask_to_stop()
         for signum in self._stop_sequence.due_signals():
@@ -246,7 +248,9 @@ class Attempt:
             if "metrics" in message:
                 self._receive_report(message)
             elif "says" in message:
-                if message["says"] != Says.RANKS:  # which must precede what the ranks print
+                if message["says"] == Says.RANKS:  # which must precede what the ranks print
+                    self._has_ranks = True
+                else:
                     self._read_printed()
                 recording.add_statements(message)
             elif "model" in message:

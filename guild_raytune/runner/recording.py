@@ -97,10 +97,10 @@ class Recording:
         when = time.time() if checkpoint else message["time"]  # after what was printed before it
         objective, steps = self._job.context.objective, self.curve.steps
         metrics = sorted(message["metrics"].items(), key=lambda item: item[0] != objective)
-        at, counted = message["at"], counters.of_logged(message["metrics"], message["step"])
+        at, counted = message["at"], counters.of_logged(message["metrics"], message["counters"])
         readings = [Reading(source, name, value, when, at, counted) for name, value in metrics]
-        if message["kept"]:
-            readings.append(stating(source, Statement(Says.KEPT, message["kept"]), when, 1))
+        if kept := message["kept"]:
+            readings.append(stating(source, Statement(Says(kept[0]), kept[1]), when, 1))
         events = self._add(readings)
         if message["final"] and self._repeated is None:
             events.append(Finishing())

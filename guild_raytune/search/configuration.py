@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Clone
 from guild_raytune.core import results
+from guild_raytune.core.events import Ended
 from guild_raytune.core.results import Result
+from guild_raytune.core.scalars import OUTPUT, TENSORBOARD
 from guild_raytune.core.states import State, StopReason
 from guild_raytune.core.values import Flags
 from guild_raytune.search import ranking
@@ -30,6 +32,7 @@ class Configuration:
 
         # What the scheduler has decided.
         self.pruned_at: int | None = None  # the step after which it must not go on
+        self.estimate: float | None = None  # of its value, if it was dropped after some folds
         self.is_paused = self.was_paused = False
         self.clone: Clone | None = None  # until it is made
         self.request = self._plan.request
@@ -63,7 +66,10 @@ class Configuration:
 
     def end(self) -> None:
         """For when all its trials have ended, or one has ended without a result."""
-        if score := self.score:
+        if self.estimate is not None:
+            final = Result(self.step, {self._plan.objective.name: self.estimate})
+            self._history.end(self.entry, State.PRUNED, final)
+        elif score := self.score:
             seconds = max(trial.data.seconds(math.inf) for trial in self.trials)
             final = Result(self.step, score.metrics, seconds)
             state = State.PRUNED if score.is_partial else State.COMPLETED
@@ -77,6 +83,14 @@ class Configuration:
     def prune(self, step: int) -> None:
         self.pruned_at, self.is_paused = step, False
         self._history.end(self.entry, State.PRUNED)
+
+    def drop(self, estimate: float) -> None:
+        """Its trials that have not begun never will."""
+        self.estimate = estimate
+        self.prune(self.step)
+        for trial in self.trials:
+            if not trial.has_run:
+                trial.end_attempt(Ended(0, StopReason.PRUNE), 0)
 
     def add_results(self, trial: Trial, found: Iterable[Result]) -> None:
         """A step that a retry repeats is in the history already, and is passed over."""
@@ -98,15 +112,25 @@ class Configuration:
             if len(reached) < len(self.trials):
                 return
             self.step += 1
-            own = filter(None, [pending.pop(self.step, None) for pending in self._pending])
-            result = Result(self.step, results.mean(reached), max(each.seconds for each in own))
+            own = list(filter(None, [pending.pop(self.step, None) for pending in self._pending]))
+            seconds = max(each.seconds for each in own)
+            result = Result(self.step, results.mean(reached), seconds, own[0].counters)
             if self.pruned_at is None:
-                entry = self.entry
-                entry.has_checkpoint = self.has_checkpoint
-                entry.allocation = self.trials[0].allocation
-                entry.is_at_checkpoint = all(t.data.saved_steps == self.step for t in self.trials)
-                self._history.add_result(entry, result)
+                self._describe(result)
+                self._history.add_result(self.entry, result)
                 yield result
+
+    def _describe(self, result: Result) -> None:
+        """Tells the scheduler what bears on its decision, beside that result."""
+        entry, trials = self.entry, self.trials
+        entry.has_checkpoint, entry.allocation = self.has_checkpoint, trials[0].allocation
+        entry.is_at_checkpoint = all(t.data.saved_steps == self.step for t in trials)
+        entry.reported_steps = min(t.data.steps for t in trials)
+        entry.waits = trials[0].data.source not in (OUTPUT.name, TENSORBOARD.name)
+        entry.is_past_first_fold = any(t.first_fold_steps < self.step for t in trials)
+        if result.step == 1:
+            counts = results.progress_counts(result, None).values()
+            entry.may_start_untrained = not max(counts) if counts else not entry.waits
 
     def _metrics(self, trial: Trial, step: int) -> Mapping[str, float] | None:
         """A member that completed in fewer steps than the others counts with its last values."""

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
 from guild_raytune.algorithms.history import History
-from guild_raytune.algorithms.scheduler import Action, Clone, Pause, Resize, Resume, Scheduler, Stop
+from guild_raytune.algorithms.scheduler import Scheduler
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import Ended, Event, FileChunk, Resumed
@@ -21,6 +21,7 @@ from guild_raytune.search.commands import Abort, Add, CommandQueue, Interrupt, S
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.executor import Executor
 from guild_raytune.search.limits import Clock, Limits
+from guild_raytune.search.scheduling import Scheduling
 from guild_raytune.search.standings import Standings
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_queue import TrialQueue
@@ -47,14 +48,15 @@ class Controller:
         self._clock, self._listeners, self._commands = clock, listeners, commands
         self._standings = Standings(history)
         self._limits = Limits(self._plan, clock, self._standings)
-        self._queue = TrialQueue(
-            history, executor, searcher, scheduler, self._limits, self._carry_out
+        self._scheduling = Scheduling(
+            history, searcher, scheduler, self._limits, self._standings, self
         )
-        self._active = self._queue.active
+        self._queue = TrialQueue(
+            history, executor, searcher, scheduler, self._limits, self._scheduling
+        )
+        self._active = self._scheduling.active
         self._checks = Checks(self._plan, stops_at_failure, searcher, scheduler)
         self._running: dict[str, Trial] = {}
-        self._may_have_room = True
-        self._last_steps: set[int] = set()  # at which trials have completed
         self._ticked = clock.monotonic()
         self._deadline: float | None = None  # set once the search is ending
         self._idle_since: float | None = None
@@ -78,13 +80,13 @@ class Controller:
                 self._searcher.on_end(entry)
             else:
                 self._active[entry.position] = configuration
-            self._carry_out(self._scheduler.on_restart(entry, results))
+            self._scheduling.carry_out(self._scheduler.on_restart(entry, results))
             if configuration.is_paused:
-                self._say("The scheduler starts afresh, from each trial's checkpoint")
+                self.say("The scheduler starts afresh, from each trial's checkpoint")
         for point in points:
             self._searcher.on_end(resume.add_point(self._history, point))
         if self._searcher.notice:
-            self._say(self._searcher.notice)
+            self.say(self._searcher.notice)
 
     def run(self) -> None:
         while self._deadline is None or self._clock.monotonic() < self._deadline:
@@ -112,7 +114,7 @@ class Controller:
         if self._deadline is not None:
             return False
         if self._plan.options.max_concurrent == 0 and (self._active or not self._searcher.is_done):
-            self._say("No trial runs. To go on: guild run raytune:set max-concurrent=N")
+            self.say("No trial runs. To go on: guild run raytune:set max-concurrent=N")
             return True
         if self._searcher.is_done or not self._searcher.is_waiting:
             return False
@@ -123,15 +125,15 @@ class Controller:
                 "though no trial runs. If it has none left, it must return Searcher.FINISHED."
             )
         if self._clock.monotonic() - self._idle_since > 5:
-            self._say("Waiting for the searcher to give a configuration")
+            self.say("Waiting for the searcher to give a configuration")
         return True
 
-    def _notify(self, notification: told.Notification) -> None:
+    def notify(self, notification: told.Notification) -> None:
         for listener in self._listeners:
             listener(notification)
 
-    def _say(self, text: str) -> None:
-        self._notify(told.Notice(text))
+    def say(self, text: str) -> None:
+        self.notify(told.Notice(text))
 
     def _take_commands(self) -> None:
         while not self._commands.empty():
@@ -141,16 +143,16 @@ class Controller:
                 case Abort(error):
                     self._abort(error)
                 case StopTrial(trial_id) if trial_id in self._running:
-                    self._stop(self._running[trial_id], StopReason.STOP)
+                    self.stop(self._running[trial_id], StopReason.STOP)
                 case Add(position, flags) if position not in self._history.own:
                     self._queue.add(position, flags)
-            self._may_have_room = True
+            self._scheduling.may_have_room = True
 
     def _interrupt(self, reason: StopReason = StopReason.INTERRUPT) -> None:
         if self._deadline is None:
             self._deadline = self._clock.monotonic() + _INTERRUPT_SECONDS
             for trial in self._running.values():
-                self._stop(trial, reason)
+                self.stop(trial, reason)
 
     def _abort(self, error: Exception) -> None:
         """After bad input the other trials can still end in good order. After a fault, not."""
@@ -166,22 +168,22 @@ class Controller:
         except UsageError as error:
             self._abort(error)
 
-    def _stop(self, trial: Trial, reason: StopReason) -> None:
+    def stop(self, trial: Trial, reason: StopReason) -> None:
         self._executor.stop(trial.id, trial.request_stop(reason))
 
     def _start_trials(self) -> None:
-        if self._deadline is not None or (self._running and not self._may_have_room):
+        if self._deadline is not None or (self._running and not self._scheduling.may_have_room):
             return
-        self._may_have_room = False
+        self._scheduling.may_have_room = False
         for trial, allocation in self._queue.admit(len(self._running)):
             if not trial.has_run:
-                self._notify(told.TrialCreated(trial.data))
+                self.notify(told.TrialCreated(trial.data))
             configuration = self._active[trial.data.position]
-            self._clone(configuration)
+            self._scheduling.clone(configuration)
             trial.begin_attempt(allocation, list(self._running.values()))
             if trial.data.saved:
                 configuration.rewind(trial)
-                self._notify(told.TrialContinued(trial.data, allocation))
+                self.notify(told.TrialContinued(trial.data, allocation))
             self._running[trial.id], self._idle_since = trial, None
             self._executor.start(trial.data)
 
@@ -191,110 +193,62 @@ class Controller:
             results = trial.apply(event, self._clock.time())
             configuration.add_results(trial, results)
             self._limits.steps += len(results)
-            self._notify(told.EventReceived(trial.data, event))
+            self.notify(told.EventReceived(trial.data, event))
             if isinstance(event, Resumed):
                 configuration.rewind(trial)
             elif isinstance(event, FileChunk) and self._deadline is not None:
                 self._deadline = self._clock.monotonic() + _INTERRUPT_SECONDS  # let all arrive
         self._checks.observe(trial.data)
-        self._schedule(configuration)
+        self._scheduling.schedule(configuration)
         if events and isinstance(events[-1], Ended):
             self._end_attempt(trial, configuration, events[-1])
+        self._scheduling.race(configuration)
         self._check_objective(trial)
 
     def _check_objective(self, trial: Trial) -> None:
         if warning := self._checks.check_objective(trial.data):
-            self._say(warning)
+            self.say(warning)
 
     def _observe(self, trial: Trial) -> None:
         self._checks.observe(trial.data)
         if trial.state == State.COMPLETED:
-            self._last_steps.add(trial.data.steps)
+            self._scheduling.last_steps.add(trial.data.steps)
 
-    def _schedule(self, configuration: Configuration) -> None:
-        """Gives the algorithms the configuration's new results."""
-        entry, resizes = configuration.entry, self._plan.options.resize != "no"
-        for result in configuration.advance():
-            actions = []
-            if not (configuration.is_paused or configuration.is_stopping or entry.state.final):
-                actions = self._scheduler.on_result(entry, result, self._limits.left)
-            self._searcher.on_result(entry, result)
-            self._carry_out(actions)
-            if resizes and result.step > 1 and not configuration.has_checkpoint:
-                self._say("Trials that save no checkpoint are not resized")
-        if configuration.pruned_at in self._last_steps:
-            self._prune(configuration)
-        if configuration.is_paused:
-            self._pause(configuration)
+    def prune_at_once(self, trial: Trial, configuration: Configuration) -> None:
+        """For a trial that is not running."""
+        self._end_at_once(trial, StopReason.PRUNE)
+        self._conclude(trial, configuration)
 
-    def _carry_out(self, actions: Iterable[Action]) -> None:
-        for action in actions:
-            self._may_have_room = True
-            match action:
-                case Stop(position) if stopped := self._active.get(position):
-                    stopped.prune(stopped.step)
-                    self._prune(stopped)
-                case Pause(position) if paused := self._active.get(position):
-                    paused.is_paused = paused.was_paused = True
-                    self._pause(paused)
-                case Resume(position):
-                    self._active[position].is_paused = False
-                case Clone(position):
-                    self._active[position].clone = action
-                case Resize(position, allocation):
-                    self._active[position].request = allocation
-
-    def _prune(self, configuration: Configuration) -> None:
-        """At a step where others have completed, a running trial may only be saving its model. So
-        it is pruned once it reports a further step."""
-        step, trials = configuration.pruned_at, configuration.trials
-        is_training_over = step in self._last_steps and all(t.data.steps == step for t in trials)
-        if is_training_over and any(t.is_running and not t.stop_reason for t in trials):
-            return
-        for trial in trials:
-            if not self._has_work_left(trial):
-                continue
-            if trial.is_running:
-                self._stop(trial, StopReason.PRUNE)
-            elif trial.has_run:
-                self._end_at_once(trial, StopReason.PRUNE)
-                self._conclude(trial, configuration)
+    def end_dropped(self, configuration: Configuration) -> None:
+        """For one whose other trials will never start."""
+        self._end_configuration(configuration)
+        self._standings.add(configuration)
 
     def _end_at_once(self, trial: Trial, reason: StopReason) -> None:
         ended = Ended(0, reason)
         outcome = trial.end_attempt(ended, self._clock.time())
-        self._notify(told.AttemptEnded(trial.data, ended, outcome))
-
-    def _pause(self, configuration: Configuration) -> None:
-        """A trial runs on to its next checkpoint, unless it is about to take another's."""
-        for trial in configuration.trials:
-            if not (trial.is_running and self._has_work_left(trial)):
-                continue
-            if trial.data.saved_steps == trial.data.steps or configuration.clone:
-                self._stop(trial, StopReason.PAUSE)
-            elif not trial.data.saved:
-                self._say("Warning: a trial cannot be paused until it saves a checkpoint")
+        self.notify(told.AttemptEnded(trial.data, ended, outcome))
 
     def _end_attempt(self, trial: Trial, configuration: Configuration, ended: Ended) -> None:
         del self._running[trial.id]
         self._executor.release(trial.id)
-        self._may_have_room = True
+        self._scheduling.may_have_room = True
         is_refused = ended.fault == Fault.REFUSED and not trial.data.steps
         if is_refused or ended.fault == Fault.DELETED:
             configuration.replace(trial)
-            self._notify(told.TrialDiscarded(trial.data))
+            self.notify(told.TrialDiscarded(trial.data))
             if is_refused:
                 raise UsageError(ended.message)
             return
         others = len(self._running)
         outcome = trial.end_attempt(ended, self._clock.time(), self._plan.options.retries, others)
         if trial.restore_trained_flags():
-            self._notify(told.FlagsChanged(trial.data))
-        self._notify(told.AttemptEnded(trial.data, ended, outcome, others))
+            self.notify(told.FlagsChanged(trial.data))
+        self.notify(told.AttemptEnded(trial.data, ended, outcome, others))
         if ended.fault == Fault.CHECKPOINT_GONE and self._plan.scheduler.clones:
             configuration.follow_trial(configuration)
         if trial.state == State.WAITING:
-            self._clone(configuration)
+            self._scheduling.clone(configuration)
         elif trial.state.final:
             self._conclude(trial, configuration)
         if ended.error:
@@ -302,32 +256,26 @@ class Controller:
         if configuration.was_paused:
             self._checks.check_can_pause(trial.data)
 
-    def _clone(self, configuration: Configuration) -> None:
-        """A source that has done its last step leaves nothing to go on with."""
-        clone, configuration.clone = configuration.clone, None
-        source = self._active.get(clone.source) if clone else None
-        if clone and source and source.has_checkpoint and not source.trials[0].is_finishing:
-            configuration.copy(source, clone.flags)
-            self._notify(told.FlagsChanged(configuration.trials[0].data, source.trials[0].data))
-
     def _conclude(self, trial: Trial, configuration: Configuration) -> None:
         """For a trial that has just got its final state."""
         self._observe(trial)
         if self._standings.learn([trial.data]):
-            self._notify(told.RuleChanged(self._history.rule))
+            self.notify(told.RuleChanged(self._history.rule))
         if configuration.is_done:
             self._end_configuration(configuration)
         elif trial.state in (State.FAILED, State.TERMINATED):  # the scheduler must not wait for it
             configuration.end()
-            self._carry_out(self._scheduler.on_end(configuration.entry))
+            self._scheduling.carry_out(self._scheduler.on_end(configuration.entry))
         score = configuration.score
         value, is_best = score.value if score else None, False
         if configuration.is_done:
             is_best = self._standings.add(configuration)
-        self._notify(told.TrialEnded(trial.data, value, is_best))
+        self.notify(told.TrialEnded(trial.data, value, is_best))
         for warning in self._checks.check_ended(trial.data):
-            self._say(warning)
-        self._schedule(configuration)  # the others need not wait for a member that completed
+            self.say(warning)
+        self._scheduling.schedule(
+            configuration
+        )  # the others need not wait for a member that completed
 
     def _end_configuration(self, configuration: Configuration) -> None:
         trials, entry = configuration.trials, configuration.entry
@@ -337,21 +285,23 @@ class Controller:
                 self._end_at_once(trial, StopReason.PRUNE)
         configuration.end()
         del self._active[entry.position]
-        value = entry.final.metrics[self._plan.objective.name] if entry.final else None
-        self._notify(told.ConfigurationEnded([trial.data for trial in trials], value))
+        value = score.value if (score := configuration.score) else None
+        self.notify(told.ConfigurationEnded([each.data for each in trials if each.has_run], value))
         self._searcher.on_end(entry)
-        self._carry_out(self._scheduler.on_end(entry))
+        self._scheduling.carry_out(self._scheduler.on_end(entry))
 
     def _tick(self) -> None:
         now = self._clock.monotonic()
         if now - self._ticked < _TICK_SECONDS:
             return
-        self._may_have_room |= int(now) != int(self._ticked)  # an executor can gain resources
+        self._scheduling.may_have_room |= int(now) != int(
+            self._ticked
+        )  # an executor can gain resources
         self._ticked, running = now, list(self._running.values())
         best = self._standings.best
-        self._notify(told.Tick([t.data for t in running], best.value if best else None))
+        self.notify(told.Tick([t.data for t in running], best.value if best else None))
         for trial in self._limits.timed_out(running):
-            self._stop(trial, StopReason.TIMEOUT)
+            self.stop(trial, StopReason.TIMEOUT)
 
     def _keep_to_limits(self) -> None:
         """When the steps are spent, a trial that may be saving its model is left to end."""
@@ -360,12 +310,12 @@ class Controller:
             self._interrupt(StopReason.BUDGET)
         elif self._limits.steps_left <= 0:
             for trial in self._running.values():
-                may_be_done = trial.data.steps in self._last_steps or not self._has_work_left(trial)
+                may_be_done = (
+                    trial.data.steps in self._scheduling.last_steps
+                    or not self._scheduling.has_work_left(trial)
+                )
                 if not (may_be_done or trial.stop_reason):
-                    self._stop(trial, StopReason.BUDGET)
-
-    def _has_work_left(self, trial: Trial) -> bool:
-        return trial.has_work_left(self._plan.options.max_steps)
+                    self.stop(trial, StopReason.BUDGET)
 
     def _cut_unfinished(self) -> None:
         """At a limit, the trials that are paused or slow to end are ranked like the others."""

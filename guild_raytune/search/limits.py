@@ -42,11 +42,8 @@ class Limits:
     def left(self) -> Budget:
         options, elapsed = self._plan.options, self._clock.monotonic() - self._began
         seconds, steps = options.time_budget or math.inf, options.step_budget or math.inf
-        best = self._standings.best
-        whole = best.trials if best and not best.is_partial else ()
-        took = max((trial.data.seconds(self._clock.time()) for trial in whole), default=None)
         share = 1 - max(elapsed / seconds, self.steps / steps)
-        return Budget(self.steps_left / len(self._plan.members), seconds - elapsed, took, share)
+        return Budget(self.steps_left / len(self._plan.members), seconds - elapsed, share)
 
     @property
     def reached(self) -> str | None:

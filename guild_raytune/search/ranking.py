@@ -38,7 +38,7 @@ class Score(Generic[T]):
     position: int
     value: float = field(compare=False)
     trials: tuple[T, ...] = field(compare=False)
-    metrics: Mapping[str, float] = field(compare=False)  # the last, with the objective as ranked
+    metrics: Mapping[str, float] = field(compare=False)  # of the model that has its value
 
     @property
     def is_feasible(self) -> bool:
@@ -52,7 +52,7 @@ def score(trials: Sequence[T], members: int, rule: Rule, goals: Goals) -> Score[
     if len(values) < members or not states <= {State.COMPLETED, State.PRUNED}:
         return None
     first, value = trials[0].data, statistics.mean(values)
-    last = results.mean([trial.data.metrics for trial in trials])
+    last = results.mean([trial.data.ranked_metrics(rule) for trial in trials])
     metrics, loss = {**last, first.objective.name: value}, first.objective.loss(value)
     order = goals.violation(metrics), State.PRUNED in states, loss, first.position
     return Score(*order, value, tuple(trials), metrics)

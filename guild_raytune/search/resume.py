@@ -1,5 +1,6 @@
 """Brings earlier runs into the history. Runs are the only state that a search has."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -45,6 +46,10 @@ def replay(
             trial = configuration.trials[member.data.member]
             configuration.add_results(trial, trial.replay(member.scalars, member.checkpoint))
         results = list(configuration.advance())
+        values = [member.data.value(history.rule) for member in members]
+        was_dropped = not results and all(m.data.state == State.PRUNED for m in members)
+        if was_dropped and not configuration.is_done and None not in values:
+            configuration.drop(statistics.fmean(value or 0 for value in values))
         if configuration.is_done:
             configuration.end()
         yield configuration, results

@@ -36,9 +36,10 @@ class Trial:
         self.has_run = has_run  # its Guild run is made when it first starts
         self.allocation: Allocation | None = None
         self.stop_reason: StopReason | None = None
-        self.is_finishing = False
+        self.is_finishing = self._fits_again = False
         self.concurrency_cap: int | None = None  # the most trials at a time, for lack of memory
         self._record = values.Record()
+        self._folds: tuple[int, list[float]] = 0, []
         # In case the checkpoint to start from is gone.
         self._fallback: tuple[TrialData, values.Record] | None = None
         self._is_pruned = False
@@ -68,6 +69,17 @@ class Trial:
     @property
     def is_waiting(self) -> bool:
         return not self.is_running and not self.state.final
+
+    @property
+    def first_fold_steps(self) -> float:
+        return self._record.first_fold_steps
+
+    @property
+    def finished_folds(self) -> list[float]:
+        """The value of each. They are worked out again only once the script has stated more."""
+        if self._folds[0] != (stated := len(self._record.statements)):
+            self._folds = stated, values.of(self._record, self.data.objective).folds[:-1]
+        return self._folds[1]
 
     def has_work_left(self, max_steps: int | None) -> bool:
         is_at_limit = max_steps and self.data.steps >= max_steps
@@ -111,7 +123,9 @@ class Trial:
                 self._losses = 0
             case Uploaded() if data.attempts:
                 self.amend_attempt(uploading=False)
-            case Finishing() | Ended(exit_code=0, stop_reason=None, fault=None):
+            case Finishing():
+                self.is_finishing = not self._fits_again
+            case Ended(exit_code=0, stop_reason=None, fault=None):
                 self.is_finishing = True
         return []
 
@@ -122,7 +136,8 @@ class Trial:
         if saved and (late := [scalar for scalar in scalars if scalar.time <= saved.time]):
             saved = self._saved_with(saved, late)
         if found:
-            self.is_finishing = False  # a script may fit again
+            self._fits_again |= self.is_finishing  # so the end of a fit says nothing of its own
+            self.is_finishing = False
         progress, stepped = data.progress.after(scalars, data.objective), data.stepped
         self._set(
             progress=progress, metrics=metrics, saved=saved, stepped=now if found else stepped
@@ -190,6 +205,8 @@ class Trial:
             self._set(saved=None)
         self._set(state=decided.state, message=decided.message, cause=decided.cause)
         self._set(cut_by=decided.cut_by, reset=decided.reset)
+        if decided.state.final:
+            self._record.others.clear()  # a search keeps its ended trials in memory
         return decided
 
     def restart(self, retries_failed: bool) -> None:

@@ -1,15 +1,16 @@
-"""Holds the configurations that have work left, and decides which trial starts next."""
+"""Decides which trial starts next."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 from guild_raytune.algorithms.history import Entry, History
-from guild_raytune.algorithms.scheduler import Action, Draw, Hold, Resume, Scheduler
+from guild_raytune.algorithms.scheduler import Draw, Hold, Resume, Scheduler
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.values import Flags
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.executor import Executor
 from guild_raytune.search.limits import Limits
+from guild_raytune.search.scheduling import Scheduling
 from guild_raytune.search.trial import Trial
 
 _LOOKAHEAD = 5_000  # configurations that may queue for one `gpu-by` device while another is idle
@@ -23,12 +24,12 @@ class TrialQueue:
         searcher: Searcher,
         scheduler: Scheduler,
         limits: Limits,
-        carry_out: Callable[[Iterable[Action]], None],
+        scheduling: Scheduling,
     ) -> None:
         self._history, self._plan, self._executor = history, history.plan, executor
         self._searcher, self._scheduler = searcher, scheduler
-        self._limits, self._carry_out = limits, carry_out
-        self.active: dict[int, Configuration] = {}
+        self._limits, self._carry_out = limits, scheduling.carry_out
+        self.active = scheduling.active
         self.held_back_by: str | None = None  # the option that kept the last trial from starting
 
     def add(self, position: int, flags: Flags) -> Configuration:

@@ -90,6 +90,14 @@ class TrialData:
         """What it is ranked by. None if it has no steps, or has diverged."""
         return rule.value(self.values)
 
+    def ranked_metrics(self, rule: Rule) -> dict[str, float]:
+        """Those of the model that has its value, where they are known. Otherwise the last."""
+        return (
+            self.metrics | self.values.kept_metrics
+            if rule.takes_kept(self.values)
+            else self.metrics
+        )
+
     def describe_start(self) -> str:
         """Where its attempt begins, in words."""
         if self.saved:

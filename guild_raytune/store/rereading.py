@@ -8,7 +8,7 @@ from typing import Any
 
 from guild_raytune.core import metric_names
 from guild_raytune.core.scalars import OUTPUT, REPORT, TENSORBOARD, Scalar
-from guild_raytune.core.statements import Says
+from guild_raytune.core.statements import BOUNDARIES, Says
 from guild_raytune.metrics import curve
 from guild_raytune.metrics.readings import Reading, stating
 from guild_raytune.metrics.sources.printed import Printed
@@ -16,7 +16,7 @@ from guild_raytune.store import script_events
 from guild_raytune.store.trial import STARTS_AFRESH, TrialRecord
 
 # These hold whatever the objective is.
-_OF_THE_TRAINING = (Says.FOLD, Says.NEW_MODEL, Says.SAME_MODEL, Says.RESTART, Says.KEPT)
+_OF_THE_TRAINING = (*BOUNDARIES, Says.KEPT, Says.SAVED, Says.RESTORED)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import threading
 
 from guild_raytune.core.rule import BEST, Rule
+from guild_raytune.core.states import State
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
@@ -24,7 +25,10 @@ class Retention:
 
     def _take(self, position: int) -> None:
         search, members = self._search, self._search.configurations[position]
-        if len(members) < search.data.members or any(each.data.can_go_on for each in members):
+        if not members:  # they were deleted
+            return
+        is_whole = len(members) == search.data.members or members[0].state == State.PRUNED
+        if not is_whole or any(each.data.can_go_on for each in members):
             return
         if not any(t.checkpoints.has_ours or t.checkpoints.entries[1:] for t in members):
             return

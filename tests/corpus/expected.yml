@@ -189,7 +189,6 @@
   curve: [0.77, 0.81, 0.8, 0.82, 0.81, 0.8, 0.82, 0.82, 0.81]
   rule: best
   value: 0.8
-  read: 0.82
 
 - log: pytorch_tabnet.txt
   trainer: pytorch-tabnet

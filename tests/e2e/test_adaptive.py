@@ -144,3 +144,20 @@ def test_factories(project):
         "run op -m 3 -Fo searcher=mine:Halver -Fo scheduler=mine:Impatient -Fo max-concurrent=1"
     )
     assert steps(project) == {8: 1, 4: 3, 2: 3}
+
+
+def test_a_loop_of_one_epoch_fits_is_pruned(project):
+    script = """
+        import os, keras, numpy as np
+        x = np.linspace(0, 1, 8, dtype="float32")[:, None]
+        layer = keras.layers.Dense(1, kernel_initializer="zeros")
+        model = keras.Sequential([keras.Input([1]), layer])
+        model.compile(keras.optimizers.SGD(float(os.environ["FLAG_LR"])), "mse")
+        for _ in range(6 if float(os.environ["FLAG_LR"]) > 0.1 else 10**6):
+            model.fit(x, 2 * x, validation_data=(x, 2 * x), verbose=0)
+    """
+    project.write("train.py", script)
+    project.write("guild.yml", "op: {exec: python train.py, flags: {lr: 0.3}}")
+    options = "-o raytune --minimize val_loss -Fo scheduler=asha -Fo max-concurrent=1"
+    project.guild(f"run op lr=[0.3,0.0] {options}", {"KERAS_BACKEND": "torch"})
+    assert [trial.data["state"] for trial in project.trials] == ["completed", "pruned"]

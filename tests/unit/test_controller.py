@@ -35,7 +35,7 @@ def send_at(search, step, command):
 class TestPruning:
     def test_asha_prunes_at_its_rungs_and_has_no_cap(self):
         options = {"scheduler": "asha", "grace_period": 4, "max_concurrent": 1}
-        search = Search({"x": [1, 2, 0]}, Script(steps=500), **options).run()
+        search = Search({"x": [1.0, 2.0, 0.0]}, Script(steps=500), **options).run()
         assert search.steps() == {1: 500, 2: 4, 0: 500}
         assert search.states() == {1: "completed", 2: "pruned", 0: "completed"}
 
@@ -164,7 +164,7 @@ class TestAveraging:
     def test_members_that_run_in_turn_are_pruned_together(self):
         options = {"average_over": "fold", "scheduler": "asha", "max_concurrent": 1, "retries": 1}
         script = Script(4, save_every=1, fault=fails_once(3))
-        search = Search({"x": [1, 5], "fold": [0, 10]}, script, **options).run()
+        search = Search({"x": [1.0, 5.0], "fold": [0, 10]}, script, **options).run()
         assert [run.state for run in search.trials] == ["completed"] * 2 + ["pruned"] * 2
         assert search.trials[3].data.steps == 1
         assert search.all(told.ConfigurationEnded)[0].value == 6.25

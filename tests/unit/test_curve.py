@@ -108,7 +108,7 @@ def test_a_metric_is_dropped_with_its_step_beyond_max_steps(later, recall):
 def test_a_step_keeps_the_scripts_counters():
     readings = Printed(["loss"], None, []).read("Fold 2 | Epoch 3/9 batch 40 loss: 1", 0)
     (_fold, step), _ = curve.of(readings, Rules("loss"))
-    assert step.counters == (("fold", 2), ("epoch", 3), ("batch", 40))
+    assert step.counters == (("fold", 2), ("epoch", 3), ("batch", 40), ("of", 9))
 
 
 SOURCES = st.sampled_from([OUTPUT, TRACKER, LIGHTNING])

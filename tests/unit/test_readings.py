@@ -282,7 +282,7 @@ def test_the_exact_spelling_counts_where_there_are_two():
         (0.3, {}, [], 0.3),
         (0.3, {"acc": 0.3}, [], None),
         (0.2, {}, [0.6, 0.2, 0.5], 0.2),
-        (0.95, {}, [0.6, 0.2, 0.5], 0.5),
+        (95.0, {}, [0.6, 0.2, 0.5], 0.5),
     ],
 )
 def test_what_main_returns_is_the_objective_unless_it_is_another_metric(
@@ -344,3 +344,123 @@ def test_where_the_output_is_cut_changes_nothing(cut):
 )
 def test_which_way_a_name_goes(names, expected):
     assert {metric_names.is_higher_better(name) for name in names.split()} == {expected}
+
+
+BY_LOSS = "".join(
+    f"epoch {n} val_loss: {loss} val_acc: {accuracy}\n"
+    for n, (loss, accuracy) in enumerate(
+        [(0.9, 0.5), (0.2, 0.7), (0.3, 0.6), (0.4, 0.8), (0.5, 0.75)], 1
+    )
+)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Restoring best model from epoch 2 (val_loss=0.2)",
+        "Early stopping. Restoring weights of epoch 2",
+        "Loading 2th epoch",
+    ],
+)
+def test_a_script_that_names_the_epoch_which_it_restores(ending):
+    found = rank([BY_LOSS + ending], "-val_acc")
+    (trial,) = found.trials
+    assert (trial.value, trial.values.kept_metrics) == (0.7, {"val_loss": 0.2})
+    assert found.rule.takes_kept(trial.values)
+
+
+@pytest.mark.parametrize(
+    ("log", "rule", "value"),
+    [
+        (OVERFITS + "Early stopping\nSaving final model", "last", 0.5),
+        (epochs(0.6, 0.2, "nan") + "Loaded the best model\nBest val_loss: 0.2", None, 0.2),
+        ("".join(f"Seed {n}: val_loss: 0.{n}\n" for n in (1, 2, 6)), "folds", 0.3),
+        ("Fold 1 val_loss: nan\nFold 2 val_loss: 0.1", "last", None),
+        ("Fold 1 val_loss: 0.1\nFold 2 val_loss: 0.1\nCV val_loss: nan", "last", None),
+        (epochs(0.9, 0.4) + "Stage 2: unfreeze\n" + epochs(0.85, 0.3), "last", 0.3),
+        (OVERFITS + "Refitting on all data\n" + epochs(0.6, 0.01), "last", 0.5),
+        ("Validation results:\n val_loss 0.3\nTest results:\n a 0.5\n val_loss 0.1", "last", 0.3),
+        (OVERFITS + "[rank 0] Best val_loss: 0.1\n[rank 1] Best val_loss: 0.3", "closing", 0.2),
+        (
+            "".join(
+                f"Fold 1 val_loss: {v}\nFold 2 val_loss: {v}1\nCV val_loss: {v}05\n"
+                for v in (0.5, 0.1)
+            ),
+            "folds",
+            0.305,
+        ),
+        (
+            epochs(
+                *(
+                    f"{v}\nSaving.." if v in (0.9, 0.5, 0.2) else v
+                    for v in (0.9, 0.5, 0.6, 0.2, 0.4)
+                )
+            ),
+            "kept",
+            0.2,
+        ),
+    ],
+)
+def test_what_else_a_script_says_between_its_values(log, rule, value):
+    other = OVERFITS + "Best val_loss: 0.2"  # a trial that diverges shows no rule
+    found = rank([log] if rule else [log, other], "val_loss")
+    assert (found.rule.name, found.trials[0].value) == (rule or "closing", pytest.approx(value))
+
+
+def test_a_saved_best_model_counts_once_the_script_loads_it():
+    log = fits((Says.SAME_MODEL, [0.6, 0.2]))
+    log += [stating(KERAS, Statement(Says.SAVED), 8), Reading(KERAS, "val_loss", 0.5, 9)]
+    assert ranked(log) == ("last", 0.5)
+    assert ranked([*log, stating(KERAS, Statement(Says.RESTORED, "it loads"), 10)]) == ("kept", 0.2)
+
+
+def test_a_returned_test_value_is_not_the_objective():
+    printed = Printed(["val_loss"], None, [])
+    log = [*printed.read(OVERFITS + "Test loss 0.36\n", 0)]
+    log += [stating(KERAS, Statement(Says.RETURNED, "it returns", 0.361), 9), *printed.close(10)]
+    assert ranked(log) == ("last", 0.5)
+
+
+def test_a_final_value_beside_a_best_one_is_the_delivered_one_unless_the_best_is_saved():
+    ending = "Best val_loss: 0.2\nFinal val_loss: 0.5"
+    assert ranked(OVERFITS + ending) == ("last", 0.5)
+    assert ranked(epochs(0.6, "0.2\nSaving the best model", 0.5) + ending)[1] == 0.2
+
+
+def test_a_notice_of_a_gain_is_no_step():
+    log = "New best model! val_loss: 0.6\nepoch 1 val_loss: 0.6\nNew best model! val_loss: 0.2\n"
+    assert read(log + "epoch 2 val_loss: 0.2\nepoch 3 val_loss: 0.5", "val_loss").curve == [
+        0.6,
+        0.2,
+        0.5,
+    ]
+    assert ranked(log + "epoch 2 val_loss: 0.2\nepoch 3 val_loss: 0.5") == ("kept", 0.2)
+    assert ranked("New best model! val_loss: 0.6\nNew best model! val_loss: 0.2")[1] == 0.2
+
+
+def test_a_printed_save_counts_for_a_logged_objective():
+    printed = Printed(["Loss/val"], None, [])
+    log = [Reading(TENSORBOARD, "Loss/val", value, n) for n, value in enumerate([0.6, 0.2, 0.5])]
+    log += [*printed.read("it is the best so far, saving model\n", 1), *printed.close(9)]
+    assert ranked(log, "Loss/val") == ("kept", 0.2)
+
+
+def test_the_best_that_an_earlier_stage_saved_counts_once_the_script_loads_it():
+    log = [*fits((Says.SAME_MODEL, [0.6, 0.2])), stating(KERAS, Statement(Says.SAVED), 8)]
+    log += [stating(KERAS, Statement(Says.SAME_MODEL), 9), Reading(KERAS, "val_loss", 0.5, 10)]
+    assert ranked([*log, stating(KERAS, Statement(Says.RESTORED, "it loads"), 11)]) == ("kept", 0.2)
+
+
+@pytest.mark.parametrize(
+    ("ending", "objective", "value"),
+    [
+        ("Loading 1th epoch", "-val_acc", 0.7),  # by its index from 0
+        ("Loading 0th epoch", "-val_acc", 0.7),
+        ("Best val_acc: 0.8000", "val_loss", 0.4),
+    ],
+)
+def test_a_model_that_is_kept_by_another_metric(ending, objective, value):
+    log = BY_LOSS
+    if "0th" in ending:
+        log = "epoch 1 val_loss: 0.2 val_acc: 0.7\nepoch 2 val_loss: 0.3 val_acc: 0.8\n"
+    assert ranked(log + ending, objective) == ("kept", value)

@@ -26,7 +26,8 @@ class Started:
 
     def report(self, position, step, loss, **state):
         vars(entry := self.history.own[position]).update(state)
-        return self.scheduler.on_result(entry, Result(step, {"loss": loss}), Budget())
+        self.history.add_result(entry, result := Result(step, {"loss": loss}))
+        return self.scheduler.on_result(entry, result, Budget())
 
 
 @pytest.mark.parametrize("bad", [2, math.nan, -math.inf])

@@ -71,7 +71,7 @@ class Acquisition:
         """Distances from the corner, by point and direction. Their powers give the hypervolume."""
         return ((self._corner - losses)[:, None] / self._directions).min(axis=2)
 
-    def cost(self, features: Array, optimism: float) -> Array:
+    def cost(self, features: Array, optimism: Array | float) -> Array:
         """Lower is better. `optimism` is in deviations."""
         optimistic = [
             self._optimistic_loss(model, features, optimism)
@@ -83,7 +83,7 @@ class Acquisition:
             cost = cost + _INFEASIBLE * np.maximum(margins - self._limit, 0)
         return cost
 
-    def _optimistic_loss(self, model: Model, features: Array, optimism: float) -> Array:
+    def _optimistic_loss(self, model: Model, features: Array, optimism: Array | float) -> Array:
         mean, deviation = model.predict(features)
         crowding = model.similarity(features, self._pending) ** 8 if len(self._pending) else 0
         return mean - optimism * deviation + _CROWDING * crowding

@@ -1,5 +1,6 @@
 """Turns a space's points into rows of numbers from 0 to 1, and back."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
 from guild_raytune.plan.space import Space
 
+_MOST_COLUMNS = 12
 _TAIL = 0.001  # of a normal distribution, which is left out
 
 
@@ -19,6 +21,8 @@ class Encoding:
         self._space = space
         self._dimensions = {name: _ordered(each) for name, each in space.dimensions.items()}
         self.size = len(self._dimensions)
+        choices = ((n, each) for n, each in self._dimensions.items() if isinstance(each, Choice))
+        self._words = {name for name, each in choices if each.size > 2 and not _is_numeric(each)}
 
     def point(self, flags: Flags) -> list[float]:
         dimensions = self._dimensions.items()
@@ -32,9 +36,9 @@ class Encoding:
         """What the model sees: whole numbers are rounded, and a choice among words is one-hot."""
         columns, applies = [], self._applying(points)
         for (name, dimension), unit in zip(self._dimensions.items(), points.T, strict=True):
-            if isinstance(dimension, Choice) and dimension.size > 2 and not _is_numeric(dimension):
-                is_chosen = _index(dimension.size, unit)[:, None] == np.arange(dimension.size)
-                columns.append(is_chosen * applies[name][:, None] / 2)
+            if name in self._words and dimension.size:
+                codes = _codes(dimension.size)[_index(dimension.size, unit).astype(int)]
+                columns.append(codes * applies[name][:, None])
             else:
                 columns.append(np.where(applies[name], _rounded(dimension, unit), 0.5)[:, None])
         return np.hstack(columns)
@@ -49,6 +53,15 @@ class Encoding:
                 holds = [each.holds_for(space.constants[each.parent])]
             applies[each.flag] *= applies[each.parent] * holds
         return applies
+
+
+@functools.cache
+def _codes(size: int) -> Array:
+    """A row for each of so many words, all about equally far apart. A model could not learn a
+    column for each of very many."""
+    if size <= _MOST_COLUMNS:
+        return np.eye(size) / 2
+    return np.random.default_rng(0).normal(0, 0.5 / _MOST_COLUMNS**0.5, (size, _MOST_COLUMNS))
 
 
 def _is_numeric(choice: Choice) -> bool:

@@ -16,6 +16,7 @@ from guild_raytune.algorithms.curves import Array, Curves
 _LEADERS = 3
 _COMPARED = 8  # the best trials, whose gains give the error
 _LEAST_ERROR = 0.4  # as a share of the gain that is still to come
+_NOISES = 1.5  # the error is at least so many deviations of a value
 _PRIOR_ERROR = 0.25  # as a share of each gain, while few trials can be compared
 
 
@@ -35,10 +36,13 @@ def forecasts(curves: Curves) -> list[Forecast]:
 
 def _forecast(curves: Curves, number: int) -> Forecast:
     values, finals = curves.values[:, :, number], curves.final[:, number].copy()
+    if number == 0:
+        finals[list(curves.estimates)] = list(curves.estimates.values())
     # A margin plus one is the ratio of a metric to its bound, so the bound becomes 1.
     bound = 1.0 if number == curves.objectives else 0.0
     values, finals = values + bound, finals + bound
-    if not ((values <= 0).any() or (finals <= 0).any()):  # losses and costs change by factors
+    is_log = not ((values <= 0).any() or (finals <= 0).any())  # losses and costs change by factors
+    if is_log:
         values, finals, bound = np.log(values), np.log(finals), 0
     finals[list(curves.failed)] = np.inf
     errors = np.zeros(values.shape[1])
@@ -53,6 +57,9 @@ def _forecast(curves: Curves, number: int) -> Forecast:
             gain, variance = 0, _first_error(values[:, 0], column) ** 2
         finals[is_new] = column[is_new] + gain
         errors[rung] = max(np.sqrt(variance), _LEAST_ERROR * abs(gain))
+        if number == 0 and np.isfinite(column).any() and (noise := curves.noise(rung)):
+            level = np.exp(np.nanmin(column)) if is_log else 1
+            errors[rung] = max(errors[rung], _NOISES * noise / level)
         later = np.where(np.isnan(column), later, column)
     return Forecast(finals, errors, bound)
 

@@ -1,65 +1,101 @@
 """Stops the trials that are unlikely to win, and sees to it that the winner is fully trained."""
 
+import math
 import statistics
+from collections.abc import Sequence
 
 import numpy as np
 
+from guild_raytune.algorithms.auto.durations import seconds_left
 from guild_raytune.algorithms.auto.forecast import forecasts
-from guild_raytune.algorithms.curves import COLUMNS, Curves
+from guild_raytune.algorithms.fairness import Fairness
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Action, Budget, Hold, Scheduler, Stop
 from guild_raytune.core.results import Result
 
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
+_SURE_OVERRUN, _LIKELY_OVERRUN = 1.1, 1.3  # of the time left, by a known or an estimated length
 
 
 class AutoScheduler(Scheduler):
     def __init__(self, history: History) -> None:
         """Runs of other searches are no rivals, since their other flags may differ."""
         super().__init__(history)
-        self._curves = Curves(history, lambda entry: entry.is_own)
+        self._fairness = Fairness(history)
+        self._curves = self._fairness.curves
+        self._judged: dict[Entry, int] = {}  # the last rung at which each was
+        self._lengths: dict[Entry, int] = {}  # the steps of those that have completed
+        self._longest = 0
 
     @property
-    def _running(self) -> list[int]:
-        return [self._curves.rows[entry] for entry in self._history.running.values()]
+    def _running(self) -> list[Entry]:
+        return list(self._history.running.values())
 
     @property
     def _length(self) -> float:
         """The steps of a full trial. Until one has ended, guess somewhat more than the longest."""
-        curves = self._curves
-        if curves.lengths:
-            return statistics.median(curves.lengths.values())
-        return self._plan.options.max_steps or 1.25 * max(curves.steps, default=0)
+        if self._lengths:
+            return statistics.median(self._lengths.values())
+        return self._plan.options.max_steps or 1.25 * self._longest
 
-    def _need(self, row: int) -> float:
-        return max(1, self._length - self._curves.steps[row])
+    def _need(self, entry: Entry) -> float:
+        share = self._curves.axis.share(entry)
+        return max(1, round(entry.steps / share if share else self._length) - entry.steps)
 
-    def _short_budget(self, left: Budget) -> str | None:
-        """The option that would not let a new configuration run to its end."""
-        if left.seconds < (left.trial_seconds or 0):
-            return "time-budget"
-        needs = [self._need(row) for row in self._running]
-        is_short = left.steps < self._length + min(needs, default=0) + len(needs)
-        return "step-budget" if is_short and any(self._curves.steps) else None
+    def _is_short_of_steps(self, left: Budget) -> bool:
+        """Whether a new configuration could not run to its end."""
+        if left.steps == math.inf or not self._longest:
+            return False
+        needs = [self._need(entry) for entry in self._running]
+        return left.steps < self._length + min(needs, default=0) + len(needs)
+
+    def _is_short_of_time(self, left: Budget) -> bool:
+        """Whether even the quickest so far would not finish."""
+        if left.seconds == math.inf or not self._lengths:
+            return False
+        return left.seconds < min(entry.final.seconds for entry in self._lengths if entry.final)
 
     def on_room(self, left: Budget, may_draw: bool) -> list[Action]:
         self._curves.refresh()
-        if may_draw and (option := self._short_budget(left)):
-            return [Hold(option)]
+        if may_draw and self._is_short_of_time(left):
+            return [Hold("time-budget")]
+        if may_draw and self._is_short_of_steps(left):
+            return [Hold("step-budget")]
         return super().on_room(left, may_draw)
 
-    def on_result(self, entry: Entry, result: Result, left: Budget) -> list[Action]:
+    def on_end(self, entry: Entry) -> list[Action]:
         self._curves.refresh()
-        row, rung = self._curves.rows[entry], COLUMNS.get(result.step)
-        if result.step < self._plan.options.grace_period or result.step == self._length:
+        if self._curves.rows[entry] in self._curves.completed and entry.final:
+            self._lengths[entry] = entry.final.step
+        return []
+
+    def on_restart(self, entry: Entry, results: Sequence[Result]) -> list[Action]:
+        self._longest = max(self._longest, entry.steps)
+        return self.on_end(entry)
+
+    def on_result(self, entry: Entry, result: Result, left: Budget) -> list[Action]:
+        self._longest = max(self._longest, entry.steps)
+        if result.step < self._plan.options.grace_period or not self._fairness.may_prune(entry):
             return []
-        if self._short_budget(left):
-            stops = not self._can_finish(row, left.steps)
+        row = self._curves.rows[entry]
+        rung = self._curves.reached[row]
+        if self._is_short_of_steps(left):
+            stops = not self._can_finish(entry, left.steps)
+        elif self._lengths and self._runs_out_of_time(entry, left):
+            stops = True
         else:
-            stops = rung is not None and self._is_behind(row, rung)
+            stops = rung > self._judged.get(entry, -1) and self._is_behind(row, rung)
+        self._judged[entry] = rung
         return [Stop(entry.position)] if stops else []
 
-    def _can_finish(self, row: int, steps: float) -> bool:
+    def _runs_out_of_time(self, entry: Entry, left: Budget) -> bool:
+        if left.seconds == math.inf or not (share := self._curves.axis.share(entry)):
+            return False
+        is_sure = entry.steps > 1 and self._curves.axis.is_exact(entry)
+        margin = _SURE_OVERRUN if is_sure else _LIKELY_OVERRUN
+        return seconds_left(entry, share) > margin * left.seconds
+
+    def _can_finish(self, entry: Entry, steps: float) -> bool:
         """Whether the steps left let it finish, after the more promising trials have finished."""
         curves, running = self._curves, self._running
         if steps > sum(map(self._need, running)) + len(running):
@@ -68,15 +104,15 @@ class AutoScheduler(Scheduler):
         finals = np.nan_to_num(first.finals, nan=np.inf)
         if len(others) == curves.objectives:
             finals[others[-1].finals > others[-1].bound] = np.inf
-        order = sorted(running, key=lambda each: (finals[each], -curves.steps[each]))
-        if order == [row] and not curves.lengths:
+        order = sorted(running, key=lambda each: (finals[curves.rows[each]], -each.steps))
+        if order == [entry] and not self._lengths:
             return True  # its length is a guess, and there is no other winner
         left = steps
         for other in order:
             # Those that are to be stopped each report one more step first.
             reserve = len(order) - 1 if left < steps else 0
             fits = self._need(other) + reserve <= left
-            if other == row:
+            if other is entry:
                 return fits
             if fits:
                 left -= self._need(other)
@@ -85,21 +121,22 @@ class AutoScheduler(Scheduler):
     def _is_behind(self, row: int, rung: int) -> bool:
         """Whether others would beat it on everything, even if its forecast errs against it."""
         curves = self._curves
-        if not (rung or curves.lengths):
+        if not (rung or curves.completed):
             return False  # a first report may be of the untrained model
         expected = forecasts(curves)
         finals = np.stack([each.finals for each in expected], axis=1)
         optimistic = finals[row] - np.array([each.errors[rung] for each in expected])
         # A pruned trial is no rival. It may have led a warm-up, and would then stop all others.
         is_rival, count = ~np.isnan(curves.final[:, 0]), curves.objectives
-        is_rival[self._running] = ~np.isnan(curves.values[self._running, rung, 0])
+        running = [curves.rows[e] for e in self._running if not curves.axis.may_be_further(e)]
+        is_rival[running] = ~np.isnan(curves.values[running, rung, 0])
         if len(expected) > count:
             margins, bound = finals[:, -1], expected[-1].bound
             is_nearer = is_rival & (margins < optimistic[-1])
-            if curves.lengths and optimistic[-1] > bound and is_nearer.any():
+            if curves.completed and optimistic[-1] > bound and is_nearer.any():
                 return True
             is_rival &= margins <= bound
         is_ahead = (finals[:, :count] <= optimistic[:count]).all(axis=1) & is_rival
         is_ahead &= (finals[:, :count] < optimistic[:count]).any(axis=1)
-        needed = _RIVALS if count == 1 and len(curves.lengths) >= _RIVALS else 1
+        needed = _RIVALS if count == 1 and len(curves.completed) >= _RIVALS else 1
         return bool(np.isposinf(optimistic[0]) or is_ahead.sum() >= needed)

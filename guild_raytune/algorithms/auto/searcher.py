@@ -1,10 +1,14 @@
 """Chooses the point that a model of all curves so far expects the most of."""
 
+import math
+
 import numpy as np
 
 from guild_raytune.algorithms.auto.acquisition import Acquisition
+from guild_raytune.algorithms.auto.durations import Durations
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.forecast import forecasts
+from guild_raytune.algorithms.auto.time_limit import TimeLimit
 from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget
@@ -16,6 +20,10 @@ _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budg
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
 _SPREADS = (0.6, 0.25, 0.08)  # of those rounds
 _FIRST_DRAWS = 4  # points are random until there are more results than this
+_NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
+_FIRST_SPREAD = 0.15
+_FEW_CANDIDATES = 16
+_FURTHER_OFF = 0.4  # the share of trials that are the best of so few random points
 
 
 class AutoSearcher(Searcher):
@@ -23,6 +31,7 @@ class AutoSearcher(Searcher):
         super().__init__(history)
         self._encoding = Encoding(self._space)
         self._curves = Curves(history, self._take_in)
+        self._durations = Durations(history, self._curves.axis, self._encoding)
         self._points: list[list[float]] = []  # by the rows of the curves
         self._acquisition: Acquisition | None = None
 
@@ -30,19 +39,40 @@ class AutoSearcher(Searcher):
         """The model learns nothing from a point that lies outside the space."""
         if (point := self._space.point_of(entry.flags)) is not None:
             self._points.append(self._encoding.point(point))
+            self._durations.add(entry, self._points[-1])
         return point is not None
 
     def suggest(self, left: Budget) -> Suggestion | None:
-        history, position = self._history, self._history.free_position
-        rng = np.random.default_rng([self._plan.seed % 2**32, position])
-        share_left = min(left.share, 1 - history.chosen / self._plan.configurations)
-        ranked = self._candidates(rng, share_left) if rng.random() > _RANDOM_SHARE else ()
+        position = self._history.free_position
         if position == 0 and (flags := self._defaults()) and self._is_new(flags):
             return Suggestion(position, flags)
+        rng = np.random.default_rng([self._plan.seed % 2**32, position])
+        self._curves.refresh()
+        limit, ranked = self._time_limit(left, rng), np.empty((0, self._encoding.size))
+        if rng.random() > _RANDOM_SHARE:
+            ranked = self._candidates(rng, left, limit)
+        if limit and not len(ranked):
+            ranked = rng.random((_CANDIDATES, self._encoding.size))
+            ranked = ranked[
+                np.argsort(limit.excess(self._encoding.features(ranked)), kind="stable")
+            ]
+        elif left.seconds < math.inf and not len(ranked) and self._points:
+            # Until some durations are known, a point far from the first may take the whole budget.
+            moves = rng.normal(0, _FIRST_SPREAD, (_FEW_CANDIDATES, self._encoding.size))
+            ranked = np.clip(self._points[0] + moves, 0, 1)
         for flags in map(self._encoding.flags, ranked):
             if self._is_new(flags):
                 return Suggestion(position, flags)
         return self._untried()
+
+    def _time_limit(self, left: Budget, rng: np.random.Generator) -> TimeLimit | None:
+        if not (budget := self._plan.options.time_budget) or left.seconds == math.inf:
+            return None
+        self._durations.refresh(left)
+        if not self._durations.are_known:
+            return None
+        drawn = self._encoding.features(rng.random((_CANDIDATES, self._encoding.size)))
+        return TimeLimit(self._durations, budget, left.seconds, drawn, rng)
 
     def _defaults(self) -> Flags:
         """The script's own values where they lie in the space, and elsewhere its middle."""
@@ -51,10 +81,9 @@ class AutoSearcher(Searcher):
         drawn = space.sample(self._plan.seed, 0) | self._encoding.flags(middle)
         return space.flags_at(drawn | own | space.firsts)
 
-    def _candidates(self, rng: np.random.Generator, share_left: float) -> Array:
+    def _candidates(self, rng: np.random.Generator, left: Budget, limit: TimeLimit | None) -> Array:
         """Points, the most promising first."""
         curves, size = self._curves, self._encoding.size
-        curves.refresh()
         expected, running = forecasts(curves), self._history.running.values()
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         if np.count_nonzero(~np.isnan(expected[0].finals)) <= _FIRST_DRAWS:
@@ -65,14 +94,37 @@ class AutoSearcher(Searcher):
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         if not (leaders := self._acquisition.fit(features, expected, pending, rng)):
             return np.empty((0, size))
-        optimism = rng.choice(_OPTIMISMS) * max(0, share_left) ** 0.5
-        centres, found = points[leaders], rng.random((_CANDIDATES, size))
+        if limit and curves.objectives == 1:
+            limit.note_results(features, expected[0].finals)
+        found = rng.random((_CANDIDATES, size))
+        # The model's own optimum is often next to a point that it has. Where poor trials are
+        # pruned, a try further off costs little.
+        is_cheap = self._plan.scheduler.prunes and curves.values.shape[1] > 1
+        if not limit and (self._is_noisy() or (is_cheap and rng.random() < _FURTHER_OFF)):
+            return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
+        share_left = min(left.share, 1 - self._history.chosen / self._plan.configurations)
+        optimism, centres = rng.choice(_OPTIMISMS) * max(0, share_left) ** 0.5, points[leaders]
         for spread in _SPREADS:
             near = centres[rng.integers(len(centres), size=_CANDIDATES)]
             is_moved = rng.random(near.shape) < max(0.5, 1 / size)
             moved = np.clip(near + is_moved * rng.normal(0, spread, near.shape), 0, 1)
-            found = np.vstack([found[:_CANDIDATES], moved])
-            costs = self._acquisition.cost(self._encoding.features(found), optimism)
-            found = found[np.argsort(costs)]
+            found = self._ranked(np.vstack([found[:_CANDIDATES], moved]), optimism, limit)
             centres = found[: len(leaders)]
         return found
+
+    def _ranked(self, points: Array, optimism: float, limit: TimeLimit | None) -> Array:
+        assert self._acquisition
+        features = self._encoding.features(points)
+        if not limit:
+            return points[np.argsort(self._acquisition.cost(features, optimism))]
+        costs = self._acquisition.cost(features, optimism * limit.cheapness(features))
+        return points[np.lexsort((costs, limit.excess(features)))]
+
+    def _is_noisy(self) -> bool:
+        """Whether single values vary so much that the model's own optimum would be luck."""
+        finals = self._curves.final[:, 0]
+        if self._curves.objectives > 1 or len(finals := finals[np.isfinite(finals)]) < 2:
+            return False
+        firsts = self._curves.values[:, :1, 0].ravel()
+        gap = np.median(np.concatenate([finals, firsts[np.isfinite(firsts)]])) - finals.min()
+        return bool(self._curves.noise(0) > _NOISY * gap)

@@ -14,6 +14,7 @@ from ray.tune import PlacementGroupFactory, schedulers
 from ray.tune.experiment import Trial
 
 from guild_raytune.algorithms.dominance import Dominance
+from guild_raytune.algorithms.fairness import Fairness
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import (
     Action,
@@ -42,11 +43,14 @@ AT_CHECKPOINT = "raytune_at_checkpoint"
 class TuneScheduler(Scheduler):
     def __init__(self, history: History, inner: Any, totals: Allocation, searcher: Searcher):
         super().__init__(history)
-        self._inner, self._dominance, base = inner, Dominance(history), stubs.base_of(inner)
+        self._inner, self._fairness, base = inner, Fairness(history), stubs.base_of(inner)
+        self._dominance = Dominance(history, self._fairness.curves)
         self._name = f"the scheduler {type(base).__name__}"
         self._is_pbt = isinstance(base, schedulers.PopulationBasedTraining)
         # These tie their trials to one another, and say when each starts.
         self._has_population = self._is_pbt or isinstance(base, schedulers.HyperBandScheduler)
+        self._is_guarded = not (self._plan.scheduler.is_custom or self._has_population)
+        self._is_placed = self._is_guarded and self._plan.options.resize == "no"
         self.is_for_bohb = isinstance(base, schedulers.HyperBandForBOHB)
         metric, _, axis, _ = stubs.settings_of(base)
         given = (None, LOSS, STEP, "time_total_s", self._plan.objective.name)
@@ -108,17 +112,37 @@ class TuneScheduler(Scheduler):
         if self._has_population:
             return self.on_add(entry) if entry.state == State.RUNNING else []
         self.on_add(entry)
-        for result in results:
-            self.on_result(entry, result, Budget())
+        for result in self._fairness.placed(entry, results) if self._is_placed else results:
+            self._tell(entry, result)
+            self._actions.clear()
             self._paused.clear()
         if entry.state != State.RUNNING:
             self.on_end(entry)
         return []
 
     def on_result(self, entry: Entry, result: Result, left: Budget) -> list[Action]:
+        results = self._fairness.placed(entry, [result]) if self._is_placed else [result]
+        decisions = [self._tell(entry, each) for each in results]
+        if not (trial := self._trials.get(entry.position)) or not decisions:
+            return self._take_actions()
+        if decisions[-1] == schedulers.TrialScheduler.STOP and self._may_prune(entry):
+            self._stop(trial)
+        elif decisions[-1] == schedulers.TrialScheduler.PAUSE or trial.status == Trial.PAUSED:
+            trial.status = Trial.PAUSED
+            self._resize(entry.position)
+            self._pause(entry.position)
+        return self._take_actions()
+
+    def _may_prune(self, entry: Entry) -> bool:
+        if not self._is_guarded:
+            return True
+        return self._fairness.may_prune(entry) and self._fairness.is_clearly_behind(entry)
+
+    def _tell(self, entry: Entry, result: Result) -> str | None:
+        """Returns its decision."""
         position, trial = entry.position, self._trials.get(entry.position)
         if not trial or not all(name in result.metrics for name in self.metrics):
-            return []
+            return None
         trial.status, trial.config = Trial.RUNNING, dict(entry.flags)
         if entry.has_checkpoint:
             self._controller.with_checkpoint.add(position)
@@ -131,13 +155,7 @@ class TuneScheduler(Scheduler):
             self._searcher.notes[position] = {"hyperband_info": metrics["hyperband_info"]}
         if self._is_pbt:
             self._find_clones()
-        if decision == schedulers.TrialScheduler.STOP:
-            self._stop(trial)
-        elif decision == schedulers.TrialScheduler.PAUSE or trial.status == Trial.PAUSED:
-            trial.status = Trial.PAUSED
-            self._resize(position)
-            self._pause(position)
-        return self._take_actions()
+        return decision
 
     def _metrics(self, entry: Entry, result: Result) -> dict[str, Any]:
         loss, objective = self._dominance.loss(entry, result), self._plan.objective
@@ -163,6 +181,8 @@ class TuneScheduler(Scheduler):
             stubs.show_own_checkpoint(trial)
 
     def on_end(self, entry: Entry) -> list[Action]:
+        for result in self._fairness.placed(entry, []):
+            self._tell(entry, result)
         self._remove(entry.position, entry.state == State.FAILED)
         return self._take_actions()
 

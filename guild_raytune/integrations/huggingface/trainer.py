@@ -11,7 +11,7 @@ from guild_raytune.client.saving import optimizer_settings, script_files
 from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
 from guild_raytune.core.scalars import Rank, Source
-from guild_raytune.core.statements import Says
+from guild_raytune.core.statements import Says, Statement
 from guild_raytune.core.values import as_scalars
 from guild_raytune.integrations.huggingface.state import MARKER, TrainingState, from_first_rank
 
@@ -270,8 +270,9 @@ class Reporter:
         if trainer.is_world_process_zero() and (fresh or checkpoint):
             parameters = trainer.model.parameters
             models.note_step(lambda: (each for each in parameters() if each.requires_grad))
-            kept = _kept(trainer) if self._is_training else ""
-            trial.report(SOURCE, fresh, step, checkpoint, final, kept)
+            kept = _kept(trainer) if self._is_training else None
+            counted = models.progress("step", step, trainer.state.max_steps)
+            trial.report(SOURCE, fresh, step, checkpoint, final, kept, counted)
 
     def _step(self, trainer: Any) -> tuple[int, ...]:
         return id(trainer), self._trainings, trainer.state.global_step
@@ -293,13 +294,14 @@ class Reporter:
         return checkpoint
 
 
-def _kept(trainer: Any) -> str:
-    """The setting, if the Trainer will end with the model of this step unless a better comes."""
+def _kept(trainer: Any) -> Statement | None:
+    """Whether the Trainer will end with the model of this step, unless a better comes."""
     best, args = trainer.state.best_model_checkpoint, trainer.args
     is_this_step = best and Path(best).name == f"checkpoint-{trainer.state.global_step}"
     if args.load_best_model_at_end and is_this_step:
-        return f"the Trainer has load_best_model_at_end, by {args.metric_for_best_model}"
-    return ""
+        setting = f"the Trainer has load_best_model_at_end, by {args.metric_for_best_model}"
+        return Statement(Says.KEPT, setting)
+    return None
 
 
 def _parts(data: Any) -> list[Any]:

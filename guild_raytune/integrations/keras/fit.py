@@ -13,6 +13,7 @@ from guild_raytune.client.saving import script_files
 from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
 from guild_raytune.core.scalars import Rank, Source
+from guild_raytune.core.statements import Says, Statement
 from guild_raytune.core.values import as_scalars
 from guild_raytune.integrations.keras import state
 
@@ -30,6 +31,7 @@ def attach(keras: Any) -> None:
         patching.wrap(keras.callbacks.CallbackList, hook, functools.partial(_call_back, hook))
     for name in ("save", "save_weights"):
         patching.wrap(keras.Model, name, _save)
+    patching.wrap(keras.Model, "load_weights", _load_weights)
     patching.wrap(keras.Model, "fit", _fit)
 
 
@@ -42,7 +44,9 @@ def _fit(fit: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
     _current = reporter = Reporter(model, resumes_itself=bool(kwargs.get("initial_epoch")))
     try:
         with reporter.checkpointer.training():
-            return fit(model, *args, **kwargs)
+            history = fit(model, *args, **kwargs)
+        models.watch_best_file(SOURCE, reporter.best_file)
+        return history
     finally:
         _current = None
         if reporter.checkpointer.resumed_from:
@@ -73,11 +77,17 @@ def _save(save: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def _load_weights(load: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    models.note_read(args[0] if args else kwargs.get("filepath"))  # h5py opens it unseen
+    return load(model, *args, **kwargs)
+
+
 class Reporter:
     def __init__(self, model: Any, resumes_itself: bool) -> None:
         self.model = model
         self.callbacks: Any = None
         self.batches: Any = None
+        self.best_file = ""
         self.state: state.FitState | None = None
         self.checkpointer = Checkpointer(SOURCE, state.MARKER, resumes_itself)
         self._resumes_itself, self._next_look = resumes_itself, 0.0
@@ -114,13 +124,17 @@ class Reporter:
         if self._stop_if_told() or not connection.is_first_rank():
             return
         metrics, checkpoint = as_scalars(seen.logs), None
-        final = bool(self.model.stop_training or epoch + 1 == state.planned_epochs(self.callbacks))
+        planned = state.planned_epochs(self.callbacks)
+        final = bool(self.model.stop_training or epoch + 1 == planned)
         if self.state:
             snapshot = functools.partial(self.state.snapshot, epoch + 1, seen.logs, final)
             checkpoint = self.checkpointer.save(metrics, snapshot)
         models.note_step(lambda: state.synced(self.model).trainable_weights)
-        kept = "" if _best_of(keeper) is before else setting
-        connection.current().report(SOURCE, metrics, None, checkpoint, final, kept)
+        kept = None if _best_of(keeper) is before else setting
+        if kept and hasattr(keeper, "filepath"):
+            self.best_file = keeper._get_file_path(epoch, None, seen.logs)
+        counted = models.progress("epoch", epoch + 1, planned)
+        connection.current().report(SOURCE, metrics, None, checkpoint, final, kept, counted)
         self._stop_if_told()
 
     def on_train_end(self, theirs: Any, /, logs: Any = None) -> None:
@@ -132,17 +146,18 @@ class Reporter:
         return is_told
 
 
-def _keeper(callbacks: list[Any]) -> tuple[Any, str]:
-    """The callback by which `fit` keeps its best model, if it has one, and its setting."""
+def _keeper(callbacks: list[Any]) -> tuple[Any, Statement | None]:
+    """The callback that keeps or saves the best model, and what it says of each such step."""
     kinds = import_module("keras").callbacks
     stoppers = [each for each in callbacks if isinstance(each, kinds.EarlyStopping)]
     for each in stoppers:
         if each.restore_best_weights:
-            return each, f"EarlyStopping has restore_best_weights, and monitors {each.monitor}"
+            setting = f"EarlyStopping has restore_best_weights, and monitors {each.monitor}"
+            return each, Statement(Says.KEPT, setting)
     for each in callbacks:
-        if stoppers and isinstance(each, kinds.ModelCheckpoint) and each.save_best_only:
-            return each, f"it stops early, and ModelCheckpoint saves the best by {each.monitor}"
-    return None, ""
+        if isinstance(each, kinds.ModelCheckpoint) and each.save_best_only:
+            return each, models.saves_best(each.monitor, bool(stoppers))
+    return None, None
 
 
 def _best_of(keeper: Any) -> object:
@@ -157,3 +172,7 @@ class _LastLogs:
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.logs = logs or {}
+
+    def __getattr__(self, _hook: str) -> Any:
+        """Keras may still be calling the hooks of the last batch, on another thread."""
+        return lambda *_args, **_kwargs: None

@@ -6,12 +6,18 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from guild_raytune.client import connection
+from guild_raytune.client import connection, models
 from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
 from guild_raytune.integrations.lightning import reporter, state
 
+_AVERAGES = (
+    "StochasticWeightAveraging changes the weights after the last validation. A trial has the "
+    "value of the averaged model only if the script calls trainer.validate after fit."
+)
+
 _names_of_fits: set[str] = set()
+_validation_data: list[Any] = []  # of the last fit
 
 
 @functools.cache
@@ -60,11 +66,26 @@ def _fit(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporte
     with checkpointer.training():
         result = method(*call.args, **call.kwargs)
     _names_of_fits.update(trainer.callback_metrics)
+    _validation_data[:] = _datasets(trainer.val_dataloaders)
+    monitors = (each for each in trainer.checkpoint_callbacks if getattr(each, "monitor", None))
+    models.watch_best_file(reporter.SOURCE, next((each.best_model_path for each in monitors), ""))
+    if any(type(each).__name__ == "StochasticWeightAveraging" for each in trainer.callbacks):
+        connection.current().warn(_AVERAGES)
     return result
 
 
-def _validate(method: Callable[..., Any], call: inspect.BoundArguments, _: Any) -> Any:
+def _validate(
+    method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter
+) -> Any:
+    """On other data than that of the `fit` before it, it is a test."""
+    given, known = _datasets(call.arguments.get("dataloaders")), set(map(id, _validation_data))
+    ours.is_on_other_data = bool(known) and not known.issuperset(map(id, given))
     return method(*call.args, **call.kwargs)
+
+
+def _datasets(loaders: Any) -> list[Any]:
+    each = loaders if isinstance(loaders, list | tuple) else [loaders]
+    return [loader.dataset for loader in each if hasattr(loader, "dataset")]
 
 
 def _test(method: Callable[..., Any], call: inspect.BoundArguments, ours: reporter.Reporter) -> Any:

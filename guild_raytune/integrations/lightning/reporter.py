@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from importlib import import_module
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from guild_raytune.client import connection, models
 from guild_raytune.client.saving import script_files
 from guild_raytune.compat import patching
-from guild_raytune.core.scalars import Rank, Source
+from guild_raytune.core.scalars import Counters, Rank, Source
 from guild_raytune.core.statements import Says
 from guild_raytune.core.values import as_scalars
 from guild_raytune.integrations.lightning import best_model
@@ -66,7 +67,7 @@ class Reporter:
         self.state: FitState | None = None  # if this `fit` is saved
         self.renamed: dict[str, str] = {}
         self._reported: dict[str, Any] = {}
-        self.resumes_itself = self._has_started = self._has_stopped = False
+        self.resumes_itself = self.is_on_other_data = self._has_started = self._has_stopped = False
         self._best = best_model.Watch()
         self._next_look = 0.0
 
@@ -112,7 +113,7 @@ class Reporter:
     def on_train_batch_start(self, trainer: Any, *_: Any, **__: Any) -> None:
         """ModelCheckpoint comes after the report of a validation within an epoch."""
         if (kept := self._best.newly_kept()) and trainer.is_global_zero and not self._has_stopped:
-            connection.current().state(SOURCE, Says.KEPT, kept)
+            connection.current().state(SOURCE, kept.says, kept.evidence)
             self._best.save(SOURCE)
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
@@ -126,7 +127,8 @@ class Reporter:
         if trainer.state.fn == "validate":
             if trainer.is_global_zero:
                 evidence, metrics = "it validates after training", trainer.callback_metrics
-                connection.current().state(SOURCE, Says.CLOSING, evidence, as_scalars(metrics))
+                says = Says.TESTED if self.is_on_other_data else Says.CLOSING
+                connection.current().state(SOURCE, says, evidence, as_scalars(metrics))
         elif not (trainer.sanity_checking or ends_epoch):
             self._report(trainer, saves=False)
 
@@ -158,8 +160,10 @@ class Reporter:
         models.note_step(lambda: (each for each in parameters() if each.requires_grad))
         if trainer.is_global_zero and (connection.current().in_search or not beside):
             at = max(0, trainer.global_step - 1) if beside else None
-            kept = self._best.newly_kept() if saves else ""
-            connection.current().report(SOURCE, metrics, at, checkpoint, final, kept)
+            kept = self._best.newly_kept() if saves else None
+            connection.current().report(
+                SOURCE, metrics, at, checkpoint, final, kept, _progress(trainer, saves)
+            )
         if not final:
             self._stop_if_told(trainer)
 
@@ -169,3 +173,14 @@ class Reporter:
         ):
             self._has_stopped = trainer.should_stop = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0
+
+
+def _progress(trainer: Any, ends_epoch: bool) -> Counters:
+    """In epochs, unless it is told to train for a number of updates."""
+    batches = trainer.num_training_batches
+    if trainer.max_steps > 0 or not 0 < batches < math.inf:
+        return models.progress("step", trainer.global_step, trainer.max_steps)
+    done = (
+        0 if ends_epoch else trainer.fit_loop.epoch_loop.batch_progress.current.processed / batches
+    )
+    return models.progress("epoch", trainer.current_epoch + done, trainer.max_epochs)

@@ -8,7 +8,7 @@ from typing import Any
 from guild_raytune.compat.guild.patterns import NUMBER, OutputPatterns, are_guilds_own
 from guild_raytune.core import metric_names
 from guild_raytune.core.metric_names import SPLIT_WORDS, words
-from guild_raytune.core.scalars import OUTPUT, Counters
+from guild_raytune.core.scalars import FOLD, OUTPUT, Counters
 from guild_raytune.core.statements import Says, Statement
 from guild_raytune.core.text import COLOUR
 from guild_raytune.metrics import counters
@@ -177,7 +177,7 @@ class Printed:
         if any(p.matches(self._objective) or p.sums_up(self._objective) for p in pairs.values()):
             if self._remarks.text:
                 heading, epoch = self._remarks.heading(), self._remarks.epoch()
-            before, after = self._remarks.take(line)
+            before, after = self._remarks.take(line, next(iter(pairs.values())).before)
             self._order += 3
         yield from (stating(OUTPUT, each, now, self._order - 1) for each in before)
         for name in sorted(pairs, key=lambda name: name not in self._judged):
@@ -193,8 +193,8 @@ class Printed:
         own = counters.read(pair.before, pair.is_average) or counters.read(line)
         if not counters.progress(own):
             own += epoch
-        if self._remarks.fold is not None and counters.FOLD not in dict(own):
-            own = ((counters.FOLD, self._remarks.fold), *own)
+        if self._remarks.fold is not None and FOLD not in dict(own):
+            own = ((FOLD, self._remarks.fold), *own)
         return own
 
 

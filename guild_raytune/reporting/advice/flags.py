@@ -20,6 +20,10 @@ _BINS = 5
 
 
 def advice(plan: Plan, scores: Sequence[Score[TrialRecord]]) -> Iterator[str]:
+    # Where lengths differ, a pruned trial's value is from a step that suits some flags better.
+    lengths = [each.trials[0].data.steps for each in scores if not each.is_partial]
+    if lengths and max(lengths) > 1.2 * min(lengths):
+        scores = [each for each in scores if not each.is_partial]
     points = [each.trials[0].data.flags for each in scores]
     places = ranks.of([(each.is_partial, each.loss) for each in scores])
     dimensions = {} if plan.rows or plan.goals.others else plan.space.dimensions

@@ -85,6 +85,10 @@ class ProgressReporter:
                 self._console.say_once(value_lines.rule(rule))
             case told.ConfigurationEnded(trials, value) if value is not None:
                 self._compare_first(trials)
+            case told.ConfigurationEnded(trials) if len(trials) < len(plan.members):
+                self._done += len(plan.members) - len(trials)
+                flags = formatting.flags(trials[0].flags, set(plan.searched) - set(plan.averaged))
+                say(f"Dropped {flags}, whose first {len(trials)} trials are clearly behind")
             case told.Notice(text):
                 self._console.say_once(text)
             case told.Tick(running, best):

@@ -1,5 +1,6 @@
 """The report's plots. Each returns a PNG, or None if the search gives it nothing to show."""
 
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from matplotlib import ticker
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 
+from guild_raytune.core import results
 from guild_raytune.core.states import State
 from guild_raytune.reporting.report import plot_style
 from guild_raytune.reporting.report.masked_analysis import Axis, MaskedAnalysis
@@ -21,9 +23,9 @@ _MOST_FLAGS, _MOST_TICKS, _MOST_POINTS = 12, 12, 300
 
 
 def curves(analysis: MaskedAnalysis) -> bytes | None:
-    own = (
-        (trial, _curve(trial)) for trial in analysis.trials if trial.objective == analysis.objective
-    )
+    trials = [trial for trial in analysis.trials if trial.objective == analysis.objective]
+    plan = analysis.search.plan
+    counter, own = _curves(trials, plan.options.progress if plan else None)
     drawn = [(trial, curve) for trial, curve in own if np.isfinite(curve[:, 1]).any()]
     if not drawn:
         return None
@@ -34,19 +36,41 @@ def curves(analysis: MaskedAnalysis) -> bytes | None:
         layer, is_best = {MUTED: 1, BEST: 3}.get(colour, 2), colour == BEST
         axes.plot(*curve.T, "-o", color=colour, alpha=1 if is_best else alpha, zorder=layer,
                   linewidth=2.4 if is_best else 1.1, markersize=4, markevery=[-1])  # fmt: skip
-    axes.set_xlabel("step")
+    axes.set_xlabel(counter)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     _value_axis(axes, analysis, np.concatenate([curve[:, 1] for _, curve in drawn]))
     plot_style.legend(figure, {_colour(analysis, trial) for trial, _ in drawn})
     return plot_style.png(figure)
 
 
-def _curve(trial: TrialRecord) -> Any:
-    every = 1 + trial.data.steps // _MOST_POINTS
+def _curves(trials: list[TrialRecord], chosen: str | None) -> tuple[str, list[tuple[Any, Any]]]:
+    """By the script's own progress, if each trial has a count that goes up with each step."""
+    found = [(trial, _points(trial, chosen)) for trial in trials]
+    rising = [_rising([counts for _, counts, _ in points], chosen) for _, points in found if points]
+    name = next((n for n in (rising[0] if rising else ()) if all(n in each for each in rising)), "")
+    return name or "step", [(trial, _curve(points, name)) for trial, points in found]
+
+
+def _points(trial: TrialRecord, chosen: str | None) -> list[tuple[int, dict[str, float], float]]:
+    every, name = 1 + trial.data.steps // _MOST_POINTS, trial.objective.name
+    return [
+        (each.step, results.progress_counts(each, chosen), each.metrics[name])
+        for each in results.collect({}, trial.journal)
+        if each.step % every == 0 or each.step in (1, trial.data.steps)
+    ]
+
+
+def _rising(counts: list[dict[str, float]], chosen: str | None) -> list[str]:
+    if chosen:  # it may stay the same for some steps
+        return [name for name in counts[0] if all(name in each for each in counts)]
+    pairs = list(itertools.pairwise(counts))
+    return [n for n in counts[0] if all(a.get(n, math.inf) < b.get(n, 0) for a, b in pairs)]
+
+
+def _curve(found: list[tuple[int, dict[str, float], float]], counter: str) -> Any:
     points = [
-        (step, scalar.value if abs(scalar.value) < 1e300 else math.nan)
-        for step, scalar in enumerate(trial.journal.objective(), 1)
-        if step % every == 0 or step in (1, trial.data.steps)
+        (counts.get(counter, step), value if abs(value) < 1e300 else math.nan)
+        for step, counts, value in found
     ]
     return np.array(points, dtype=float).reshape(-1, 2)
 

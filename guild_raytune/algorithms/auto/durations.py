@@ -1,0 +1,75 @@
+"""Tells how long a configuration takes, for a search under a time budget."""
+
+import statistics
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from guild_raytune.algorithms.auto.encoding import Encoding
+from guild_raytune.algorithms.axis import Axis
+from guild_raytune.algorithms.curves import Array
+from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.log_linear import LogLinear
+from guild_raytune.algorithms.scheduler import Budget
+from guild_raytune.core.states import State
+
+_LEAST_KNOWN, _MANY, _MOST_KNOWN = 3, 30, 200
+_POINTS_PER_FEATURE = 4
+_STEEPEST = 3  # by which the logarithm of a duration may change over the whole range of a flag
+
+
+def seconds_left(entry: Entry, share: float) -> float:
+    """At its own pace. The time before its first step comes only once."""
+    return entry.pace * max(1, entry.steps * (1 / share - 1))
+
+
+class Durations:
+    def __init__(self, history: History, axis: Axis, encoding: Encoding) -> None:
+        self._history, self._axis, self._encoding = history, axis, encoding
+        self._model: LogLinear | None = None
+        self._first_seen: dict[Entry, float] = {}  # the seconds that the search had left then
+        self._points: dict[Entry, list[float]] = {}
+
+    @property
+    def are_known(self) -> bool:
+        return self._model is not None
+
+    def add(self, entry: Entry, point: list[float]) -> None:
+        if entry.is_own:
+            self._points[entry] = point
+
+    def refresh(self, left: Budget) -> None:
+        """A trial that was pruned at its first step counts only until enough others are known,
+        since its start may have taken most of that step."""
+        entries = list(self._points)[-_MOST_KNOWN:]
+        usual = statistics.median([e.steps for e in entries if e.state == State.COMPLETED] or [2])
+        stepped = [entry for entry in entries if entry.steps and entry.seconds]
+        sure = [entry for entry in stepped if entry.steps > 1 or entry.state == State.COMPLETED]
+        known = {e: self._of_entry(e, usual) for e in (sure if len(sure) > _MANY else stepped)}
+        typical = statistics.median(known.values()) if known else np.inf
+        for entry in (each for each in entries if each.state == State.RUNNING and not each.steps):
+            waited = self._first_seen.setdefault(entry, left.seconds) - left.seconds
+            if waited > typical:  # which shows that it is slow, though not how slow
+                known[entry] = waited * max(2, usual)
+        if len(known) >= _LEAST_KNOWN:
+            features = self._encoding.features(np.array([self._points[each] for each in known]))
+            self._model = LogLinear(features, list(known.values()))
+            self._features = features
+            self._missed = np.log(list(known.values())) - self._model.predict(features)[0]
+
+    def _of_entry(self, entry: Entry, usual_steps: float) -> float:
+        if entry.state == State.COMPLETED:
+            return max(entry.seconds, entry.final.seconds if entry.final else 0)
+        share = self._axis.share(entry) or entry.steps / usual_steps
+        return entry.seconds + seconds_left(entry, share)
+
+    def logs(self, features: Array) -> tuple[Array, Array]:
+        """The mean and the deviation of the logarithm of the seconds. Near a trial that took longer
+        than the factors explain, it expects that too."""
+        assert self._model
+        mean, deviation = self._model.predict(features)
+        distances = cdist(features, self._features)
+        mean += np.maximum(self._missed[distances.argmin(axis=1)], 0)
+        # A fit to few points is sure of itself, and may have blamed the wrong flag.
+        lacking = max(0, 1 - len(self._features) / (_POINTS_PER_FEATURE * (features.shape[1] + 1)))
+        return mean, deviation + _STEEPEST * lacking * distances.min(axis=1)

@@ -1,0 +1,94 @@
+"""What every built-in scheduler asks before it prunes a trial."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from guild_raytune.algorithms.curves import Array, Curves
+from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.core.results import Result
+from guild_raytune.core.rule import FOLDS, LAST
+
+_LEAST_SAVING = 0.5  # seconds. A script that does not wait would be done before it is stopped.
+_NOISES = 3  # deviations of one value, since both are noisy and the leader may be lucky
+_LEAST_RUNGS, _OVERFITTING = 7, 0.1  # the share of its gain that a curve has lost again at its end
+_LEAST_FOR_RANKS, _LEAST_CORRELATION = 6, 0.2
+
+
+class Fairness:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.curves = Curves(history, lambda entry: entry.is_own)
+        self._withheld: dict[Entry, list[Result]] = {}
+        self._given: dict[Entry, int] = {}
+
+    def may_prune(self, entry: Entry) -> bool:
+        """Not on a value from before training, nor a trial whose training is all but over."""
+        self.curves.refresh()
+        if entry.has_led or (entry.steps == 1 and entry.may_start_untrained):
+            return False
+        if self._leader_overfits():
+            return False
+        if entry.is_past_first_fold or (FOLDS in self._history.rule.names and entry.steps == 1):
+            return False
+        share = self.curves.axis.share(entry)
+        if share is None:
+            return entry.reported_steps == entry.steps or bool(self.curves.completed)
+        share *= entry.reported_steps / entry.steps
+        if math.isclose(share, 1) or (share > 1 and entry.reported_steps > entry.steps):
+            return False
+        return entry.waits or share > 1 or entry.pace * (entry.steps / share) > _LEAST_SAVING
+
+    def _leader_overfits(self) -> bool:
+        """Then the last values favour slow starters, and no early value tells the winner."""
+        curves, rule = self.curves, self._history.rule
+        if rule.name != LAST or not curves.completed or not self._history.plan.goals.is_plain:
+            return False
+        row = int(np.nanargmin(curves.final[:, 0]))
+        values, final = curves.values[row, :, 0], curves.final[row, 0]
+        if len(values := values[np.isfinite(values)]) < _LEAST_RUNGS or not np.isfinite(final):
+            return False
+        lost, gained = final - values.min(), values[0] - values.min()
+        return bool(lost > max(_OVERFITTING * gained, 2 * _NOISES * curves.noise(0)))
+
+    def is_clearly_behind(self, entry: Entry) -> bool:
+        """Whether its gap to the leader is beyond the noise, at a rung that has not misled."""
+        if FOLDS in self._history.rule.names:  # one fold is too little, and `racing` takes more
+            return False
+        curves = self.curves
+        row = curves.rows[entry]
+        if not self._history.plan.goals.is_plain or (rung := curves.reached[row]) < 0:
+            return True
+        column = curves.values[:, rung, 0]
+        if not np.isfinite(column[row]):
+            return True
+        rivals = column[list(curves.completed)] if curves.axis.may_be_further(entry) else column
+        gap = column[row] - np.nanmin(rivals, initial=np.inf)
+        return bool(gap > _NOISES * curves.noise(rung)) and self._foretells(column)
+
+    def _foretells(self, column: Array) -> bool:
+        finals = self.curves.final[:, 0]
+        known = np.isfinite(finals) & np.isfinite(column)
+        if known.sum() < _LEAST_FOR_RANKS:
+            return True
+        early, late = (each[known].argsort().argsort() for each in (column, finals))
+        return bool(np.corrcoef(early, late)[0, 1] > -_LEAST_CORRELATION)
+
+    def placed(self, entry: Entry, results: Sequence[Result]) -> list[Result]:
+        """Those results with their positions as their steps, one for each whole position. They
+        are withheld until the trial can be compared."""
+        self.curves.refresh()
+        waiting = [*self._withheld.pop(entry, ()), *results]
+        if not waiting:
+            return []
+        if (positions := self.curves.axis.positions(entry, waiting[0].step - 1)) is None:
+            self._withheld[entry] = waiting
+            return []
+        given = []
+        for result, position in zip(waiting, positions.astype(int).tolist(), strict=False):
+            if position > self._given.get(entry, 0):
+                self._given[entry] = position
+                given.append(replace(result, step=position))
+        return given

@@ -1,0 +1,177 @@
+"""Trials are compared only where they are comparable, and a budget goes where it buys the most."""
+
+import math
+import random
+
+import pytest
+from simulation import Script, Search
+
+from guild_raytune.algorithms.auto.encoding import Encoding
+from guild_raytune.algorithms.lengths import Lengths
+from guild_raytune.core.errors import UsageError
+from guild_raytune.plan.space import Space
+
+SCHEDULERS = pytest.mark.parametrize("scheduler", ["auto", "asha", "median"])
+
+
+def by_batch(flags, step):
+    """A smaller batch has more steps, is behind at each of them, and ends best."""
+    return {"loss": flags["batch"] / 1000 + 2 * math.exp(-5 * step * flags["batch"] / 640)}
+
+
+def batch_script(counters=lambda flags, step: ()):
+    return Script(
+        metrics=by_batch, durations=lambda f: [1] * (640 // f["batch"]), counters=counters
+    )
+
+
+COUNTERS = {
+    "none": lambda flags, step: (),
+    "epoch": lambda flags, step: (("epoch", step * flags["batch"] / 160), ("step", step)),
+    "stated": lambda flags, step: (("step", step), ("of", 640 // flags["batch"])),
+}
+
+
+@SCHEDULERS
+@pytest.mark.parametrize("counters", COUNTERS)
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_longer_trial_is_compared_at_the_same_share(scheduler, counters, workers):
+    flags, script = {"batch": [160, 80, 40, 20, 8]}, batch_script(COUNTERS[counters])
+    search = Search(flags, script, scheduler=scheduler, num_cpus=workers).run()
+    assert (search.best.flags["batch"], search.best.state) == (8, "completed")
+
+
+@SCHEDULERS
+def test_a_poor_trial_of_another_length_is_still_pruned(scheduler):
+    def metrics(flags, step):
+        return {"loss": by_batch(flags, step)["loss"] + 3 * (flags["batch"] == 8)}
+
+    script = batch_script(COUNTERS["stated"])
+    script.metrics = metrics
+    search = Search({"batch": [20, 32, 40, 8]}, script, scheduler=scheduler, num_cpus=1).run()
+    assert search.by("batch")[8].data.steps < 40
+
+
+def test_progress_names_the_metric_by_which_trials_are_compared():
+    script = batch_script()
+    script.metrics = lambda flags, step: by_batch(flags, step) | {"seen": step * flags["batch"]}
+    search = Search({"batch": [40, 8]}, script, scheduler="asha", num_cpus=1, progress="seen").run()
+    assert list(search.history.own[1].counts["seen"])[:2] == [8, 16]
+    assert search.best.flags["batch"] == 8
+
+
+@SCHEDULERS
+def test_a_value_from_before_training_prunes_nothing(scheduler):
+    def metrics(flags, step):
+        return {"loss": 9 - flags["x"] if step == 1 else flags["x"] + 1 / step}
+
+    script = Script(9, metrics=metrics, counters=lambda flags, step: (("step", 50 * (step - 1)),))
+    search = Search({"x": [4.0, 3.0, 2.0, 1.0]}, script, scheduler=scheduler, num_cpus=1).run()
+    assert search.best.flags["x"] == 1
+
+
+@SCHEDULERS
+def test_a_gap_within_the_noise_prunes_little(scheduler):
+    def metrics(flags, step):
+        return {"loss": 10 + random.Random(f"{flags} {step}").gauss(0, 1)}
+
+    flags = {"x": "uniform[0.0:1.0]"}
+    search = Search(flags, Script(30, metrics=metrics), count=20, scheduler=scheduler, num_cpus=1)
+    assert sum(run.data.steps < 4 for run in search.run().trials) <= 8
+
+
+@SCHEDULERS
+def test_a_trial_that_has_given_its_last_step_is_not_pruned(scheduler):
+    def metrics(flags, step):
+        return {"loss": 1 + flags["x"] * (step == 9)}
+
+    script = Script(9, metrics=metrics, saving_seconds=5)
+    search = Search({"x": [0.0, 0.1, 0.2, 5.0]}, script, scheduler=scheduler, num_cpus=1).run()
+    assert set(search.states().values()) == {"completed"}
+
+
+def test_folds_that_run_in_turn_are_dropped_after_two_bad_ones():
+    flags = {"x": [1.0, 5.0, 0.5], "fold": [0, 10, 20, 30, 40]}
+    search = Search(flags, average_over="fold", scheduler="asha", num_cpus=1).run()
+    for _restart in range(2):
+        assert [run.flags["x"] for run in search.trials] == [1] * 5 + [5] * 2 + [0.5] * 5
+        assert {run.state for run in search.trials[5:7]} == {"pruned"}
+        assert search.best.flags["x"] == 0.5
+        search.run()
+
+
+def test_folds_that_disagree_all_run():
+    def metrics(flags, _step):
+        return {"loss": 5 + flags["x"] * (-1) ** flags["fold"]}
+
+    flags = {"x": [0.0, 1.0], "fold": [0, 1, 2, 3]}
+    options = {"average_over": "fold", "scheduler": "asha", "num_cpus": 1}
+    assert len(Search(flags, Script(1, metrics=metrics), **options).run().trials) == 8
+
+
+def test_under_a_time_budget_cheap_trials_come_first_and_the_winner_is_a_large_one():
+    def metrics(flags, step):
+        return {"loss": (flags["x"] - 0.3) ** 2 + flags["size"] ** -0.3 + 0.1 / step}
+
+    script = Script(metrics=metrics, durations=lambda flags: [flags["size"] / 50] * 5)
+    flags = {"x": "uniform[0.0:1.0]", "size": "loguniform[1:10000]"}
+    search = Search(flags, script, searcher="auto", time_budget=300).run()
+    early = [run for run in search.trials if run.data.attempts[0]["started"] < 10]
+    assert max(run.flags["size"] for run in early) < 700 < search.best.flags["size"]
+    assert search.best.state == "completed"
+
+
+@pytest.mark.parametrize(
+    ("length", "expected"),
+    [
+        (lambda f: 50, 50),
+        (lambda f: 3 * f["epochs"], 300),
+        (lambda f: math.ceil(5000 / f["batch"]), 1250),
+        (lambda f: f["epochs"] * 6400 / f["batch"], 160_000),
+    ],
+)
+def test_a_length_is_learnt_from_whole_number_flags(length, expected):
+    space = Space.parse({"epochs": "randint[1:100]", "batch": [4, 16, 64, 128]}, {})
+    lengths = Lengths(space)
+    assert lengths.of({"epochs": 1, "batch": 4}) is None
+    for epochs, batch in [(10, 16), (30, 64), (20, 128)]:
+        lengths.add(flags := {"epochs": epochs, "batch": batch}, length(flags))
+    assert lengths.of({"epochs": 100, "batch": 4}) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_choice_among_very_many_words_has_few_features():
+    import numpy as np
+
+    encoding = Encoding(Space.parse({"word": [f"w{n}" for n in range(4000)]}, {}))
+    features = encoding.features(np.array([[0.1], [0.1], [0.9]]))
+    assert features.shape == (3, 12)
+    assert (features[0] == features[1]).all() and (features[0] != features[2]).any()
+
+
+def test_a_named_counter_may_stay_the_same_for_some_steps_but_must_exist():
+    script = batch_script(lambda flags, step: (("epoch", (step - 1) * flags["batch"] // 160),))
+    flags, options = {"batch": [40, 20, 8]}, {"scheduler": "auto", "num_cpus": 1}
+    search = Search(flags, script, progress="epoch", **options).run()
+    assert (search.best.flags["batch"], list(search.history.own[2].counts)) == (8, ["epoch"])
+    with pytest.raises(UsageError, match="Its counters are: epoch"):
+        Search(flags, script, progress="tokens", **options).run()
+
+
+@SCHEDULERS
+def test_a_configuration_whose_first_seeds_won_is_not_pruned_in_its_last(scheduler):
+    def metrics(flags, step):
+        return {"loss": 1 / flags["x"] + flags["x"] * (12 - step)}
+
+    flags = {"x": [1.0, 1.1, 1.2, 3.0], "seed": [0, 1, 2]}
+    options = {"average_over": "seed", "scheduler": scheduler, "num_cpus": 1}
+    assert Search(flags, Script(12, metrics=metrics), **options).run().best.flags["x"] == 3
+
+
+@SCHEDULERS
+def test_slow_starters_are_spared_while_the_leader_overfits(scheduler):
+    def metrics(flags, step):
+        return {"loss": 0.5 + (flags["lr"] * step / 30 - 1) ** 2 / (1 + flags["lr"] * step / 30)}
+
+    flags = {"lr": [3.0, 2.8, 2.5, 1.0]}
+    search = Search(flags, Script(30, metrics=metrics), scheduler=scheduler, num_cpus=1).run()
+    assert search.best.flags["lr"] == 1
