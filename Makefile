@@ -34,11 +34,13 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	python benchmarks/bench.py $(ARGS)
 
-# Syne Tune's own list of requirements would replace packages that Guild needs.
+# The peers' own lists of requirements would replace packages that Guild needs.
 bench-search: $(VENV)/.installed-dev
-	pip install --quiet --no-deps syne-tune==0.16.0
-	pip install --quiet --constraint constraints.txt dill statsmodels
-	python benchmarks/search/run.py "$(DATA)" $(ARGS)
+	pip install --quiet --no-deps syne-tune==0.16.0 flaml==2.8.0 neural-pipeline-search==0.17.0 \
+	  botorch==0.12.0 gpytorch==1.13 linear_operator==0.5.3 ifbo==0.4.1
+	pip install --quiet --constraint constraints.txt dill statsmodels \
+	  jaxtyping more-itertools multipledispatch 'portalocker<3' pyro-ppl seaborn submitit
+	python benchmarks/search/run.py $(if $(DATA),"$(DATA)") $(ARGS)
 
 soak: $(VENV)/.installed-dev
 	python tests/soak.py $(ARGS)

@@ -40,14 +40,14 @@ def hypervolume(task, reference, trainings, seed, options, algorithms):
         speed = np.clip((high - math.log(max(each.metrics["time"], 1e-9))) / (high - low), 0, 1)
         volume += max(0, 1 - reference.regret(each.value)) * max(0, speed - reached)
         reached = max(reached, speed)
-    return {"hypervolume": float(volume)}
+    return float(volume)
 
 
 def constrained(task, reference, trainings, seed, options, algorithms):
     """The winner must train faster than four in five random points. None counts as regret 1."""
     bound = math.exp(np.quantile(_log_times(task), 0.2))
     ended = _search(task, trainings, seed, options | {"require": f"time<{bound}"}, algorithms)
-    return {"winner": min(1, reference.regret(ended.best.data.progress.last)) if ended.best else 1}
+    return min(1, reference.regret(simulate.winner(task, ended)))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """The methods that are compared. Each gives the options and the algorithms for a task."""
 
 import functools
+import importlib.util
 
 import optuna
+import peer_blendsearch
+import peer_priorband
 import peers
 
 _TPE = functools.partial(optuna.samplers.TPESampler, constant_liar=True)
@@ -21,6 +24,11 @@ def _optuna(sampler, prunes=False):
     return method
 
 
+def _blendsearch(task):
+    settings = {"steps": task.steps, "low_cost": getattr(task, "low_cost", None)}
+    return {}, peers.algorithms(peer_blendsearch.BlendSearch, **settings)
+
+
 METHODS = {
     "auto": _ours(searcher="auto"),
     "random": _ours(),
@@ -30,7 +38,15 @@ METHODS = {
     "tpe+hyperband": _optuna(_TPE, prunes=True),
     "gp": _optuna(optuna.samplers.GPSampler),
     "asha-cqr": lambda task: ({}, peers.algorithms(peers.SyneTune, steps=task.steps)),
+    "blendsearch": _blendsearch,
+    "priorband": lambda task: ({}, peer_priorband.algorithms(task.steps)),
     "tpe": _optuna(_TPE),
     "nsga-ii": _optuna(_NSGA),
 }
-SLOW = ("gp", "asha-cqr")
+SLOW = ("gp", "asha-cqr", "priorband")
+_LIBRARIES = {"asha-cqr": "syne_tune", "blendsearch": "flaml", "priorband": "neps"}
+
+
+def is_installed(name):
+    """Whether the method can run. `make bench-search` installs the libraries of all of them."""
+    return name not in _LIBRARIES or importlib.util.find_spec(_LIBRARIES[name]) is not None

@@ -61,7 +61,8 @@ class Optuna(Peer):
 
     def stops(self, position, result):
         if self._prunes:
-            self._trials[position].report(-result.metrics["value"], result.step)
+            loss = self._plan.objective.loss(result.metrics["value"])
+            self._trials[position].report(loss, result.step)
         return self._prunes and self._trials[position].should_prune()
 
     def on_end(self, entry):
@@ -90,8 +91,10 @@ class SyneTune(Peer):
         logging.disable(logging.WARNING)
         np.random.seed(plan.seed)  # its model draws from there, whatever `random_seed` is
         space = {name: _domain(each) for name, each in plan.space.dimensions.items()}
-        settings = {"time_attr": "step", "max_t": steps, "random_seed": plan.seed}
-        self._tuner = ASHACQR(space, metric="value", do_minimize=False, **settings)
+        # It refuses a `max_t` of 1.
+        settings = {"time_attr": "step", "max_t": max(steps, 2), "random_seed": plan.seed}
+        settings["do_minimize"] = not plan.objective.maximize
+        self._tuner = ASHACQR(space, metric="value", **settings)
         self._trials, self._steps = {}, steps
 
     def suggest(self, left):
@@ -106,7 +109,7 @@ class SyneTune(Peer):
         return Suggestion(position, plain)
 
     def stops(self, position, result):
-        if math.isnan(value := result.metrics["value"]):
+        if not math.isfinite(value := result.metrics["value"]):
             return True
         report = {"value": value, "step": result.step}
         decision = self._tuner.on_trial_result(self._trials[position], report)
@@ -114,7 +117,7 @@ class SyneTune(Peer):
 
     def on_end(self, entry):
         position, result = entry.position, entry.final
-        if entry.state == State.COMPLETED:
+        if entry.state == State.COMPLETED and math.isfinite(result.metrics["value"]):
             report = {"value": result.metrics["value"], "step": result.step}
             self._tuner.on_trial_complete(self._trials[position], report)
 

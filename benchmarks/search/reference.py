@@ -14,12 +14,12 @@ COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 
 @dataclass(frozen=True)
 class Reference:
-    median: float  # of random points' best values
+    median: float  # of random points' values
     top: float  # the best that a local search found
     random: list[float]  # the expected best of so many random trainings, for each of COUNTS
 
     def regret(self, value):
-        return (self.top - value) / (self.top - self.median)
+        return min(2, (self.top - value) / ((self.top - self.median) or 1))
 
 
 def of(task, cache):
@@ -32,7 +32,8 @@ def of(task, cache):
 def _work_out(task):
     points = [task.space.sample("reference", n) for n in range(task.draws)]
     values = task.values(points)
-    ordered, shares = np.sort(values), np.arange(task.draws + 1) / task.draws
+    worst = 2 * np.median(values) - values.max()  # regret is capped
+    ordered, shares = np.sort(np.maximum(values, worst)), np.arange(task.draws + 1) / task.draws
     expected = [float(np.diff(shares**n) @ ordered) for n in COUNTS if n <= task.draws]
     top = max(_climb(task, points[at], values[at]) for at in np.argsort(-values)[:3])
     return Reference(float(np.median(values)), float(top), expected)
@@ -53,10 +54,8 @@ def _climb(task, flags, value):
 def worth(regret, references, trainings):
     """How many random trainings reach that mean regret, over how many the budget would buy.
 
-    It is text, since it may be more than the reference knows.
+    It goes no higher than the reference does. More trainings can name a luckier and worse winner.
     """
     curve = np.mean([[each.regret(value) for value in each.random] for each in references], axis=0)
-    if regret < curve[-1]:
-        return f"over {COUNTS[len(curve) - 1] / trainings:g}"
-    count = math.exp(np.interp(-regret, -curve, np.log(COUNTS[: len(curve)])))
-    return f"{count / trainings:.3g}"
+    counts = np.log(COUNTS[: len(curve)])
+    return math.exp(np.interp(-regret, -np.minimum.accumulate(curve), counts)) / trainings

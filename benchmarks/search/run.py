@@ -3,23 +3,25 @@
 import argparse
 import itertools
 import json
+import math
 import os
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
+import awkward
 import goals
 import numpy as np
+import recorded
 import reference
 import simulate
 import tasks
-from methods import METHODS, SLOW
+from methods import METHODS, SLOW, is_installed
 
 from guild_raytune.algorithms.auto.searcher import AutoSearcher
 from guild_raytune.algorithms.history import Entry, History
@@ -28,61 +30,86 @@ from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
 from guild_raytune.plan.plan import Plan
 
-PLAIN = "auto random asha optuna+asha tpe+hyperband gp asha-cqr".split()
+PLAIN = "auto random asha optuna+asha tpe+hyperband gp asha-cqr blendsearch priorband".split()
 WITH_GOALS = {
     "two objectives": "auto random optuna tpe nsga-ii".split(),
     "constrained": "auto random optuna".split(),
     "conditional": "auto random asha optuna".split(),
 }
-CASES = ["from epoch 2", "from epoch 1", *tasks.Misleading.KINDS, "network", "trees", *WITH_GOALS]
+ON_LCBENCH = ["from epoch 2", "from epoch 1", *WITH_GOALS]
+GENERATED = [*tasks.Misleading.KINDS, *awkward.KINDS, "network", "trees"]
+RECORDED = "recorded"
 
 
-def tasks_of(case, data):
+def cases_of(folder):
+    if not folder:
+        return GENERATED
+    return [RECORDED] if Path(folder, "meta.json").is_file() else ON_LCBENCH
+
+
+def tasks_of(case, folder):
+    if case == RECORDED:
+        return recorded.family(folder)
     if case in tasks.Misleading.KINDS:
         return [tasks.Misleading(case, number) for number in range(4)]
+    if case in awkward.KINDS:
+        return [awkward.Awkward(case, number) for number in range(4)]
     if case in ("network", "trees"):
         return [tasks.Network() if case == "network" else tasks.BoostedTrees()] * 2
     kind = goals.Conditional if case == "conditional" else tasks.LCBench
-    return [kind(data, name, 1 if case == "from epoch 1" else 2) for name in tasks.DEVELOPMENT]
+    return [kind(folder, name, 1 if case == "from epoch 1" else 2) for name in tasks.DEVELOPMENT]
 
 
-def measure(folder, case, method, budget, task, seed):
-    path = folder / f"{case} {method} {budget} {seed}.json"
+def reference_of(task, cache):
+    return task.reference(cache)
+
+
+def measure(cache, case, method, budget, workers, task, known, seed):
+    """The regret, or for two objectives the hypervolume."""
+    path = cache / f"{case} {task.key} {method} {budget} {workers} {seed}.json"
     if not path.exists():
-        known, (options, algorithms) = reference.of(task, folder), METHODS[method](task)
-        if special := {"two objectives": goals.hypervolume, "constrained": goals.constrained}.get(
-            case
-        ):
+        options, algorithms = METHODS[method](task)
+        special = {"two objectives": goals.hypervolume, "constrained": goals.constrained}.get(case)
+        if special:
             found = special(task, known, budget, seed, options, algorithms)
         else:
             options = options | ({"when": task.when} if case == "conditional" else {})
-            ended = simulate.found(task, simulate.search(task, budget, seed, options, **algorithms))
-            found = {"regret": known.regret(ended.best_seen), "winner": known.regret(ended.winner)}
+            ended = simulate.search(task, budget, seed, options, workers=workers, **algorithms)
+            found = known.regret(simulate.winner(task, ended))
         path.write_text(json.dumps(found))
     return json.loads(path.read_text())
 
 
-def compare(pool, folder, case, budget, arguments):
-    """Prints a row for each method, and returns their means and errors."""
-    suite, rows = tasks_of(case, arguments.data), {}
-    references = list(pool.map(reference.of, suite, itertools.repeat(folder)))
-    print(f"\n{case}, with the compute of {budget} trainings")
+def compare(pool, cache, case, budget, workers, arguments):
+    """Prints and yields a row for each method."""
+    suite = tasks_of(case, arguments.folder)
+    references = list(pool.map(reference_of, suite, itertools.repeat(cache)))
+    print(f"\n{case}, with the compute of {budget} trainings on {workers} workers")
     for method in (name for name in WITH_GOALS.get(case, PLAIN) if name in arguments.methods):
-        seeds = range(arguments.slow_seeds if method in SLOW else arguments.seeds)
-        jobs = [(task, 1000 * n + seed) for n, task in enumerate(suite) for seed in seeds]
-        running = [pool.submit(measure, folder, case, method, budget, *job) for job in jobs]
-        found = [each.result() for each in running]
-        columns = {name: np.array([each[name] for each in found]) for name in found[0]}
-        rows[method] = {n: (c.mean(), c.std(ddof=1) / len(c) ** 0.5) for n, c in columns.items()}
-        cells = [f"{name} {mean:.3f} ± {error:.3f}" for name, (mean, error) in rows[method].items()]
-        if "regret" in columns and case != "conditional":
-            mean, error = rows[method]["regret"]
-            low, worth, high = (
-                reference.worth(mean + s * error, references, budget) for s in (1, 0, -1)
-            )
-            cells.append(f"worth {worth} ({low} to {high})")
-        print(f"  {method:14} {len(found):4} searches  {'  '.join(cells)}", flush=True)
-    return rows
+        seeds = range((method in SLOW and arguments.slow_seeds) or arguments.seeds)
+        running = [
+            pool.submit(measure, cache, case, method, budget, workers, task, known, 1000 * n + seed)
+            for n, (task, known) in enumerate(zip(suite, references, strict=True))
+            for seed in seeds
+        ]
+        found = np.sort([each.result() for each in running])
+        mean, error = float(found.mean()), float(found.std(ddof=1) / len(found) ** 0.5)
+        row = {"case": case, "method": method, "budget": budget, "workers": workers}
+        row |= {"searches": len(found), "error": error, "worth": None}
+        if case == "two objectives":
+            row["hypervolume"] = mean
+        else:
+            row |= {
+                "regret": mean,
+                "worst_tenth": float(found[-math.ceil(len(found) / 10) :].mean()),
+            }
+        if case not in WITH_GOALS and not suite[0].is_timed:
+            row["worth"] = reference.worth(mean, references, budget)
+        cells = [f"{name} {row[name]:.3g}" for name in ("worst_tenth", "worth") if row.get(name)]
+        print(
+            f"  {method:14} {len(found):4} searches  {mean:.3f} ± {error:.3f} ", *cells, flush=True
+        )
+        yield row
 
 
 def suggestion_times():
@@ -108,55 +135,36 @@ def suggestion_times():
         print(f"A suggestion at {count} trials takes {mean:.0f} ms, and at most {most:.0f}")
 
 
-def plot(results, path):
-    from matplotlib.figure import Figure
-
-    cases = [case for case in CASES[:2] if any(key[0] == case for key in results)]
-    figure = Figure((9, 3.8), layout="constrained")
-    panels = figure.subplots(1, len(cases), sharey=True, squeeze=False)[0]
-    for axes, case in zip(panels, cases, strict=True):
-        for number, method in enumerate(PLAIN):
-            found = {
-                b: r[method]["regret"] for (c, b), r in results.items() if c == case and method in r
-            }
-            if found:
-                means, errors = zip(*found.values(), strict=True)
-                style = {"color": f"C{number}", "linewidth": 3 if method == "auto" else 1}
-                axes.errorbar(
-                    list(found), means, errors, label=method, marker="o", capsize=2, **style
-                )
-        axes.set(title=f"LCBench, {case}", xscale="log", xlabel="budget, in full trainings")
-        axes.set_xticks([5, 20, 100], ["5", "20", "100"])
-    panels[0].set(ylabel="regret (lower is better)", ylim=0)
-    panels[0].legend(frameon=False, fontsize=8, ncols=2)
-    figure.savefig(path, dpi=110)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the folder lcbench of github.com/slds-lmu/yahpo_data")
-    parser.add_argument("--cases", nargs="*", choices=CASES, default=CASES)
+    about = "recorded curves, or lcbench of github.com/slds-lmu/yahpo_data; none for made-up ones"
+    parser.add_argument("folder", nargs="?", help=about)
+    parser.add_argument("--cases", nargs="+", choices=[*ON_LCBENCH, *GENERATED])
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
-    parser.add_argument("--budgets", nargs="+", type=int, default=[5, 20, 100])
-    parser.add_argument("--seeds", type=int, default=5, help="for each task")
-    parser.add_argument("--slow-seeds", type=int, default=1, help=f"the same for {', '.join(SLOW)}")
-    parser.add_argument(
-        "--keep", type=Path, help="a folder for results, from which a later call goes on"
-    )
-    parser.add_argument("--plot", type=Path, help="the picture to write")
+    parser.add_argument("--budgets", nargs="+", type=int, default=[20], help="in mean trainings")
+    parser.add_argument("--workers", nargs="+", type=int, default=[simulate.WORKERS])
+    parser.add_argument("--seeds", type=int, default=4, help="for each task")
+    parser.add_argument("--slow-seeds", type=int, help=f"the same for {', '.join(SLOW)}")
+    parser.add_argument("--keep", type=Path, help="a folder for results, to go on from later")
+    parser.add_argument("--json", type=Path, help="the file to write the rows to")
+    parser.add_argument("--times", action="store_true", help="only time the suggestions of auto")
     arguments = parser.parse_args()
-    if not Path(arguments.data, "model.onnx").is_file():
-        parser.error(f"'{arguments.data}' has no model.onnx. Name the folder with DATA=")
-    if "asha-cqr" in arguments.methods and not find_spec("syne_tune"):
-        print("Syne Tune is not installed, so asha-cqr is left out")
-        arguments.methods.remove("asha-cqr")
+    if arguments.times:
+        return suggestion_times()
+    marks = (Path(arguments.folder or "", name) for name in ("meta.json", "model.onnx"))
+    if arguments.folder and not any(path.is_file() for path in marks):
+        parser.error(f"'{arguments.folder}' has neither a meta.json nor a model.onnx")
+    if missing := [name for name in arguments.methods if not is_installed(name)]:
+        print(f"Not installed, and left out: {', '.join(missing)}")
+        arguments.methods = [name for name in arguments.methods if name not in missing]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
-        (folder := arguments.keep or Path(scratch)).mkdir(exist_ok=True)
-        pairs = itertools.product(arguments.cases, arguments.budgets)
-        results = {pair: compare(pool, folder, *pair, arguments) for pair in pairs}
-    suggestion_times()
-    if arguments.plot:
-        plot(results, arguments.plot)
+        (cache := arguments.keep or Path(scratch)).mkdir(exist_ok=True)
+        cases = arguments.cases or cases_of(arguments.folder)
+        settings = itertools.product(cases, arguments.budgets, arguments.workers)
+        rows = [row for each in settings for row in compare(pool, cache, *each, arguments)]
+    if arguments.json:
+        arguments.json.write_text(json.dumps(rows, indent=1))
+    return None
 
 
 if __name__ == "__main__":

@@ -1,54 +1,52 @@
 """Runs one search of a task through the real controller, on the simulated executor."""
 
 import math
-from dataclasses import dataclass
 
-import numpy as np
+from recorded import SECONDS
 from simulation import Script, Search
+
+from guild_raytune.plan.space import Space
 
 WORKERS = 4
 
 
-@dataclass(frozen=True)
-class Found:
-    best_seen: float  # at any step of any trial
-    winner: float  # the final value of the trial that the search names
-    trials: int
+class Trainings:
+    """Works a curve out when a trial first asks for it, and only as far as it does."""
 
+    def __init__(self, task, seed):
+        self._task, self._seed, self._known = task, seed, {}
 
-class Curves:
-    """Works a curve out when a trial first asks for it."""
+    def _of(self, flags):
+        if (key := repr(flags)) not in self._known:
+            curve, seconds = self._task.training(flags, self._seed)
+            self._known[key] = [], iter(curve), seconds
+        return self._known[key]
 
-    def __init__(self, task):
-        self._task, self._known = task, {}
+    def durations(self, flags):
+        return self._of(flags)[2].tolist()
 
-    def at(self, flags, step):
-        key, task = repr(flags), self._task
-        if key not in self._known:
-            self._known[key] = [], iter(getattr(task, "train", task.curve)(flags))
-        values, rest = self._known[key]
+    def metrics(self, flags, step):
+        values, rest, _ = self._of(flags)
         values += [float(next(rest)) for _ in range(step - len(values))]
-        return values[step - 1]
+        return {"value": values[step - 1]}
 
 
-def search(task, trainings, seed, options, metrics=None, **algorithms):
-    curves = Curves(task)
-    script = Script(task.steps, metrics=metrics or (lambda f, step: {"value": curves.at(f, step)}))
-    limits = {"num_cpus": WORKERS, "step_budget": trainings * task.steps}
-    limits["max_failures_in_a_row"] = 0
-    made = Search(task.flags, script, "-value", 100_000, seed, **limits | options)
+def search(task, trainings, seed, options, metrics=None, workers=WORKERS, **algorithms):
+    """Under a time budget, each attempt first takes a hundredth of a mean training to start."""
+    known, saves = Trainings(task, seed), algorithms.pop("saves", False)
+    script = Script(metrics=metrics or known.metrics, durations=known.durations, save_every=saves)
+    limits = {"num_cpus": workers, "max_failures_in_a_row": 0, "rank_by": task.rank_by}
+    if task.is_timed:
+        limits["time_budget"] = trainings * SECONDS / workers
+        script.starting_seconds = SECONDS / 100
+    else:
+        limits["step_budget"] = round(trainings * task.mean_steps)
+    # A part of a grid is drawn at random, where the whole would run in order.
+    count = min(100_000, (Space.parse(task.flags, {}).size or math.inf) - 1)
+    made = Search(task.flags, script, task.objective, count, seed, **limits | options)
     return made.run(**algorithms)
 
 
-def found(task, ended):
-    """Noisy values choose the step and the winner, and the values without noise are reported."""
-
-    def true(run, step):
-        is_noisy = hasattr(task, "kind")
-        return task.true_curve(run.flags)[step] if is_noisy else run.values("value")[step]
-
-    ran = [run for run in ended.trials if run.data.progress.best is not None]
-    top = max(ran, key=lambda run: run.data.progress.best)
-    best_seen = true(top, int(np.nanargmax(top.values("value"))))
-    winner = true(ended.best, ended.best.data.steps - 1) if ended.best else math.nan
-    return Found(float(best_seen), float(winner), len(ended.trials))
+def winner(task, ended):
+    """The true value of the trial that the search names, as far as it got."""
+    return task.true_value(ended.best.flags, ended.best.data.steps) if ended.best else -math.inf

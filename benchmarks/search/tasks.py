@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import reference
+from recorded import SECONDS
 
 from guild_raytune.plan.space import Space
 
@@ -21,6 +23,11 @@ class Task:
     """Higher is better, and NaN means that the training diverged."""
 
     draws, climbs = 3000, 40  # for the reference values
+    objective, rank_by, is_timed = "-value", "last", False
+
+    @property
+    def mean_steps(self):
+        return self.steps
 
     @property
     def key(self):
@@ -37,9 +44,21 @@ class Task:
         """What the curve would be without the noise of measuring it."""
         return self.curve(flags)
 
+    def training(self, flags, _seed):
+        """The value and the seconds of each step."""
+        return self.curve(flags), np.full(self.steps, SECONDS / self.steps)
+
+    def true_value(self, flags, steps=None):
+        """After so many steps, or at its end."""
+        curve = self.true_curve(flags)[:steps]
+        value = np.fmax.reduce(curve) if self.rank_by == "best" else curve[-1]
+        return float(np.nan_to_num(value, nan=-np.inf))
+
     def values(self, points):
-        """The best value that each of those points reaches."""
-        return np.array([np.fmax.reduce(self.true_curve(point)) for point in points])
+        return np.array([self.true_value(point) for point in points])
+
+    def reference(self, cache):
+        return reference.of(self, cache)
 
 
 @functools.cache
@@ -59,6 +78,8 @@ class LCBench(Task):
     folder: str
     name: str
     first_epoch: int = 2
+
+    rank_by = "best"  # its regret is that of the best accuracy
 
     flags = {  # noqa: RUF012
         "batch_size": "logint[16:512]",
@@ -151,6 +172,9 @@ class Trained(Task):
 
     def curve(self, flags):
         return np.array(list(self.train(flags)))
+
+    def training(self, flags, _seed):
+        return self.train(flags), np.full(self.steps, SECONDS / self.steps)
 
 
 @dataclass(frozen=True)
