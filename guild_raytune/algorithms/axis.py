@@ -4,6 +4,8 @@ A position is a share of the trial's own length, in the steps of the first trial
 known. So where all trials are alike, step 3 is at position 3.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,7 @@ from guild_raytune.algorithms.lengths import Lengths
 from guild_raytune.core.states import State
 
 _STEPS = ""  # the counter that every trial has
+_LEAST_PATIENCE = 3
 
 
 class Axis:
@@ -23,6 +26,7 @@ class Axis:
         self._lengths = Lengths(history.plan.space)
         self._steps: float | None = None  # of a whole training, on this axis
         self._unit: float | None = None  # the count of one step, while lengths are not needed
+        self._has_patience = False
         self.version = 0  # it changes when positions that it has given do
 
     def refresh(self) -> None:
@@ -34,6 +38,26 @@ class Axis:
             if entry.state == State.COMPLETED and entry not in self._completed:
                 self._completed[entry] = None
                 self._learn(entry)
+                self._look_for_patience(entry)
+
+    def _look_for_patience(self, entry: Entry) -> None:
+        """A trial that ends well after its best step, and short of any length that it stated."""
+        if self._has_patience or not self._history.rule.takes_best_step:
+            return
+        waited = entry.steps - 1 - int(np.argmin(entry.curve[:: self._history.width]))
+        stated = entry.lengths.get(self.counter or _STEPS, math.inf)
+        if waited >= _LEAST_PATIENCE and self._counts(entry)[-1] < stated:
+            self._has_patience = True
+            self.version += 1
+
+    @property
+    def _is_open_ended(self) -> bool:
+        """Whether trials are compared at the same count. A count of updates depends on the batch
+        size, so one trial that seems to have stopped by patience does not settle that."""
+        lengths = self._lengths
+        if lengths.are_equal or lengths.are_exact:
+            return False
+        return lengths.are_unrelated or (self._has_patience and self.counter in (_STEPS, "epoch"))
 
     def _choose_counter(self, entry: Entry) -> None:
         """The coarsest that goes up with each step, or the one that the user has named."""
@@ -69,7 +93,7 @@ class Axis:
         stated = entry.lengths.get(self.counter or _STEPS)
         if stated and not self._history.rule.takes_best_step:
             return stated
-        if self._lengths.are_unrelated:
+        if self._is_open_ended:
             return None
         if entry in self._completed and not self._lengths.are_equal:
             return float(self._counts(entry)[-1])
@@ -86,7 +110,7 @@ class Axis:
         if length := self.length(entry):
             self._steps = self._steps or max(1, round(length / (self._unit or step)))
             return self._steps / length
-        if self._lengths.are_equal or self._lengths.are_unrelated:
+        if self._lengths.are_equal or self._is_open_ended:
             self._unit = self._unit or step
             return 1 / self._unit
         return None
@@ -117,4 +141,6 @@ class Axis:
         """Than its positions say. Its length is then the longest of several that are possible,
         which spares the trial itself, but would flatter it as a rival."""
         is_stated = (self.counter or _STEPS) in entry.lengths
-        return self._lengths.are_ambiguous and not (is_stated or entry in self._completed)
+        if is_stated or entry in self._completed or self._is_open_ended:
+            return False
+        return self._lengths.are_ambiguous

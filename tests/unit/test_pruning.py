@@ -175,3 +175,20 @@ def test_slow_starters_are_spared_while_the_leader_overfits(scheduler):
     flags = {"lr": [3.0, 2.8, 2.5, 1.0]}
     search = Search(flags, Script(30, metrics=metrics), scheduler=scheduler, num_cpus=1).run()
     assert search.best.flags["lr"] == 1
+
+
+@SCHEDULERS
+@pytest.mark.parametrize("counters", COUNTERS)
+def test_a_longer_trial_is_spared_when_the_best_step_counts_too(scheduler, counters):
+    flags, script = {"batch": [160, 80, 40, 20, 8]}, batch_script(COUNTERS[counters])
+    search = Search(flags, script, scheduler=scheduler, num_cpus=1, rank_by="best").run()
+    assert (search.best.flags["batch"], search.best.state) == (8, "completed")
+
+
+def test_one_trial_that_stopped_by_patience_lets_others_be_compared_at_the_same_count():
+    def metrics(flags, step):
+        return {"loss": flags["width"] + abs(step - 20) / 100}
+
+    script = Script(25, metrics=metrics)
+    search = Search({"width": [1, 64]}, script, scheduler="asha", num_cpus=1, rank_by="best").run()
+    assert search.by("width")[64].data.steps < 5
