@@ -1,6 +1,5 @@
 """Reading a trial's objective, and searchers and schedulers that act on it."""
 
-import math
 import os
 import pty
 import re
@@ -13,16 +12,16 @@ def steps(project):
 
 
 def test_asha_prunes_at_its_rungs_and_has_no_cap(project):
-    project.define("curve.py", {"x": [1, 2, 0], "steps": 500}, raytune={"minimize": "loss"})
+    project.define("curve.py", {"x": [1.0, 2.0, 0.0], "steps": 500}, raytune={"minimize": "loss"})
     console = project.guild("run op -Fo scheduler=asha -Fo grace-period=4 -Fo max-concurrent=1")
     assert steps(project) == {1: 500, 2: 4, 0: 500}
-    assert re.search(r"x=2 +pruned at step 4 +loss=2.250", console)
+    assert re.search(r"x=2\S* +pruned at step 4 +loss=2.250", console)
     assert (project.by("x")[2].status, project.best.flags["x"]) == ("completed", 0)
     assert "pruned" in project.by("x")[2].tags
 
 
 def test_median_and_max_steps_when_maximizing(project):
-    flags = {"x": [5, 6, 7, 1, 9], "steps": 50, "seconds": 0.03}
+    flags = {"x": [5.0, 6.0, 7.0, 1.0, 9.0], "steps": 50, "seconds": 0.03}
     project.define("curve.py", flags, raytune={"maximize": "loss", "scheduler": "median"})
     project.guild("run op -Fo max-concurrent=1 -Fo max-steps=4 -Fo grace-period=2 -Fo rank-by=best")
     assert steps(project) == {5: 4, 6: 4, 7: 4, 1: 2, 9: 4}
@@ -35,19 +34,19 @@ def test_a_pruned_script_gets_a_signal_and_then_loses_its_tree(project):
         "stubborn.py",
         """
         import os, signal, subprocess, time
-        if os.environ["FLAG_X"] == "2":
+        if os.environ["FLAG_X"] == "2.5":
             signal.signal(signal.SIGTERM, lambda *_: print("got the signal"))
             subprocess.Popen(["sleep", "1000"], start_new_session=True)
-        print("loss:", os.environ["FLAG_X"])
-        while os.environ["FLAG_X"] == "2":
+        print("epoch 1 loss:", os.environ["FLAG_X"])
+        while os.environ["FLAG_X"] == "2.5":
             time.sleep(1)
-        print("loss: 0")  # or else the other might only be saving its model
+        print("epoch 2 loss: 0")  # or else the other might only be saving its model
         """,
     )
-    project.write("guild.yml", "op: {exec: python stubborn.py, flags: {x: [1, 2]}, raytune: {}}")
+    project.write("guild.yml", "op: {exec: python stubborn.py, flags: {x: [1, 2.5]}, raytune: {}}")
     project.guild("run op -Fo scheduler=asha -Fo max-concurrent=1")
-    assert project.by("x")[2].output == "loss: 2\ngot the signal\n"
-    assert project.by("x")[2].get("pruned")
+    assert project.by("x")[2.5].output == "epoch 1 loss: 2.5\ngot the signal\n"
+    assert project.by("x")[2.5].get("pruned")
     project.assert_nothing_left()
 
 
@@ -93,9 +92,14 @@ class TestAwkwardOutput:
         assert sum("3000/3000" in line for line in lines) == 1
 
     def test_values_that_are_not_finite_are_kept_and_never_win(self, shared, terminal):
-        last = {x: trial.values() for x, trial in shared.by("x").items()}
-        assert math.isnan(last.pop("_nan")[1])
-        assert last == {"_-inf": [0.5, -math.inf], "_1e+20": [0.5, 1e20], "_7": [0.5, 7]}
+        """The last line closes the training, as that of Keras's `evaluate` does."""
+        values = {x: trial.data["values"] for x, trial in shared.by("x").items()}
+        assert {x: v["diverged"] or v["by_rule"]["last"] for x, v in values.items()} == {
+            "_nan": "loss = nan",
+            "_-inf": "loss = -inf",
+            "_1e+20": 1e20,
+            "_7": 7,
+        }
         assert shared.best.flags["x"] == "_7"
         assert "-inf" in shared.guild("compare -t")
         shared.guild("publish -y")

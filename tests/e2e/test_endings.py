@@ -63,8 +63,6 @@ def test_ctrl_c_and_restart(project):
     project.open_gate()
     console = project.guild(f"run --restart {project.search.id}")
     assert console.count("goes on from its checkpoint at step 2") == 2
-    stored = project.search.json(".guild/raytune/search.json")
-    assert (stored["format"], stored["rank_by"]) == (2, "last")
     assert "minimizing loss" in console
     assert snapshot(project.by("x")[0]) == before
     assert project.search.status == "completed"
@@ -189,6 +187,8 @@ def test_a_search_that_an_earlier_release_stored_opens_and_resumes(project, name
     project.open_gate()
     console = project.guild(f"run --restart {project.search.id}")
     assert console.count("goes on from its checkpoint at step 2") == 2
+    stored = project.search.json(".guild/raytune/search.json")
+    assert (stored["format"], stored["rank_by"]) == (2, "last")
     assert_whole(project)
     assert project.best.flags["x"] == 0
 

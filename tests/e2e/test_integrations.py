@@ -32,11 +32,11 @@ def test_a_tracker_feeds_the_scheduler_and_keeps_a_run_for_each_trial(project, t
     project.write(
         "train.py",
         f"import os\n{start}\nfor step in (1, 2, 3):\n"
-        "    value = int(os.environ['FLAG_X']) + 1 / step\n"
+        "    value = float(os.environ['FLAG_X']) + 1 / step\n"
         f"    print(f'Val: loss {{value:.2f}}')\n    {log}\n",
     )
     project.write(
-        "guild.yml", "op: {exec: sh -c 'python train.py', flags: {x: [1, 2]}, raytune: {}}"
+        "guild.yml", "op: {exec: sh -c 'python train.py', flags: {x: [1.0, 2.0]}, raytune: {}}"
     )
     shared = {"WANDB_RUN_ID": "shared", "MLFLOW_RUN_ID": "shared"}
     project.guild(f"run op --minimize val/loss {ASHA}", OFFLINE | shared)
@@ -104,7 +104,7 @@ def test_a_tensorboard_writer_is_seen_without_a_flush(project, module, writer):
         f"""
         import os, time
         from {module} import {writer}
-        x, writer = int(os.environ["FLAG_X"]), {writer}("logs")
+        x, writer = float(os.environ["FLAG_X"]), {writer}("logs")
         for step in (10, 20):
             print("val/löss:", 99)
             writer.add_scalar("val/löss", x / step, step)
@@ -112,7 +112,7 @@ def test_a_tensorboard_writer_is_seen_without_a_flush(project, module, writer):
         writer.close()
         """,
     )
-    project.write("guild.yml", "op: {exec: python board.py, flags: {x: [1, 2]}, raytune: {}}")
+    project.write("guild.yml", "op: {exec: python board.py, flags: {x: [1.0, 2.0]}, raytune: {}}")
     assert "from TensorBoard files" in project.guild(f"run op --minimize val/löss {ASHA}")
     assert [step for step, _ in project.by("x")[1].scalars["val/löss"]] == [10, 20]
     assert (project.by("x")[2].get("pruned"), project.by("x")[2].data["steps"]) == (True, 1)
