@@ -37,6 +37,7 @@ def test_a_pruned_script_gets_a_signal_and_then_loses_its_tree(project):
         if os.environ["FLAG_X"] == "2.5":
             signal.signal(signal.SIGTERM, lambda *_: print("got the signal"))
             subprocess.Popen(["sleep", "1000"], start_new_session=True)
+            time.sleep(2)  # an epoch that is long enough for pruning to save time
         print("epoch 1 loss:", os.environ["FLAG_X"])
         while os.environ["FLAG_X"] == "2.5":
             time.sleep(1)

@@ -105,6 +105,7 @@ def test_a_tensorboard_writer_is_seen_without_a_flush(project, module, writer):
         import os, time
         from {module} import {writer}
         x, writer = float(os.environ["FLAG_X"]), {writer}("logs")
+        time.sleep(2 * (x - 1))  # a step that is long enough for pruning to save time
         for step in (10, 20):
             print("val/löss:", 99)
             writer.add_scalar("val/löss", x / step, step)
