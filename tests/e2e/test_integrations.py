@@ -19,8 +19,8 @@ TRACKERS = {
         "os.environ['MLFLOW_ALLOW_FILE_STORE'] = 'true'\n"
         "from mlflow import log_metric, log_metrics, set_tracking_uri\n"
         "set_tracking_uri('file:./mlruns')",
-        "log_metric('val/loss', value) if step % 2 else "
-        "log_metrics({'val/loss': value, 'acc': 0.5})",
+        "log_metric('val/loss', value, step) if step % 2 else "
+        "log_metrics({'val/loss': value, 'acc': 0.5}, step)",
     ),
 }
 OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "DO_NOT_TRACK": "true"}

@@ -109,7 +109,8 @@ class TestAPrunedScript:
         assert "starts at epoch 2" in retried.output
         assert retried.values("val/loss") == pytest.approx([1, 1 / 2, 1 / 3, 1 / 4])
         assert retried.values("rate") == pytest.approx([0.1, 0.05, 0.025, 0.0125])
-        assert len(list(retried.dir.glob("raytune-checkpoints/step-*"))) == 1
+        kept = {path.name for path in retried.dir.glob("raytune-checkpoints/step-*")}
+        assert kept == {"step-000001", "step-000004"}  # the one that it loads again, and its last
 
     def test_a_retry_with_no_epoch_left_is_ranked_by_validation_and_not_by_test(self, trials):
         retried = trials[-1]
