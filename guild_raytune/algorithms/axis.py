@@ -74,11 +74,11 @@ class Axis:
         if self._lengths.add(entry.flags, self._counts(entry)[-1]):
             self.version += 1
 
-    def _counts(self, entry: Entry) -> NDArray[np.float64]:
-        """A count from 0 is moved up by one step."""
-        if not (counts := np.array(entry.counts.get(self.counter or _STEPS, ()))).size:
-            return np.arange(1.0, entry.steps + 1)
-        return counts + self._offset(entry)
+    def _counts(self, entry: Entry, start: int = 0) -> NDArray[np.float64]:
+        """Of its steps from that one on. A count from 0 is moved up by one step."""
+        if counts := entry.counts.get(self.counter or _STEPS):
+            return np.array(counts[start:]) + self._offset(entry)
+        return np.arange(start + 1, entry.steps + 1, dtype=np.float64)
 
     def _offset(self, entry: Entry) -> float:
         counts = entry.counts.get(self.counter or _STEPS)
@@ -119,10 +119,7 @@ class Axis:
         """Of its steps from that one on."""
         if (scale := self.scale(entry)) is None:
             return None
-        counts = entry.counts.get(self.counter or _STEPS)
-        if counts:
-            return np.round((np.array(counts[start:]) + self._offset(entry)) * scale, 6)
-        return np.round(np.arange(start + 1, entry.steps + 1, dtype=np.float64) * scale, 6)
+        return np.round(self._counts(entry, start) * scale, 6)
 
     def share(self, entry: Entry) -> float | None:
         """Of its length, that it has done."""
