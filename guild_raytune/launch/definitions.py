@@ -57,6 +57,9 @@ Run a search's best configurations again, to see whether its winner really is th
 Give one flag a list of values, as in seed='range[1:5]'. Each configuration runs once for each \
 value, in a new search that ranks them by their means.
 """
+_EXPORT = """\
+Write a search's winner to a folder: its files, its checkpoint, its flags and its plain command.
+"""
 _PUBLISH = "Write a report on a search, as Markdown and HTML."
 _IMPORT = "Import Ray Tune's results as Guild runs."
 _CHECK = "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
@@ -98,6 +101,9 @@ def built_in() -> dict[str, Any]:
         "add": _in_place(_ADD, {}),
         "set": _in_place(_SET, {name: {"description": meanings[name]} for name in SETTABLE}),
         "confirm": _in_place(_CONFIRM, {"top": _TOP}),
+        "export": _in_place(
+            _EXPORT, {"dest": _flag("The folder to write to", "string", default="model")}
+        ),
         "publish": _operation("publish", _PUBLISH, publish_flags),
         "import": _operation("import_results", _IMPORT, import_flags),
         "check": _operation("check", _CHECK, {}),

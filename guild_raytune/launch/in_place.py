@@ -8,7 +8,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.flags import command_line
 from guild_raytune.flags.invocation import Invocation
 from guild_raytune.flags.passing import COMMAND_FLAG
-from guild_raytune.launch import definitions
+from guild_raytune.launch import definitions, export
 from guild_raytune.plan import additions, confirmation
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
@@ -28,6 +28,8 @@ def carry_out(name: str, given: Flags) -> Plan | None:
             _add(prefix, flags)
         case "set":
             _set(prefix, flags)
+        case "export":
+            export.carry_out(prefix, flags)
         case "status":
             if unknown := next((flag for flag in flags if flag != "json"), None):
                 hint = did_you_mean(unknown, ["search", "json"])

@@ -10,21 +10,22 @@ from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.compat.guild.launch import Launch
-from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
+from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import choice, outputs
+from guild_raytune.flags import choice
 from guild_raytune.flags.checks import FlagChecks
-from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+from guild_raytune.flags.passing import COMMAND_FLAG, Passing
 from guild_raytune.flags.script import Script
 from guild_raytune.launch import (
     batch_files,
     definitions,
     guildfile,
-    links,
     own_tuner,
+    stored_passing,
     trainer_flags,
+    trial_resources,
 )
 from guild_raytune.plan import rules
 from guild_raytune.plan.dimensions import parse_dimension
@@ -75,6 +76,10 @@ class RunPreparer:
             trainer_flags.adapt(definition, given, earlier)
         return {name: value for name, value in options.items() if value is not None}
 
+    def propose(self, definition: Definition, given: Flags, options: Flags) -> Flags:
+        """Adds ranges to `given` if it needs them, and returns the options that go with them."""
+        return {}
+
     def choose_passing(
         self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
     ) -> tuple[dict[str, Any], Callable[[str, Any], Any]]:
@@ -96,13 +101,13 @@ class RunPreparer:
 
     def prepare(self, launch: Launch) -> None:
         if launch.is_search:
-            _store_passing(launch, self._prepare_search(launch).options.link)
+            stored_passing.store(launch, self._prepare_search(launch).options.link)
         elif definition := launch.definition:
             if not definition.is_built_in:
                 own_tuner.notice(launch, definition)
             if launch.passing:
                 linked = guildfile.read_block(definition.block).options.get("link")
-                _store_passing(launch, Options.parse({"link": linked}).link or None)
+                stored_passing.store(launch, Options.parse({"link": linked}).link or None)
 
     def _prepare_search(self, launch: Launch) -> Plan:
         if sys.platform != "linux":
@@ -126,6 +131,7 @@ class RunPreparer:
             given_options=options,
             max_trials=launch.max_trials or base.max_trials,
         )
+        plan = trial_resources.choose(plan, launch)
         rules.check(plan)
         if plan.options.max_concurrent == 0 and not launch.restarted:
             raise UsageError("with max-concurrent=0 no trial would start. Give it 1 or more.")
@@ -182,24 +188,3 @@ def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:
             f"when leaves {placed[0]} out of some trials, but the command has a place for its "
             "value. Take that out, so that the flag is passed only where it applies."
         )
-
-
-def _store_passing(launch: Launch, linked: tuple[str, ...] | None) -> None:
-    """With None for `linked`, a repeated run keeps its links."""
-    passing = Passing(**launch.passing)
-    in_rows = {name for row in launch.rows for name in row}
-    if linked is not None:
-        passing = replace(passing, links=links.resolve(linked, launch.project_dir))
-    links.refuse_shared_config(passing.links, passing.config_file)
-    if launch.is_search and not launch.restarted:
-        constants = {name: value for name, value in launch.flags.items() if name not in in_rows}
-        passing = replace(passing, outputs=outputs.find(constants, passing.links, Run.new().dir))
-    if definition := launch.definition:
-        definition.extras.excluded += passing.links
-        checks = FlagChecks(definition, passing)
-        for row in launch.rows or [{}]:
-            flags = launch.flags | row
-            checks.check(flags if launch.is_batch else {n: [value] for n, value in flags.items()})
-    kept = passing.for_flags([*launch.flags, *in_rows])
-    is_needed = bool(passing.style or passing.links or passing.outputs)
-    launch.store_passing(asdict(kept), is_needed, passing.style not in (None, GLOBALS))

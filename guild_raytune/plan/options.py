@@ -88,8 +88,8 @@ def _comma_separated(value: Any) -> tuple[str, ...]:
 
 
 def _pass_as(value: Any) -> str:
-    if not re.fullmatch(r"args|overrides|env|config:.+", _word(value)):
-        raise ValueError("one of args, overrides, env, config:FILE")
+    if not re.fullmatch(r"args|equals|overrides|env|config:.+", _word(value)):
+        raise ValueError("one of args, equals, overrides, env, config:FILE")
     return _word(value)
 
 
@@ -168,8 +168,8 @@ class Options:
     searcher: str = _option(
         "random",
         _one_of(*SEARCHERS, factory=True),
-        "`auto` (recommended), `random` (lists alone make a grid), `optuna`, `hyperopt` or "
-        "`module:factory`",
+        "`auto`, `random` (lists alone make a grid), `optuna`, `hyperopt` or `module:factory`",
+        "auto with a budget, unless the space is a grid; otherwise random",
     )
     scheduler: str = _option(
         "fifo",
@@ -269,7 +269,7 @@ class Options:
     pass_as: str | None = _option(
         None,
         _pass_as,
-        "How flags are passed: `args`, `overrides`, `env` or `config:FILE`",
+        "How flags are passed: `args`, `equals`, `overrides`, `env` or `config:FILE`",
         "detected",
     )
     link: tuple[str, ...] = _option(

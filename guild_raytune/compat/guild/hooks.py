@@ -39,6 +39,7 @@ class RunPreparer(Protocol):
     def carry_out(self, name: str, given: Flags) -> str | None: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
+    def propose(self, definition: Definition, given: Flags, options: Flags) -> Flags: ...
     def choose_passing(
         self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
     ) -> tuple[Any, Callable[[str, Any], Any]]: ...
@@ -168,6 +169,17 @@ class _Hooks:
         op.raytune_options = self._preparer.adapt_flags(definition, given, earlier | first_row)
         assigns = (arg.partition("=") for arg in args.opt_flags or ())
         options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
+        is_search = args.optimizer in NAMES or (
+            not args.optimizer and (args.optimize or args.opt_flags)
+        )
+        if is_search and not (op._run or rows):
+            asked = options | {
+                "max-trials": args.max_trials,
+                "objective": args.minimize or args.maximize,
+            }
+            chosen = self._preparer.propose(definition, given, asked)
+            op.raytune_options |= chosen
+            options |= chosen
         columns = defaultdict[str, list[Any]](list)
         for name, cell in (item for row in rows for item in row.items()):
             columns[name] += as_list(cell)
