@@ -46,7 +46,9 @@ class Evaluations:
         if now < before:
             return self._count_back(reading)
         is_logged_again = reading.value == last.value and reading.counters != (("step", 0),)
-        return [] if is_logged_again else self._take(reading)
+        if is_logged_again:
+            return []
+        return self._count_back(reading) if self._earlier else self._take(reading)
 
     def add_reported(self, reading: Reading) -> list[Reading]:
         """Each report is a step, and its trial may be waiting for the scheduler to see it."""

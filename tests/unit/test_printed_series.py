@@ -160,3 +160,11 @@ def test_generated_log_formats(prefix, mark, between, style, names, values):
     plain = (text.removeprefix("tensor").strip("()[]'").replace(",", "") for text in texts)
     expected = {name: [float(text)] for name, text in zip(names, plain, strict=True)}
     assert read(line, "val_loss") == (expected, "")
+
+
+@pytest.mark.parametrize("first_stage", [2, 3])
+def test_a_second_stage_keeps_its_first_step(first_stage):
+    epochs = [*range(1, first_stage + 1), 1, 2, 3]
+    losses = [1 - n / 10 for n in range(len(epochs))]
+    log = "".join(f"Epoch {n} loss {loss:.1f}\n" for n, loss in zip(epochs, losses, strict=True))
+    assert read(log)[0]["loss"] == pytest.approx(losses)
