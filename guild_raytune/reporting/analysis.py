@@ -1,6 +1,5 @@
 """What a search found. The summary, the status, the report and `load()` all take it from here."""
 
-import statistics
 from collections import defaultdict
 from functools import cached_property
 
@@ -48,12 +47,17 @@ class Analysis:
         return [trial.data for trial in self.trials if trial.state in states]
 
     @cached_property
+    def full_steps(self) -> int:
+        """Those of a whole training, or 0 unless the trials agree on that."""
+        lengths = {t.steps for t in self._in_state(State.COMPLETED) if not t.values.diverged}
+        longest = max((trial.steps for trial in self._in_state(State.PRUNED)), default=0)
+        return lengths.pop() if len(lengths) == 1 and longest <= max(lengths) else 0
+
+    @cached_property
     def _skipped(self) -> list[tuple[TrialData, int]]:
-        """Each pruned trial, with the steps that it lacks of a typical completed one."""
-        if not (full := [trial.steps for trial in self._in_state(State.COMPLETED)]):
-            return []
-        typical, pruned = statistics.median_low(full), self._in_state(State.PRUNED)
-        return [(trial, max(0, typical - trial.steps)) for trial in pruned if trial.steps]
+        """Each pruned trial, with the steps that it lacks."""
+        pruned = self._in_state(State.PRUNED) if self.full_steps else []
+        return [(trial, self.full_steps - trial.steps) for trial in pruned if trial.steps]
 
     @property
     def steps_saved(self) -> int:

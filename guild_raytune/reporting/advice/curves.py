@@ -51,8 +51,9 @@ def _curve(score: Score[TrialRecord]) -> list[float]:
 
 
 def _noise(first: list[float], second: list[float]) -> float:
-    """Of the gap between two curves in their later half, if it goes both up and down there."""
-    gaps = [a - b for a, b in zip(first, second, strict=False)]
+    """Of the gap between two curves near their ends, if it goes both up and down there."""
+    steps = min(len(first), len(second))
+    gaps = [a - b for a, b in zip(first[-steps:], second[-steps:], strict=False)]
     if len(gaps) < _LEAST_STEPS or not all(map(math.isfinite, gaps)):
         return 0
     changes = [

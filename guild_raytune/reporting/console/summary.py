@@ -97,7 +97,10 @@ def _ending(analysis: Analysis) -> Iterator[str]:
         yield f"  It has not taken up {amount(count, 'command')}. Go on with: {restart}"
     if saved := analysis.steps_saved:
         ran = sum(trial.steps for trial in trials)
-        yield f"  Trials ran {ran:,} steps, and early stopping saved {saved:,} more."
+        yield (
+            f"  Trials ran {ran:,} steps, and early stopping saved {saved:,} more, if a whole "
+            f"training has {analysis.full_steps:,}."
+        )
 
 
 def _failures(analysis: Analysis) -> Iterator[str]:
