@@ -15,6 +15,7 @@ _EXTRA_FLAGS = {
     "uneven noise": {},
     "own warm-up": {"w": "uniform[0.0:0.4]"},
     "decay": {"d": ["constant", "cosine", "late"]},
+    "patience": {"eta": "loguniform[0.03:0.6]"},
 }
 KINDS = tuple(_EXTRA_FLAGS)
 
@@ -33,11 +34,15 @@ class Awkward(Task):
 
     @property
     def steps(self):
-        return {"batch size": 100, "epochs": 60}.get(self.kind, 30)
+        return {"batch size": 100, "epochs": 60, "patience": 137}.get(self.kind, 30)
 
     @property
     def mean_steps(self):
-        return {"batch size": 38.6, "epochs": 32.5}.get(self.kind, 30)
+        return {"batch size": 38.6, "epochs": 32.5, "patience": 46}.get(self.kind, 30)
+
+    @property
+    def rank_by(self):
+        return "best" if self.kind == "patience" else "last"
 
     @property
     def is_timed(self):
@@ -46,6 +51,8 @@ class Awkward(Task):
     def true_curve(self, flags):
         task = random.Random(self.number)
         length = 800 // flags["b"] if "b" in flags else flags.get("e", 30)
+        if "eta" in flags:
+            length = round(4 / flags["eta"])
         t = np.arange(1, length + 1) / length
         lr, width = 1 + math.log10(flags["lr"]) / 5, math.log(flags["width"] / 8, 128)
         best_width = 1 if self.is_timed else task.uniform(0.3, 0.8)
@@ -64,7 +71,10 @@ class Awkward(Task):
         end = 0.95 - 0.6 * math.tanh(distance)
         curve = 0.1 + (end - 0.1) * np.expm1(-rate * t) / math.expm1(-rate)
         held_back = {"cosine": np.cos(t * math.pi / 2) ** 2, "late": t < 0.8}.get(flags.get("d"), 0)
-        return curve - 0.2 * held_back * (curve - 0.1)
+        curve -= 0.2 * held_back * (curve - 0.1)
+        if "eta" in flags:  # as boosted trees do, it goes on for a while after its best round
+            return np.append(curve, curve[-1] - 0.002 * np.arange(1, 5))
+        return curve
 
     def training(self, flags, seed):
         curve = self.true_curve(flags)

@@ -26,7 +26,7 @@ class Axis:
         self._lengths = Lengths(history.plan.space)
         self._steps: float | None = None  # of a whole training, on this axis
         self._unit: float | None = None  # the count of one step, while lengths are not needed
-        self._has_patience = False
+        self.has_patience = False
         self.version = 0  # it changes when positions that it has given do
 
     def refresh(self) -> None:
@@ -42,12 +42,12 @@ class Axis:
 
     def _look_for_patience(self, entry: Entry) -> None:
         """A trial that ends well after its best step, and short of any length that it stated."""
-        if self._has_patience or not self._history.rule.takes_best_step:
+        if self.has_patience or not self._history.rule.takes_best_step:
             return
         waited = entry.steps - 1 - int(np.argmin(entry.curve[:: self._history.width]))
         stated = entry.lengths.get(self.counter or _STEPS, math.inf)
         if waited >= _LEAST_PATIENCE and self._counts(entry)[-1] < stated:
-            self._has_patience = True
+            self.has_patience = True
             self.version += 1
 
     @property
@@ -57,7 +57,7 @@ class Axis:
         lengths = self._lengths
         if lengths.are_equal or lengths.are_exact:
             return False
-        return lengths.are_unrelated or (self._has_patience and self.counter in (_STEPS, "epoch"))
+        return lengths.are_unrelated or (self.has_patience and self.counter in (_STEPS, "epoch"))
 
     def _choose_counter(self, entry: Entry) -> None:
         """The coarsest that goes up with each step, or the one that the user has named."""

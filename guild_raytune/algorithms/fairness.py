@@ -8,12 +8,15 @@ import numpy as np
 
 from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.scheduler import RUNGS
 from guild_raytune.core.results import Result
 from guild_raytune.core.rule import FOLDS, LAST
 
 _LEAST_SAVING = 0.5  # seconds. A script that does not wait would be done before it is stopped.
 _NOISES = 3  # deviations of one value, since both are noisy and the leader may be lucky
 _LEAST_RUNGS, _OVERFITTING = 7, 0.1  # the share of its gain that a curve has lost again at its end
+_LEAST_FOR_TREND = 4  # steps, where the length is known
+_UNKNOWN_SHARE = 1 / 16  # at most, of a length that is not known
 _LEAST_FOR_RANKS, _LEAST_CORRELATION = 6, 0.2
 
 
@@ -66,7 +69,25 @@ class Fairness:
             return True
         rivals = column[list(curves.completed)] if curves.axis.may_be_further(entry) else column
         gap = column[row] - np.nanmin(rivals, initial=np.inf)
-        return bool(gap > _NOISES * curves.noise(rung)) and self._foretells(column)
+        if gap <= _NOISES * curves.noise(rung):
+            return False
+        return self._foretells(column) and not self.may_catch_up(entry)
+
+    def may_catch_up(self, entry: Entry) -> bool:
+        """Whether its own trend leads to the best value so far, as that of a slow learner may."""
+        curves, axis = self.curves, self.curves.axis
+        if not self._history.plan.goals.is_plain or not math.isfinite(entry.curve[-1]):
+            return False
+        share = None if axis.has_patience else axis.share(entry)
+        if entry.steps == 1:
+            return axis.has_patience or not (share or curves.completed)
+        if share and entry.steps < _LEAST_FOR_TREND:
+            return False
+        if not share:
+            share = min(_UNKNOWN_SHARE, entry.steps / RUNGS[curves.values.shape[1]])
+        others = (e.curve[-1] for e in self._history.running.values() if e.steps and e is not entry)
+        best = np.nanmin([np.inf, *curves.final[:, 0], *others])
+        return bool(_trend(np.array(entry.curve), share) < best)
 
     def _foretells(self, column: Array) -> bool:
         finals = self.curves.final[:, 0]
@@ -92,3 +113,14 @@ class Fairness:
                 self._given[entry] = position
                 given.append(replace(result, step=position))
         return given
+
+
+def _trend(losses: Array, share: float) -> float:
+    """Where a curve would end that has done this share of its length. Its gain is taken to change
+    by the same factor each time that its steps double, which is so for a power law."""
+    steps, lowest = np.arange(1, len(losses) + 1), np.fmin.accumulate(losses)
+    first, middle, last = np.interp(len(losses) / np.array([4, 2, 1]), steps, lowest).tolist()
+    gain, before = middle - last, first - middle
+    factor = min(gain / before, 2) if before > 0 else 2  # that of a straight line
+    doublings = math.ceil(-math.log2(share))
+    return float(last - gain * sum(factor**n for n in range(1, doublings + 1)))

@@ -13,6 +13,7 @@ from guild_raytune.plan.dimensions import Choice
 from guild_raytune.plan.space import Space
 
 _Law = tuple[tuple[str, int], ...]  # the flags to which the length is in proportion, with a power
+_BY_WORD = 0  # in place of a power: each of the flag's values has a length of its own
 
 _TOLERANCE = 0.1  # of a length, or else one unit
 _LEAST_FOR_FIT, _MOST_FOR_FIT = 6, 200
@@ -20,16 +21,18 @@ _LEAST_EXPLAINED = 0.6  # of the variance of the lengths' logarithms
 
 
 class Lengths:
-    """A length is mostly the same for all, or in proportion to whole-number flags such as the
-    epochs, or in inverse proportion to others such as the batch size. Of the laws that no
-    completed trial has broken, the one that gives the most counts, which prunes the least."""
+    """A length is mostly the same for all, or in proportion to counts such as the epochs, or in
+    inverse proportion to others such as the batch size, or set by a word such as a preset. Of the
+    laws that no completed trial has broken, the one that gives the most counts, which prunes the
+    least."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
         counts = [name for name, each in space.dimensions.items() if _is_count(each)]
         single: list[_Law] = [((name, power),) for name in counts for power in (1, -1)]
         ratios: list[_Law] = [((a, 1), (b, -1)) for a, b in itertools.permutations(counts, 2)]
-        self._laws: list[_Law] = [(), *single, *ratios]
+        words = [name for name, each in space.dimensions.items() if _is_word(each)]
+        self._laws: list[_Law] = [(), *single, *ratios, *(((name, _BY_WORD),) for name in words)]
         self._known: list[tuple[Flags, float]] = []
         self._fit: LogLinear | None = None
         self._estimates: dict[str, float] = {}  # by that fit
@@ -54,11 +57,14 @@ class Lengths:
 
     def add(self, flags: Flags, length: float) -> bool:
         """Returns whether that changes the answer for other flags."""
+        before, was_unknown = self._laws, self.of(flags) is None
         self._known.append((flags, length))
-        before, count = self._laws, len(self._known)
+        count = len(self._known)
         self._laws = [law for law in before if _is_near(self._by(law, flags), length)]
+        if () in self._laws:
+            self._laws = [law for law in self._laws if not self._is_idle_word(law, flags)]
         if self._laws:
-            return self._laws != before or count == 1
+            return self._laws != before or was_unknown
         if count < _LEAST_FOR_FIT or (count > 20 and count & (count - 1)):
             return bool(before)
         points, lengths = zip(*self._known[-_MOST_FOR_FIT:], strict=True)
@@ -75,11 +81,21 @@ class Lengths:
         if not (self._laws and self._known):
             return None
         simple = [law for law in self._laws if len(law) < 2] or self._laws
-        return max(self._by(law, flags) for law in simple)
+        longest = max(self._by(law, flags) for law in simple)
+        return longest if longest < math.inf else None
+
+    def _is_idle_word(self, law: _Law, flags: Flags) -> bool:
+        """Whether two of its values have given the same length."""
+        first = self._known[0][0]
+        return any(power == _BY_WORD and flags.get(n) != first.get(n) for n, power in law)
 
     def _by(self, law: _Law, flags: Flags) -> float:
+        """Infinite for a word with which no trial has completed."""
         first, length = self._known[0]
         for name, power in law:
+            if power == _BY_WORD:
+                alike = (n for known, n in self._known if known.get(name) == flags.get(name))
+                return next(alike, math.inf)
             if _is_positive(flags.get(name)) and _is_positive(first.get(name)):
                 length *= (flags[name] / first[name]) ** power
         return length
@@ -98,9 +114,19 @@ class Lengths:
 
 
 def _is_count(dimension: Any) -> bool:
+    """A count may be a real, as in `total_steps=5e3` or `epochs=2.5`."""
     if isinstance(dimension, Choice):
-        return dimension.size > 1 and all(type(value) is int for value in dimension.values)
-    return bool(dimension.integer)
+        numbers = [value for value in dimension.values if type(value) in (int, float)]
+        return len(numbers) == dimension.size > 1 and all(n >= 1 or n % 1 == 0 for n in numbers)
+    return bool(dimension.integer or getattr(dimension, "low", 0) >= 1)
+
+
+def _is_word(dimension: Any) -> bool:
+    return (
+        isinstance(dimension, Choice)
+        and len(set(map(str, dimension.values))) > 1
+        and any(isinstance(value, str) for value in dimension.values)
+    )
 
 
 def _is_positive(value: Any) -> bool:

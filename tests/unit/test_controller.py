@@ -35,9 +35,9 @@ def send_at(search, step, command):
 class TestPruning:
     def test_asha_prunes_at_its_rungs_and_has_no_cap(self):
         options = {"scheduler": "asha", "grace_period": 4, "max_concurrent": 1}
-        search = Search({"x": [1.0, 2.0, 0.0]}, Script(steps=500), **options).run()
-        assert search.steps() == {1: 500, 2: 4, 0: 500}
-        assert search.states() == {1: "completed", 2: "pruned", 0: "completed"}
+        search = Search({"x": [1.0, 2.0, 0.5]}, Script(steps=500), **options).run()
+        assert search.steps() == {1: 500, 2: 4, 0.5: 500}
+        assert search.states() == {1: "completed", 2: "pruned", 0.5: "completed"}
 
     @pytest.mark.parametrize("sign", [1, -1])
     def test_median_with_max_steps_in_both_directions(self, sign):
@@ -164,10 +164,10 @@ class TestAveraging:
     def test_members_that_run_in_turn_are_pruned_together(self):
         options = {"average_over": "fold", "scheduler": "asha", "max_concurrent": 1, "retries": 1}
         script = Script(4, save_every=1, fault=fails_once(3))
-        search = Search({"x": [1.0, 5.0], "fold": [0, 10]}, script, **options).run()
+        search = Search({"x": [0.5, 5.0], "fold": [0, 10]}, script, **options).run()
         assert [run.state for run in search.trials] == ["completed"] * 2 + ["pruned"] * 2
         assert search.trials[3].data.steps == 1
-        assert search.all(told.ConfigurationEnded)[0].value == 6.25
+        assert search.all(told.ConfigurationEnded)[0].value == 5.75
 
     def test_a_member_that_ends_sooner_counts_with_its_last_value(self):
         means = []

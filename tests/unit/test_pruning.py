@@ -192,3 +192,40 @@ def test_one_trial_that_stopped_by_patience_lets_others_be_compared_at_the_same_
     script = Script(25, metrics=metrics)
     search = Search({"width": [1, 64]}, script, scheduler="asha", num_cpus=1, rank_by="best").run()
     assert search.by("width")[64].data.steps < 5
+
+
+@SCHEDULERS
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize("sizes", [[5e2, 1e3, 4e3], ["small", "base", "large"]])
+def test_a_length_may_be_set_by_a_real_or_by_a_word(scheduler, workers, sizes):
+    def length(flags):
+        return [10, 20, 80][sizes.index(flags["size"])]
+
+    def metrics(flags, step):
+        return {"loss": flags["x"] + 5 / length(flags) + 2 * (1 - step / length(flags)) ** 0.2}
+
+    script = Script(metrics=metrics, durations=lambda flags: [1] * length(flags))
+    flags = {"size": sizes, "x": [0.0, 0.01, 0.02]}
+    search = Search(flags, script, scheduler=scheduler, num_cpus=workers).run()
+    assert search.best.flags["size"] == sizes[2]
+
+
+def test_a_word_is_not_waited_for_once_two_have_had_the_same_length():
+    lengths = Lengths(Space.parse({"optimizer": ["sgd", "adam", "lion"]}, {}))
+    lengths.add({"optimizer": "sgd"}, 10)
+    assert lengths.of({"optimizer": "lion"}) is None
+    lengths.add({"optimizer": "adam"}, 10)
+    assert lengths.of({"optimizer": "lion"}) == 10
+
+
+@SCHEDULERS
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_slow_learner_that_stops_by_patience_can_win(scheduler, workers):
+    def metrics(flags, step):
+        eta, late = flags["eta"], max(0, step - round(4 / flags["eta"]))
+        return {"loss": 1 + eta + 3 * math.exp(-eta * (step - late)) + late / 100}
+
+    script = Script(metrics=metrics, durations=lambda f: [1] * (round(4 / f["eta"]) + 4))
+    options = {"scheduler": scheduler, "num_cpus": workers, "rank_by": "best"}
+    search = Search({"eta": [0.6, 0.5, 0.4, 0.3, 0.1, 0.03]}, script, **options).run()
+    assert (search.best.flags["eta"], search.best.state) == (0.03, "completed")

@@ -32,8 +32,8 @@ class Started:
 
 @pytest.mark.parametrize("bad", [2, math.nan, -math.inf])
 def test_asha_prunes_what_is_worse_or_not_finite(bad):
-    asha = Started(2, scheduler="asha")
-    assert [asha.report(0, 1, 1), asha.report(1, 1, bad)] == [[], [Stop(1)]]
+    asha, stated = Started(2, scheduler="asha"), {"lengths": {"": 10}}
+    assert [asha.report(0, 1, 1, **stated), asha.report(1, 1, bad, **stated)] == [[], [Stop(1)]]
 
 
 def test_hyperband_prunes_paused_trials():

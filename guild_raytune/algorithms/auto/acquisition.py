@@ -26,7 +26,7 @@ class Acquisition:
         pending: list[int],
         rng: np.random.Generator,
     ) -> list[int]:
-        """`pending` are the rows of running trials that tell nothing yet.
+        """`pending` are the rows of trials that tell nothing, such as those that have just started.
 
         Returns the rows near which to look, or none if too little is known.
         """

@@ -14,6 +14,7 @@ from guild_raytune.algorithms.scheduler import Action, Budget, Hold, Scheduler, 
 from guild_raytune.core.results import Result
 
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
+_LEAST_NEED = 0.5  # of its steps so far, for a trial whose end cannot be foreseen
 _SURE_OVERRUN, _LIKELY_OVERRUN = 1.1, 1.3  # of the time left, by a known or an estimated length
 
 
@@ -39,8 +40,15 @@ class AutoScheduler(Scheduler):
         return self._plan.options.max_steps or 1.25 * self._longest
 
     def _need(self, entry: Entry) -> float:
+        if self._is_open_ended(entry):
+            return max(_LEAST_NEED * entry.steps, self._longest - entry.steps)
         share = self._curves.axis.share(entry)
         return max(1, round(entry.steps / share if share else self._length) - entry.steps)
+
+    def _is_open_ended(self, entry: Entry) -> bool:
+        """Whether it stops by patience, or has gone past the length that was expected of it."""
+        share = self._curves.axis.share(entry)
+        return share > 1 + 1e-9 if share else self._curves.axis.has_patience
 
     def _is_short_of_steps(self, left: Budget) -> bool:
         """Whether a new configuration could not run to its end."""
@@ -84,7 +92,8 @@ class AutoScheduler(Scheduler):
         elif self._lengths and self._runs_out_of_time(entry, left):
             stops = True
         else:
-            stops = rung > self._judged.get(entry, -1) and self._is_behind(row, rung)
+            is_behind = rung > self._judged.get(entry, -1) and self._is_behind(row, rung)
+            stops = is_behind and not self._fairness.may_catch_up(entry)
         self._judged[entry] = rung
         return [Stop(entry.position)] if stops else []
 
@@ -105,6 +114,8 @@ class AutoScheduler(Scheduler):
         if len(others) == curves.objectives:
             finals[others[-1].finals > others[-1].bound] = np.inf
         order = sorted(running, key=lambda each: (finals[curves.rows[each]], -each.steps))
+        if self._history.rule.takes_best_step and self._lengths:
+            order.sort(key=self._lead_so_far)
         if order == [entry] and not self._lengths:
             return True  # its length is a guess, and there is no other winner
         left = steps
@@ -112,11 +123,18 @@ class AutoScheduler(Scheduler):
             # Those that are to be stopped each report one more step first.
             reserve = len(order) - 1 if left < steps else 0
             fits = self._need(other) + reserve <= left
+            if other is order[0] and self._is_open_ended(other):
+                fits = True  # it may end at any step
             if other is entry:
                 return fits
             if fits:
                 left -= self._need(other)
         return True
+
+    def _lead_so_far(self, entry: Entry) -> float:
+        """Below 0 if its best step beats every completed trial, which no forecast can outweigh."""
+        lowest = min(entry.curve[:: self._history.width], default=math.inf)
+        return float(np.fmin(0, lowest - np.nanmin(self._curves.final[:, 0])))
 
     def _is_behind(self, row: int, rung: int) -> bool:
         """Whether others would beat it on everything, even if its forecast errs against it."""

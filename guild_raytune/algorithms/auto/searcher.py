@@ -23,6 +23,7 @@ _FIRST_DRAWS = 4  # points are random until there are more results than this
 _NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
+_SAME_STEPS = 8
 _FURTHER_OFF = 0.4  # the share of trials that are the best of so few random points
 
 
@@ -86,6 +87,7 @@ class AutoSearcher(Searcher):
         curves, size = self._curves, self._encoding.size
         expected, running = forecasts(curves), self._history.running.values()
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
+        pending += self._repeats()
         if np.count_nonzero(~np.isnan(expected[0].finals)) <= _FIRST_DRAWS:
             return np.empty((0, size))
         points = np.array(self._points)
@@ -111,6 +113,17 @@ class AutoSearcher(Searcher):
             found = self._ranked(np.vstack([found[:_CANDIDATES], moved]), optimism, limit)
             centres = found[: len(leaders)]
         return found
+
+    def _repeats(self) -> list[int]:
+        """The rows whose whole curve is exactly that of an earlier one. They taught nothing, and
+        neither would a point next to them."""
+        seen, rows = set(), []
+        for entry, row in self._curves.rows.items():
+            if row in self._curves.completed and entry.steps >= _SAME_STEPS:
+                if (curve := entry.curve.tobytes()) in seen:
+                    rows.append(row)
+                seen.add(curve)
+        return rows
 
     def _ranked(self, points: Array, optimism: float, limit: TimeLimit | None) -> Array:
         assert self._acquisition
