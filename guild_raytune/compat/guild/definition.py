@@ -87,6 +87,10 @@ class Definition:
     def types(self) -> dict[str, str]:
         return {flag.name: flag.type for flag in self._opdef.flags if flag.type}
 
+    @property
+    def descriptions(self) -> dict[str, str]:
+        return {flag.name: flag.description or "" for flag in self._opdef.flags}
+
     def declare(self, names: Iterable[str]) -> None:
         known = {name for flag in self._opdef.flags for name in (flag.name, flag.alias)}
         new = sorted(set(names) - known)
