@@ -4,7 +4,7 @@ import ast
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,14 @@ class Module:
     def __init__(self, path: Path) -> None:
         self.path, self.text = path, path.read_bytes()
         self.tree = ast.parse(self.text)
+
+    @staticmethod
+    def read(path: Path) -> "Module | None":
+        """None if it cannot be read or parsed. The trial will say so."""
+        try:
+            return _parsed(Path(os.path.abspath(path)), path.read_bytes())
+        except (OSError, SyntaxError, ValueError):
+            return None
 
     @cached_property
     def imports(self) -> set[str]:
@@ -60,6 +68,12 @@ class Module:
                 yield from ((each.arg, each.annotation, default) for each, default in pairs)
 
 
+@cache
+def _parsed(path: Path, _text: bytes) -> Module:
+    """One `guild run` asks several questions of the same source."""
+    return Module(path)
+
+
 class Project:
     def __init__(self, root: Path) -> None:
         self._files = defaultdict[str, list[Path]](list)
@@ -76,10 +90,9 @@ class Project:
         """The main files, and then the files of the project that they import, nearest first."""
         pending = list(dict.fromkeys(mains))
         for path in pending:
-            try:
-                yield (module := Module(path))
-            except (OSError, SyntaxError, ValueError):
-                continue  # the trial will say so
+            if not (module := Module.read(path)):
+                continue
+            yield module
             parts = sorted({part for name in module.imports for part in name.split(".")})
             found = (file for part in parts for file in self._files.get(part, ()))
             pending += [file for file in found if file not in pending]

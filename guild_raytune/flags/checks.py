@@ -6,8 +6,9 @@ from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import command_line
+from guild_raytune.flags import command_line, defaults
 from guild_raytune.flags.config_file import ConfigFile
+from guild_raytune.flags.defaults.default import Default, name_in
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 from guild_raytune.plan.dimensions import Choice, Range, parse_dimension
 
@@ -17,30 +18,21 @@ class FlagChecks:
         self._definition, self._passing = definition, passing
         self._attributes, name = definition.flag_attributes, passing.config_file
         self._config = ConfigFile(Path(definition.project_dir, name)) if name else None
+        self._found: dict[str, Default] | None = None
 
     def _passed(self, flags: Flags) -> Flags:
         kept = {name: v for name, v in flags.items() if not self._attributes.is_skipped(name)}
         return self._passing.passed(kept)
 
-    def _kind(self, name: str, flags: Flags) -> str | None:
-        """The type of the flag's default."""
-        if self._config and name in self._passed(flags):
-            return self._config.kind(name)
-        default = self._definition.defaults.get(name)
-        if type(default) in (int, float):
-            return type(default).__name__
-        return self._passing.declaration(name).kind
+    def _default(self, name: str, flags: Flags) -> Default:
+        if self._found is None:
+            self._found = defaults.find(self._definition, flags, self._passing.style)
+        return self._found.get(name_in(self._found, name) or "", Default(None))
 
     def defaults(self, flags: Flags) -> Flags:
         """The values that the script has for the searched flags when it is given none."""
-        found = {}
-        for name in (name for name, value in flags.items() if parse_dimension(name, value)):
-            default = self._definition.defaults.get(name)
-            if self._config and name in self._passed(_typical(flags)):
-                default = self._config.value(name)
-            elif default is None or isinstance(default, list) or parse_dimension(name, default):
-                default = self._passing.declaration(name).default
-            found[name] = default
+        searched = (name for name, value in flags.items() if parse_dimension(name, value))
+        found = {name: self._default(name, flags).value for name in searched}
         return {name: v for name, v in found.items() if type(v) in (bool, int, float, str)}
 
     def types(self, flags: Flags) -> dict[str, str]:
@@ -49,9 +41,9 @@ class FlagChecks:
         for name, value in flags.items():
             dimension = parse_dimension(name, value)
             if types.get(name) in (None, "number") and isinstance(dimension, Range):
-                kind = self._kind(name, _typical(flags))
+                kind = self._default(name, flags).kind
                 is_unit = self._passing.style and (dimension.low, dimension.high) == (0, 1)
-                is_real = kind == "float" or (is_unit and kind in (None, "NoneType"))
+                is_real = kind == "float" or (is_unit and kind is None)
                 if is_real and not value.startswith(("randint", "logint")):
                     types[name] = "float"
         return types
@@ -60,7 +52,7 @@ class FlagChecks:
         for name, value in flags.items():
             dimension = parse_dimension(name, value, types.get(name))
             draws_reals = dimension and not isinstance(dimension, Choice) and not dimension.integer
-            if draws_reals and self._kind(name, _typical(flags)) == "int":
+            if draws_reals and self._default(name, flags).kind == "int":
                 yield (
                     f"Warning: {name}={value} draws reals, but the default of {name} is an "
                     "integer. If it must be one, use logint[LOW:HIGH] or randint[LOW:HIGH]."

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import json
 import operator
 import re
@@ -19,7 +18,8 @@ from guild_raytune.core.values import Flags
 from guild_raytune.flags import json_text, yaml_text
 from guild_raytune.flags.yaml_text import Location
 
-_MOST_KEYS = 10_000  # that a suggestion is chosen from
+SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+_MOST_KEYS, _DEEPEST = 10_000, 8
 # A real number to OmegaConf and ruamel. PyYAML gives text, which a script must convert.
 _WITH_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 
@@ -27,7 +27,7 @@ _WITH_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 class ConfigFile:
     def __init__(self, path: Path) -> None:
         self._name, self._suffix = path.name, path.suffix.lower()
-        if self._suffix not in (".yaml", ".yml", ".json", ".toml"):
+        if self._suffix not in SUFFIXES:
             raise UsageError(f"pass-as=config:{path.name} must name a YAML, JSON or TOML file")
         try:
             self._text = path.read_bytes().decode("utf-8-sig")  # with its own line ends
@@ -44,25 +44,12 @@ class ConfigFile:
             return json.loads(self._text)
         return tomlkit.parse(self._text) if self._suffix == ".toml" else yaml_text.parse(self._text)
 
-    def _node(self, name: str) -> Any:
-        return functools.reduce(lambda at, key: _children(at)[key], self._locate(name), self._root)
-
-    def value(self, name: str) -> Any:
-        """None unless it is a number or a text."""
-        node, kind = self._node(name), self.kind(name) or ""
-        written = node.value if isinstance(node, yaml.Node) else node
-        with contextlib.suppress(KeyError, ValueError):
-            return {"int": int, "float": float, "str": str}[kind](written)
-        return None
-
-    def kind(self, name: str) -> str | None:
-        """The type of the value that the file has there."""
-        value = self._node(name)
-        if isinstance(value, yaml.ScalarNode) and _is_bare_real(value):
-            return "float"
-        if isinstance(value, yaml.Node):
-            return value.tag.rpartition(":")[2]
-        return type(value.unwrap() if hasattr(value, "unwrap") else value).__name__
+    def values(self) -> Flags:
+        """Each single value under its dotted key. One that the script may work out, such as
+        `${lr}` or a tagged one, is left out."""
+        leaves = (pair for pair in _nodes(self._root) if not _children(pair[1]))
+        found = {name: _plain(node) for name, node in leaves}
+        return {name: v for name, v in found.items() if v is not ... and "${" not in str(v)}
 
     def with_flags(self, flags: Flags) -> str:
         locations = {name: self._locate(name) for name in flags}
@@ -108,7 +95,7 @@ class ConfigFile:
     def _locate(self, name: str) -> Location:
         if location := next(_find(self._root, name), None):
             return location
-        known = itertools.islice(_keys(self._root), _MOST_KEYS)
+        known = (key for key, _ in _nodes(self._root))
         raise UsageError(
             f"{self._name} has no key '{name}'.{did_you_mean(name, known)} Add it to that file, or "
             "drop the flag."
@@ -117,6 +104,17 @@ class ConfigFile:
 
 def _is_bare_real(node: Any) -> bool:
     return not (node.style or node.written_tag) and bool(_WITH_EXPONENT.fullmatch(node.value))
+
+
+def _plain(node: Any) -> Any:
+    """An ellipsis unless it is a number, a text, a boolean or null."""
+    if isinstance(node, yaml.ScalarNode):
+        if _is_bare_real(node):
+            return float(node.value)
+        with contextlib.suppress(yaml.YAMLError, ValueError, KeyError):
+            node = yaml.constructor.SafeConstructor().construct_object(node)
+    value = node.unwrap() if hasattr(node, "unwrap") else node
+    return value if isinstance(value, int | float | str | None) else ...
 
 
 def _children(value: Any) -> dict[Any, Any]:
@@ -137,9 +135,10 @@ def _find(value: Any, name: str) -> Iterator[Location]:
             yield from ((key, *rest) for rest in _find(child, name.removeprefix(f"{key}.")))
 
 
-def _keys(value: Any, depth: int = 8) -> Iterator[str]:
-    if not depth:
-        return
-    for key, child in _children(value).items():
-        yield str(key)
-        yield from (f"{key}.{name}" for name in _keys(child, depth - 1))
+def _nodes(root: Any) -> list[tuple[str, Any]]:
+    """All that it holds, by dotted keys, the outer first. Aliases can make that endless."""
+    found = [(str(key), child) for key, child in _children(root).items()]
+    for name, value in found:
+        if len(found) < _MOST_KEYS and name.count(".") < _DEEPEST:
+            found += [(f"{name}.{key}", child) for key, child in _children(value).items()]
+    return found

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.client.entry import Entry
+from guild_raytune.client.entry import OP_MAIN, Entry
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.source import Module, Project
 from guild_raytune.flags import parsers
@@ -18,7 +18,7 @@ class Script:
 
     def __init__(self, definition: Definition, command: list[str]) -> None:
         self._definition, self.command = definition, command
-        main = _main_file(definition.project_dir, command)
+        main, self.arguments = _main_file(definition.project_dir, command)
         self.modules = list(Project(definition.project_dir).modules([main])) if main else []
         self.module: Module | None  # the one that uses the parser
         used = ((p, module) for module in self.modules for p in parsers.ALL if p.is_used_by(module))
@@ -52,9 +52,13 @@ class Script:
         return bool(self.module and not self.parser.is_imported_by_guild)
 
 
-def _main_file(root: Path, command: list[str]) -> Path | None:
-    """The script that the command runs. A launcher such as torchrun has it as an argument."""
-    modules = (Entry(command[i + 1], None, ()) for i, arg in enumerate(command[:-1]) if arg == "-m")
-    scripts = (Entry(None, arg, ()) for arg in command if arg.endswith(".py"))
-    entries = filter(None, [Entry.parse(command), *modules, *scripts])
-    return next(filter(None, (entry.source(root) for entry in entries)), None)
+def _main_file(root: Path, command: list[str]) -> tuple[Path | None, list[str]]:
+    """The script that the command runs, and its arguments. A launcher such as torchrun has the
+    script among its own arguments."""
+    words = [(word, tuple(command[i + 1 :])) for i, word in enumerate(command)]
+    modules = (Entry(rest[0], None, rest[1:]) for word, rest in words if word == "-m" and rest)
+    scripts = (Entry(None, word, rest) for word, rest in words if word.endswith(".py"))
+    for entry in filter(None, [Entry.parse(command), *modules, *scripts]):
+        if path := entry.source(root):
+            return path, list(entry.args[1:] if entry.module == OP_MAIN else entry.args)
+    return None, command[1:]

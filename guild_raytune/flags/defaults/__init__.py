@@ -1,26 +1,27 @@
-"""Finds a script's flags and their defaults, without running it."""
+"""Finds a script's flags and their defaults, without running it.
 
-from dataclasses import dataclass
-from typing import Any
+A wrong default is worse than an unknown one, since a search's first trial is the script as it is.
+"""
+
+import os
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.values import Flags
+from guild_raytune.flags.defaults.default import Default
+from guild_raytune.flags.defaults.finder import Finder
 
-
-@dataclass(frozen=True)
-class Default:
-    value: Any  # what the script trains with if the flag is not given; None if that is unknown
-    help: str = ""
-    kind: str | None = None  # `float`, `int`, `bool` or `str`
-    is_inherited: bool = False  # a library declares it, and not the project
+__all__ = ["Default", "config_file", "find"]
 
 
 def find(definition: Definition, given: Flags, pass_as: str | None) -> dict[str, Default]:
     """By the names that work on the command line."""
-    plain = {n: v for n, v in definition.defaults.items() if type(v) in (bool, int, float, str)}
-    return {name: Default(value, kind=type(value).__name__) for name, value in plain.items()}
+    return Finder(definition, given).defaults(pass_as)
 
 
 def config_file(definition: Definition, given: Flags) -> str | None:
     """The one file of the project from which the script reads its settings."""
-    return None
+    names = Finder(definition, given).config_files()
+    # A trial reads its own copy only by a relative path.
+    if len(names) != 1 or os.path.isabs(names[0]) or names[0].startswith(".."):
+        return None
+    return names[0]

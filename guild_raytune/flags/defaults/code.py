@@ -1,0 +1,364 @@
+"""Follows the names in a script to what they stand for, in the project and in installed packages.
+
+Nothing is imported or run. Wherever a name may stand for two things, it stands for nothing.
+"""
+
+import ast
+import contextlib
+import operator
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.core.source import Module, keyword
+
+Function = ast.FunctionDef
+Target = ast.AST | Path | None  # a path is a module or a package, without `.py`
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_DEEPEST = 60  # steps from a name to its meaning
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.USub: operator.neg,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: lambda a, b: a * b if {type(a), type(b)} <= {int, float} else None,
+    ast.Div: lambda a, b: os.path.join(a, b) if isinstance(a, str) else a / b,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: lambda a, b: a**b if abs(b) < 100 else None,
+}
+# Paths stay texts, relative to the project, since a trial runs in a copy of it.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "float": float,
+    "int": int,
+    "str": str,
+    "pathlib.Path": os.path.join,
+    "os.path.join": os.path.join,
+    "os.path.dirname": os.path.dirname,
+    "os.path.abspath": os.path.normpath,
+    "os.path.realpath": os.path.normpath,
+}
+_HOLDERS = ("dict", "Namespace", "SimpleNamespace", "EasyDict")
+
+
+class Code:
+    def __init__(self, root: Path, main: Module) -> None:
+        self.root, self.main = Path(os.path.abspath(root)), main
+        self._folders = [main.path.parent, self.root, self.root / "src"]
+        self._modules: dict[ast.AST, Module] = {}
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._callers = defaultdict[ast.AST, list[ast.Call]](list)
+        self._steps: list[tuple[Any, ...]] = []
+        self._reads_libraries = False
+        self.reached = list(self._reach(self._add(main)))  # all that may run, as far as names show
+        self._reads_libraries = True
+
+    def calls(self, pattern: str) -> list[ast.Call]:
+        """Those that may run, of a function whose full name ends in that pattern."""
+        calls = (node for node in self.reached if isinstance(node, ast.Call))
+        return [call for call in calls if re.search(rf"\b({pattern})$", self.name(call.func))]
+
+    def name(self, node: ast.expr) -> str:
+        return self.module(node).full_name(node)
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self._parents:
+            yield (node := self._parents[node])
+
+    def module(self, node: ast.AST) -> Module:
+        return self._modules[[node, *self.ancestors(node)][-1]]
+
+    def is_installed(self, node: ast.AST) -> bool:
+        path = self.module(node).path
+        return "site-packages" in path.parts or not path.is_relative_to(self.root)
+
+    def _add(self, module: Module) -> ast.Module:
+        if module.tree not in self._modules:
+            self._modules[module.tree] = module
+            for node in ast.walk(module.tree):
+                self._parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+        return module.tree
+
+    def _reach(self, main: ast.Module) -> Iterator[ast.AST]:
+        """A function or class counts once something that may run names it."""
+        decorated = [node for node in main.body if getattr(node, "decorator_list", None)]
+        pending: list[ast.AST] = [main, *decorated]
+        seen = set(pending)
+        for scope in pending:
+            for node in _executed(scope, is_main=scope is main):
+                yield node
+                named: list[Target] = []
+                if isinstance(node, ast.Name | ast.Attribute | ast.alias):
+                    named = [self.resolve(node), *self._packages(node)]
+                if isinstance(node, ast.Call) and isinstance(
+                    f := self.resolve(node.func), Function
+                ):
+                    self._callers[f].append(node)
+                for target in named:
+                    found = self._source(target) if isinstance(target, Path) else target
+                    is_run = isinstance(found, ast.Module) or not isinstance(node, ast.alias)
+                    if isinstance(found, (ast.Module, *_SCOPES)) and is_run and found not in seen:
+                        seen.add(found)
+                        pending.append(found)
+
+    def _packages(self, node: ast.AST) -> list[Target]:
+        """The module that an import statement runs."""
+        statement = self._parents.get(node)
+        if isinstance(statement, ast.ImportFrom):
+            return [self.imported(statement.module or "", statement, statement.level)]
+        return [self.imported(node.name, node)] if isinstance(node, ast.alias) else []
+
+    def imported(self, dotted: str, importer: ast.AST, level: int = 0) -> Target:
+        """What `a.b.c` is to that importer. With a level, the import is relative."""
+        path, parts = self.module(importer).path, dotted.split(".") if dotted else []
+        found: Target = Path(os.path.normpath(path.joinpath(*[".."] * level)))
+        if not level:
+            found = self._top_level(parts.pop(0), path.parent) if parts else None
+        for part in parts:
+            is_module = isinstance(found, Path) and _exists(found / part)
+            found = (
+                found / part if isinstance(found, Path) and is_module else self.member(found, part)
+            )
+        return found
+
+    def _top_level(self, name: str, beside: Path) -> Path | None:
+        own = [folder / name for folder in self._folders]
+        for stem in own:
+            if _file(stem):
+                return stem
+        with contextlib.suppress(ImportError, ValueError):
+            if (spec := find_spec(name)) and spec.origin:  # which imports nothing, at the top level
+                path = Path(spec.origin)
+                stem = path.parent if path.stem == "__init__" else path.with_suffix("")
+                return stem if self._reads_libraries else None
+        # A folder with no __init__.py, or one that the script adds to sys.path.
+        others = [*own, beside / name, self.main.path.parent.parent / name]
+        return next(filter(_exists, others), None)
+
+    def _source(self, stem: Path) -> ast.Module | None:
+        if (path := _file(stem)) and (module := self._read(path)):
+            return self._add(module)
+        return None
+
+    def _read(self, path: Path) -> Module | None:
+        known = (module for module in self._modules.values() if module.path == path)
+        return next(known, None) or Module.read(path)
+
+    def resolve(self, node: Target) -> Target:
+        """The definition, module or expression behind a name. Anything else stands for itself."""
+        found: Target = self._step(self._resolve, node)
+        return found
+
+    def _step(self, function: Callable[..., Any], *args: Any) -> Any:
+        """None where a name leads back to itself, as `from . import x` does."""
+        if (step := (function, *args)) in self._steps or len(self._steps) > _DEEPEST:
+            return None
+        self._steps.append(step)
+        try:
+            return function(*args)
+        finally:
+            self._steps.pop()
+
+    def _resolve(self, node: Target) -> Target:
+        if isinstance(node, ast.Name):
+            scopes = [a for a in self.ancestors(node) if isinstance(a, (ast.Module, *_SCOPES))]
+            for scope in scopes[:1] + [s for s in scopes[1:] if not isinstance(s, ast.ClassDef)]:
+                if node.id in _bindings(scope) or isinstance(scope, ast.Module):
+                    return self._bound(scope, node.id)
+        if isinstance(node, ast.Attribute | ast.Subscript):
+            name = node.attr if isinstance(node, ast.Attribute) else self.value(node.slice)
+            found = self.member(self.resolve(node.value), name) if isinstance(name, str) else None
+            is_value = isinstance(found, ast.expr)
+            return None if is_value and _is_changed(self.module(node).tree, node) else found
+        if isinstance(node, ast.alias):
+            statement = self._parents[node]
+            if isinstance(statement, ast.ImportFrom):
+                package = self.imported(statement.module or "", node, statement.level)
+                return self.member(package, node.name)
+            return self.imported(node.name if node.asname else node.name.partition(".")[0], node)
+        if isinstance(node, ast.arg):
+            return self.resolve(self._argument(node))
+        if isinstance(node, ast.Call) and self.name(node.func).endswith(("field", "Field")):
+            factory = keyword(node, "default_factory")
+            if isinstance(factory, ast.Lambda):
+                return self.resolve(factory.body)
+            return self.resolve(factory or keyword(node, "default", 0))
+        if isinstance(node, ast.Call) and isinstance(called := self.resolve(node.func), Function):
+            body = called.body[1:] if ast.get_docstring(called) else called.body
+            if len(body) == 1 and isinstance(body[0], ast.Return):
+                return self.resolve(body[0].value)
+        return node
+
+    def _bound(self, scope: ast.AST, name: str) -> Target:
+        nodes = _bindings(scope).get(name, [])
+        if len(nodes) > 1 and not all(isinstance(node, ast.alias) for node in nodes):
+            return None
+        if not nodes:
+            stars = (self._packages(star)[0] for star in _bindings(scope).get("*", []) if star)
+            return next(filter(None, (self.member(package, name) for package in stars)), None)
+        return next(filter(None, map(self.resolve, nodes)), None)
+
+    def _argument(self, parameter: ast.arg) -> ast.expr | None:
+        """What a function gets there, if it is called in one place."""
+        function = self._parents[self._parents[parameter]]
+        if not isinstance(function, Function) or len(calls := self._callers[function]) != 1:
+            return None
+        if any(isinstance(each, ast.Starred) for each in calls[0].args):
+            return None
+        if not all(each.arg for each in calls[0].keywords):
+            return None
+        plain = [each for each in function.args.args if each.arg not in ("self", "cls")]
+        position = plain.index(parameter) if parameter in plain else None
+        own = dict(signature(function.args)).get(parameter)
+        return keyword(calls[0], parameter.arg, position) or own
+
+    def member(self, owner: Target, name: str) -> Target:
+        """An attribute of a module, class or instance, or an entry of a dict."""
+        if isinstance(owner, Path):
+            tree = self._source(owner)
+            found = self._step(self._bound, tree, name) if tree else None
+            return found or (owner / name if _exists(owner / name) else None)
+        if (entries := self._entries(owner)) is not None:
+            return self.resolve(entries.get(name))
+        if isinstance(owner, ast.Call) and isinstance(
+            kind := self.resolve(owner.func), ast.ClassDef
+        ):
+            found = (
+                self.resolve(keyword(owner, name))
+                if keyword(owner, name)
+                else self.member(kind, name)
+            )
+            is_plain = not owner.args and all(each.arg for each in owner.keywords)
+            return found if is_plain or isinstance(found, Function) else None
+        if isinstance(owner, ast.ClassDef):
+            declaring = (kind for kind in self.lineage(owner) if name in _bindings(kind))
+            return self._bound(first, name) if (first := next(declaring, None)) else None
+        return None
+
+    def lineage(self, kind: ast.ClassDef) -> Iterator[ast.ClassDef]:
+        """A class, and then its bases."""
+        pending = [kind]
+        for at, each in enumerate(pending):
+            yield each
+            bases = [b for b in map(self.resolve, each.bases) if isinstance(b, ast.ClassDef)]
+            pending[at + 1 : at + 1] = [base for base in bases if base not in pending]
+
+    def _entries(self, node: Target) -> dict[Any, ast.expr] | None:
+        if isinstance(node, ast.Dict) and all(node.keys):
+            return {str(self.value(k)): v for k, v in zip(node.keys, node.values, strict=True)}
+        if isinstance(node, ast.Call) and self.name(node.func).rpartition(".")[2] in _HOLDERS:
+            if not node.args and all(each.arg for each in node.keywords):
+                return {each.arg: each.value for each in node.keywords}
+        return None
+
+    def value(self, node: Target) -> Any:
+        """None if it takes running the script."""
+        try:
+            return self._step(self._value, node)
+        except (TypeError, ValueError, ArithmeticError):
+            return None
+
+    def _value(self, node: Target) -> Any:
+        if isinstance(node, ast.Name) and node.id == "__file__":
+            return os.path.relpath(self.module(node).path, self.root)
+        if isinstance(node, ast.Attribute) and node.attr == "parent":
+            return os.path.dirname(self.value(node.value))
+        if (found := self.resolve(node)) is not node:
+            return self.value(found)
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.List | ast.Tuple):
+            return [self.value(item) for item in node.elts]
+        if (entries := self._entries(node)) is not None:
+            return {name: self.value(entry) for name, entry in entries.items()}
+        if isinstance(node, ast.UnaryOp | ast.BinOp) and type(node.op) in _OPERATORS:
+            operands = [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
+            return _OPERATORS[type(node.op)](*map(self.value, operands))
+        if isinstance(node, ast.Call) and not node.keywords:
+            if isinstance(node.func, ast.Attribute) and node.func.attr in ("resolve", "absolute"):
+                return self.value(node.func.value)
+            arguments = list(map(self.value, node.args))
+            if (function := _FUNCTIONS.get(self.name(node.func))) and None not in arguments:
+                return function(*arguments)
+        return None
+
+
+def signature(arguments: ast.arguments) -> Iterator[tuple[ast.arg, ast.expr | None]]:
+    """Each parameter that can be given by name, with its default."""
+    defaults = [None] * len(arguments.args) + arguments.defaults
+    yield from zip(arguments.args, defaults[len(arguments.defaults) :], strict=True)
+    yield from zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "'__main__'" in ast.unparse(node.test)
+
+
+def _executed(scope: ast.AST, is_main: bool) -> Iterator[ast.AST]:
+    """In the source's order. Of a module's own functions and classes, only the decorators run."""
+    pending = list(ast.iter_child_nodes(scope))[::-1]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(scope, ast.Module) and isinstance(node, (Function, ast.ClassDef)):
+            pending += node.decorator_list[::-1]
+        elif is_main or not (isinstance(scope, ast.Module) and is_main_guard(node)):
+            pending += list(ast.iter_child_nodes(node))[::-1]
+
+
+@cache
+def _bindings(scope: ast.AST) -> dict[str, list[ast.AST | None]]:
+    """All that each name of a scope is set to. None is something unknown."""
+    found = defaultdict[str, list[ast.AST | None]](list)
+    assigned: dict[ast.AST, ast.expr | None] = {}
+    for node in (pending := list(ast.iter_child_nodes(scope))):
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            assigned |= dict.fromkeys(targets, node.value)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            found[node.id].append(assigned.get(node))
+        elif isinstance(node, ast.alias):
+            found[node.asname or node.name.partition(".")[0]].append(node)
+        elif isinstance(node, ast.arg):
+            found[node.arg].append(node)
+        elif isinstance(node, (Function, ast.ClassDef)):
+            found[node.name].append(node)
+        if not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)
+    if isinstance(scope, ast.ClassDef):
+        for statement in ast.walk(scope):
+            for target in getattr(statement, "targets", ()):
+                if isinstance(target, ast.Attribute) and ast.unparse(target.value) == "self":
+                    found[target.attr].append(getattr(statement, "value", None))
+    if isinstance(scope, ast.Module):
+        for name in _stores(scope) & set(found):
+            found[name].append(None)
+    return dict(found)
+
+
+@cache
+def _stores(tree: ast.Module) -> set[str]:
+    """The attributes, entries and global variables that a module's code may change."""
+    found: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Global):
+            found.update(node.names)
+        elif isinstance(node, ast.Attribute | ast.Subscript):
+            if isinstance(node.ctx, ast.Store) or getattr(node, "attr", None) == "update":
+                found.add(ast.unparse(node))
+    return found
+
+
+def _is_changed(tree: ast.Module, node: ast.Attribute | ast.Subscript) -> bool:
+    return not _stores(tree).isdisjoint([ast.unparse(node), f"{ast.unparse(node.value)}.update"])
+
+
+def _file(stem: Path) -> Path | None:
+    return next(filter(os.path.isfile, [stem / "__init__.py", Path(f"{stem}.py")]), None)
+
+
+def _exists(stem: Path) -> bool:
+    return os.path.isdir(stem) or os.path.isfile(f"{stem}.py")

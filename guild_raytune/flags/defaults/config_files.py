@@ -1,0 +1,60 @@
+"""Finds the config files that a script reads, and their values."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.source import keyword
+from guild_raytune.core.values import Flags
+from guild_raytune.flags.config_file import SUFFIXES, ConfigFile
+from guild_raytune.flags.defaults import default
+from guild_raytune.flags.defaults.code import Code
+from guild_raytune.flags.defaults.default import Defaults
+
+_LARGEST = 1 << 20  # bytes; a larger file holds data
+_SETTINGS = re.compile(r"conf|cfg|param|setting|hyp|recipe|^(c|opts?|options|ya?ml|toml)$", re.I)
+_OTHER_USE = re.compile(r"(?<![a-z])(out|save|dump|write|log|wandb|deepspeed|fsdp|ds|token)", re.I)
+_READERS = r"\w*(?i:open|load|read|parse|from_|config)\w*"
+
+
+def read(path: Path) -> Defaults:
+    """Empty if it is no config file, or cannot be read."""
+    if not (os.path.isfile(path) and path.stat().st_size < _LARGEST):
+        return {}
+    try:
+        return {name: default.of(value) for name, value in ConfigFile(path).values().items()}
+    except UsageError:
+        return {}
+
+
+def named_by_flags(flags: Flags) -> list[str]:
+    names = (name for name in flags if _SETTINGS.search(name) and not _OTHER_USE.search(name))
+    return [flags[name] for name in names if is_config(flags[name])]
+
+
+def named_in(code: Code) -> Iterator[str]:
+    """The paths that the source hands to a function which reads."""
+    text = b"".join(module.text for module in set(map(code.module, code.calls(_READERS))))
+    for call in code.calls(_READERS):
+        mode = code.value(keyword(call, "mode", 1)), code.value(keyword(call, "mode", 0))
+        if {"w", "wb", "wt", "w+", "a", "x"} & set(map(str, mode)):
+            continue
+        parts = [*call.args, *(each.value for each in call.keywords)]
+        parts += [call.func.value] if isinstance(call.func, ast.Attribute) else []
+        for name in filter(is_config, map(code.value, parts)):
+            # Labels and vocabularies hold numbers too, but the source does not name their keys.
+            keys = (
+                key.rpartition(".")[2] for key in read(code.root / name) if not key[:1].isdigit()
+            )
+            is_named = (
+                re.search(rb"""['".]%b\b""" % re.escape(key.encode()), text) for key in keys
+            )
+            if _SETTINGS.search(name) or any(is_named):
+                yield name
+
+
+def is_config(value: object) -> bool:
+    return isinstance(value, str) and value.lower().endswith(SUFFIXES)

@@ -1,0 +1,88 @@
+"""The defaults of jsonargparse and LightningCLI: constructors' parameters, under config files."""
+
+import glob
+import re
+from dataclasses import replace
+
+from guild_raytune.core.source import keyword
+from guild_raytune.core.values import Flags, as_list, flatten
+from guild_raytune.flags.defaults import config_files, default, fields, options, signatures
+from guild_raytune.flags.defaults.code import Code, Target
+from guild_raytune.flags.defaults.default import Defaults
+
+_ROLES = ("model", "data", "optimizer", "lr_scheduler")
+_ADDERS = (
+    r"add_(class|function)_arguments|add_lightning_class_args|add_(optimizer|lr_scheduler)_args"
+)
+
+
+def settings(code: Code, arguments: list[str], flags: Flags, configs: list[str]) -> Defaults:
+    """`flags` may choose classes, and `configs` are the files that the command line names."""
+    found = options.argparse(code, arguments)
+    values: Flags = {}
+    if call := signatures.only(code, r"auto_cli|jsonargparse\.CLI"):
+        found |= _parameters(code, code.resolve(keyword(call, "components", 0)))
+    elif call := signatures.only(code, r"\w*CLI"):
+        for position, (role, name) in enumerate([("model", "model"), ("data", "datamodule")]):
+            if not code.value(keyword(call, f"subclass_mode_{role}")):
+                kind = code.resolve(keyword(call, f"{name}_class", position))
+                found |= fields.prefixed(role, _parameters(code, kind))
+        values |= flatten({"trainer": code.value(keyword(call, "trainer_defaults")) or {}}, ".")
+    for call in code.calls(_ADDERS):
+        role = code.name(call.func).rpartition("add_")[2].removesuffix("_args")
+        prefix = code.value(keyword(call, "nested_key", 1)) or (role if role in _ROLES else None)
+        own = _parameters(code, code.resolve(next(iter(call.args), None)))
+        found |= fields.prefixed(prefix, own) if prefix else own
+    for call in code.calls("set_defaults"):
+        values |= flatten(code.value(next(iter(call.args), None)) or {}, ".")
+    for name in [*_default_configs(code), *configs]:
+        read = config_files.read(code.root / name)
+        values |= {key.removeprefix("fit."): each.value for key, each in read.items()}
+        if not read:
+            return fields.unknown(found)
+    return _without_linked(code, _with_values(code, found, values, flags))
+
+
+def _parameters(code: Code, owner: Target) -> Defaults:
+    return fields.defaults(code, owner, signatures.NESTING)
+
+
+def _default_configs(code: Code) -> list[str]:
+    values: Flags = {}
+    for call in code.calls(r"\w*CLI|ArgumentParser|auto_cli"):
+        values |= dict(flatten({each.arg: code.value(each.value) for each in call.keywords}, "."))
+    named = (value for name, value in values.items() if name.endswith("default_config_files"))
+    patterns = (str(pattern) for value in named for pattern in as_list(value))
+    return [name for each in patterns for name in sorted(glob.glob(each, root_dir=code.root))]
+
+
+def _with_values(code: Code, found: Defaults, values: Flags, flags: Flags) -> Defaults:
+    """A class that `class_path` or a flag chooses has its parameters under `init_args`."""
+    paths = {
+        n.removesuffix(".class_path"): v for n, v in values.items() if n.endswith(".class_path")
+    }
+    chosen = {n: v for n, v in flags.items() if n in _ROLES and not config_files.is_config(v)}
+    for role, path in (paths | chosen).items():
+        if path != paths.get(role, path):
+            values = {name: v for name, v in values.items() if not name.startswith(f"{role}.")}
+        package = {"optimizer": "torch.optim.", "lr_scheduler": "torch.optim.lr_scheduler."}
+        dotted = str(path) if "." in str(path) else package.get(role, "") + str(path)
+        kind = code.imported(dotted, code.main.tree) or code.member(
+            code.main.path.with_suffix(""), dotted
+        )
+        for name, each in _parameters(code, kind).items():
+            found[f"{role}.init_args.{name}"] = replace(each, aliases=(f"{role}.{name}",))
+    for key, value in values.items():
+        if not key.endswith("class_path") and not re.search(r"\.\d+(\.|$)", key):
+            name = default.name_in(found, key) or key
+            found[name] = replace(
+                found.get(name, default.of(None)).with_value(value), is_inherited=False
+            )
+    # The items of a list, such as the callbacks, cannot be set one by one.
+    return {name: each for name, each in found.items() if not re.search(r"\.\d+(\.|$)", name)}
+
+
+def _without_linked(code: Code, found: Defaults) -> Defaults:
+    linked = (code.value(keyword(call, "target", 1)) for call in code.calls("link_arguments"))
+    targets = {default.name_in(found, str(name)) for name in linked}
+    return {name: each for name, each in found.items() if name not in targets}
