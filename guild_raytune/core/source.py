@@ -23,13 +23,17 @@ class Module:
             return None
 
     @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.tree))
+
+    @cached_property
     def imports(self) -> set[str]:
         return imported_names(self.tree)
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
         aliases: dict[str, str] = {}
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.Import):
                 aliases |= {alias.asname: alias.name for alias in node.names if alias.asname}
             elif isinstance(node, ast.ImportFrom):
@@ -45,18 +49,17 @@ class Module:
     @cached_property
     def names(self) -> set[str]:
         """The full name of all that its code refers to."""
-        nodes = ast.walk(self.tree)
-        return {self.full_name(n) for n in nodes if isinstance(n, ast.Name | ast.Attribute)}
+        return {self.full_name(n) for n in self.nodes if isinstance(n, ast.Name | ast.Attribute)}
 
     def calls(self, *endings: str) -> Iterator[ast.Call]:
         """Those of a function whose full name ends so."""
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.Call) and self.full_name(node.func).endswith(endings):
                 yield node
 
     def parameters(self) -> Iterator[tuple[str, ast.expr | None, ast.expr | None]]:
         """The name, annotation and default of functions' parameters and classes' fields."""
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.ClassDef):
                 for field in node.body:
                     if isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name):

@@ -26,6 +26,12 @@ def options(words: list[str]) -> Iterator[tuple[str, list[str]]]:
             yield option[1], rest[: next(ends, None)] if option[2] is None else [option[2]]
 
 
+def positional(words: list[str]) -> list[str]:
+    """Those that are neither an option nor the word after one."""
+    pairs = zip(["", *words], words, strict=False)
+    return [w for before, w in pairs if w[:1] != "-" and (before[:1] != "-" or "=" in before)]
+
+
 def overrides(words: list[str]) -> Iterator[tuple[str, list[str]]]:
     matches = filter(None, map(_OVERRIDE.fullmatch, words))
     return ((match[1], [match[2]]) for match in matches)

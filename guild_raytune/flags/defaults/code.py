@@ -5,6 +5,7 @@ Nothing is imported or run. Wherever a name may stand for two things, it stands 
 
 import ast
 import contextlib
+import itertools
 import operator
 import os
 import re
@@ -21,6 +22,7 @@ Function = ast.FunctionDef
 Target = ast.AST | Path | None  # a path is a module or a package, without `.py`
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_MOST_REACHED = 30_000  # nodes, nearest first: a large project's far parts only cost time
 _DEEPEST = 60  # steps from a name to its meaning
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
@@ -54,13 +56,16 @@ class Code:
         self._callers = defaultdict[ast.AST, list[ast.Call]](list)
         self._steps: list[tuple[Any, ...]] = []
         self._reads_libraries = False
-        self.reached = list(self._reach(self._add(main)))  # all that may run, as far as names show
+        self._source, self._top_level = cache(self._read), cache(self._find_top_level)
+        # All that may run, as far as names show.
+        self.reached = list(itertools.islice(self._reach(self._add(main)), _MOST_REACHED))
+        self._calls = [(n, self.name(n.func)) for n in self.reached if isinstance(n, ast.Call)]
         self._reads_libraries = True
+        self._top_level.cache_clear()
 
     def calls(self, pattern: str) -> list[ast.Call]:
         """Those that may run, of a function whose full name ends in that pattern."""
-        calls = (node for node in self.reached if isinstance(node, ast.Call))
-        return [call for call in calls if re.search(rf"\b({pattern})$", self.name(call.func))]
+        return [call for call, name in self._calls if re.search(rf"\b({pattern})$", name)]
 
     def name(self, node: ast.expr) -> str:
         return self.module(node).full_name(node)
@@ -79,7 +84,7 @@ class Code:
     def _add(self, module: Module) -> ast.Module:
         if module.tree not in self._modules:
             self._modules[module.tree] = module
-            for node in ast.walk(module.tree):
+            for node in module.nodes:
                 self._parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
         return module.tree
 
@@ -125,7 +130,7 @@ class Code:
             )
         return found
 
-    def _top_level(self, name: str, beside: Path) -> Path | None:
+    def _find_top_level(self, name: str, beside: Path) -> Path | None:
         own = [folder / name for folder in self._folders]
         for stem in own:
             if _file(stem):
@@ -139,14 +144,9 @@ class Code:
         others = [*own, beside / name, self.main.path.parent.parent / name]
         return next(filter(_exists, others), None)
 
-    def _source(self, stem: Path) -> ast.Module | None:
-        if (path := _file(stem)) and (module := self._read(path)):
-            return self._add(module)
-        return None
-
-    def _read(self, path: Path) -> Module | None:
-        known = (module for module in self._modules.values() if module.path == path)
-        return next(known, None) or Module.read(path)
+    def _read(self, stem: Path) -> ast.Module | None:
+        module = Module.read(path) if (path := _file(stem)) else None
+        return self._add(module) if module else None
 
     def resolve(self, node: Target) -> Target:
         """The definition, module or expression behind a name. Anything else stands for itself."""
@@ -232,8 +232,7 @@ class Code:
                 if keyword(owner, name)
                 else self.member(kind, name)
             )
-            is_plain = not owner.args and all(each.arg for each in owner.keywords)
-            return found if is_plain or isinstance(found, Function) else None
+            return found if _is_plain(owner) or isinstance(found, Function) else None
         if isinstance(owner, ast.ClassDef):
             declaring = (kind for kind in self.lineage(owner) if name in _bindings(kind))
             return self._bound(first, name) if (first := next(declaring, None)) else None
@@ -251,8 +250,7 @@ class Code:
         if isinstance(node, ast.Dict) and all(node.keys):
             return {str(self.value(k)): v for k, v in zip(node.keys, node.values, strict=True)}
         if isinstance(node, ast.Call) and self.name(node.func).rpartition(".")[2] in _HOLDERS:
-            if not node.args and all(each.arg for each in node.keywords):
-                return {each.arg: each.value for each in node.keywords}
+            return {each.arg: each.value for each in node.keywords} if _is_plain(node) else None
         return None
 
     def value(self, node: Target) -> Any:
@@ -346,10 +344,17 @@ def _stores(tree: ast.Module) -> set[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Global):
             found.update(node.names)
-        elif isinstance(node, ast.Attribute | ast.Subscript):
-            if isinstance(node.ctx, ast.Store) or getattr(node, "attr", None) == "update":
-                found.add(ast.unparse(node))
+        is_set = isinstance(getattr(node, "ctx", None), ast.Store) and not isinstance(
+            node, ast.Name
+        )
+        if is_set or getattr(node, "attr", None) == "update":
+            found.add(ast.unparse(node))
     return found
+
+
+def _is_plain(call: ast.Call) -> bool:
+    """Whether each of its arguments has a name."""
+    return not call.args and all(each.arg for each in call.keywords)
 
 
 def _is_changed(tree: ast.Module, node: ast.Attribute | ast.Subscript) -> bool:

@@ -1,6 +1,7 @@
 """What is known of one flag before any run."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -44,6 +45,15 @@ Defaults = dict[str, Default]
 def of(value: Any, help_text: Any = "", kind: str | None = None) -> Default:
     text = " ".join(help_text.split()) if isinstance(help_text, str) else ""
     return Default(None, text, kind).with_value(value)
+
+
+def values(defaults: Defaults) -> dict[str, Any]:
+    return {name: each.value for name, each in defaults.items()}
+
+
+def without(defaults: Defaults, names: Iterable[str]) -> Defaults:
+    unwanted = {name_in(defaults, name) for name in names}
+    return {name: each for name, each in defaults.items() if name not in unwanted}
 
 
 def name_in(defaults: Defaults, spelling: str) -> str | None:

@@ -20,7 +20,6 @@ from guild_raytune.flags.defaults import (
 )
 from guild_raytune.flags.defaults.code import Code
 from guild_raytune.flags.defaults.default import Default, Defaults, name_in
-from guild_raytune.flags.parsers.base import key
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS
 from guild_raytune.flags.script import Script
 
@@ -31,7 +30,6 @@ _READERS = {
     "typer": signatures.typer,
     "fire": signatures.fire,
     "tyro": signatures.tyro,
-    "huggingface": signatures.huggingface,
 }
 _GUILD_KINDS = {"float": "float", "int": "int", "boolean": "bool", "string": "str"}
 
@@ -39,79 +37,64 @@ _GUILD_KINDS = {"float": "float", "int": "int", "boolean": "bool", "string": "st
 class Finder:
     def __init__(self, definition: Definition, given: Flags) -> None:
         definition.mend_click_defaults()
-        self._definition, self._root, command = (
-            definition,
-            definition.project_dir,
-            definition.command,
-        )
-        declared = definition.defaults if definition.is_from_guildfile else {}
-        self._flags = arguments.fixed(declared | given)
+        flags = definition.defaults | given if definition.is_from_guildfile else given
+        command = definition.command
         if definition.is_command:
-            command = command_line.split(
-                next(iter(as_list((declared | given).get(COMMAND_FLAG))), None)
-            )
-        self._script = Script(definition, command)
-        self._words = self._script.arguments
-        self._code = Code(self._root, self._script.modules[0]) if self._script.modules else None
+            command = command_line.split(next(iter(as_list(flags.get(COMMAND_FLAG))), None))
+        self._definition, self._root = definition, definition.project_dir
+        self._script = script = Script(definition, command)
+        self._code = Code(self._root, script.modules[0]) if script.modules else None
+        self._flags, self._words = arguments.fixed(flags), script.arguments
+        self._options = {n: texts[0] for n, texts in arguments.options(self._words) if texts}
+        self._variables = variables.assigned(self._code.main) if self._code else {}
 
     def defaults(self, pass_as: str | None) -> Defaults:
-        kind, _, file = (pass_as or "").partition(":")
-        if self._definition.is_trainer:
+        definition, (style, _, file) = self._definition, (pass_as or "").partition(":")
+        if definition.is_trainer:
             found = self._constructors()
-        elif kind == "config":
+        elif style == "config":
             found = config_files.read(self._root / file)
-        elif kind == "env":
+        elif style == "env":
             found = options.variables(self._code) if self._code else {}
-        elif kind == GLOBALS or (not kind and self._sets_variables()):
-            return self._variables()
+        elif style == GLOBALS or (not style and self._sets_variables()):
+            return self._without_replaced(self._with_definition({}))
         else:
-            return self._options(kind)
-        return self._with_definition(found) if self._definition.is_from_guildfile else found
+            return self._without_replaced(self._for_command_line(style))
+        return self._with_definition(found) if definition.is_from_guildfile else found
 
     def config_files(self) -> list[str]:
-        """Those that the script reads, if they are not Hydra's or Guild's to write."""
+        """Those that the script reads, unless they are Hydra's to compose or Guild's to write."""
         if self._script.parser.name == "hydra" or self._definition.dest.startswith("config:"):
             return []
-        own = {name: each.value for name, each in self._declared.items()}
-        if self._code and not own:
-            own = {name: each.value for name, each in variables.assigned(self._code.main).items()}
-        given = {name_in(self._declared, n) or n: v for n, v in self._given.items()}
-        names = config_files.named_by_flags(
-            given | {n: own[n] for n in self._declared if n not in given}
-        )
-        # The value of any other option is no positional argument.
-        pairs = zip(["", *self._words], self._words, strict=False)
-        names += [
-            w for before, w in pairs if config_files.is_config(w) and "-" not in (before[:1], w[0])
-        ]
+        own = self._declared or self._variables
+        given = {name_in(own, n) or n: v for n, v in (self._options | self._flags).items()}
+        names = config_files.named_by_flags(default.values(self._declared) | given)
+        names += filter(config_files.is_config, arguments.positional(self._words))
         if self._code:
-            unused = [own.get(name) for name in given]
+            unused = [own[name].value for name in given if name in own]
             names += [name for name in config_files.named_in(self._code) if name not in unused]
         return sorted({os.path.normpath(n) for n in names if config_files.read(self._root / n)})
-
-    @cached_property
-    def _given(self) -> Flags:
-        """By the command's own words, and by flags."""
-        return {n: texts[0] for n, texts in arguments.options(self._words) if texts} | self._flags
 
     @cached_property
     def _declared(self) -> Defaults:
         """What the script's parser takes, by the source."""
         code, library = self._code, self._script.parser.name
-        if code and library == "hydra":
+        given = self._options | self._flags
+        if not code:
+            return {}
+        if library == "hydra":
             return hydra.composed(code, self._words, self._flags)
-        if code and library == "jsonargparse":
-            named = [
-                t[0] for name, t in arguments.options(self._words) if t and name in ("config", "c")
-            ]
-            configs = [*named, *filter(None, [self._flags.get("config")])]
-            return jsonargparse.settings(code, self._words, self._given, configs)
-        return _READERS[library](code, self._words) if code and library in _READERS else {}
+        if library == "jsonargparse":
+            named = (texts for n, texts in arguments.options(self._words) if n in ("config", "c"))
+            configs = [*(texts[0] for texts in named if texts), self._flags.get("config")]
+            return jsonargparse.settings(code, self._words, given, [str(c) for c in configs if c])
+        if library == "huggingface":
+            return signatures.huggingface(code, self._words, given.get("config"))
+        return _READERS[library](code, self._words) if library in _READERS else {}
 
     def _constructors(self) -> Defaults:
-        path = self._definition.source_of(
-            str(self._flags.get("model", "")).partition(":")[0] or "-"
-        )
+        model = self._flags.get("model")
+        path = self._definition.source_of(model.partition(":")[0]) if model else None
         module = Module.read(path) if path else None
         return signatures.constructors(Code(self._root, module), self._flags) if module else {}
 
@@ -120,54 +103,42 @@ class Finder:
         definition = self._definition
         if not definition.sets_globals:
             return False
-        if definition.is_from_guildfile and self._code:
-            assigned = set(variables.assigned(self._code.main))
-            if definition.names_dest or assigned & set(definition.defaults):
-                return True
-        return not self._declared
+        names_variables = definition.names_dest or self._variables.keys() & definition.defaults
+        return bool(definition.is_from_guildfile and names_variables) or not self._declared
 
-    def _variables(self) -> Defaults:
-        if not self._code:
-            return self._with_definition({})
-        assigned = variables.assigned(self._code.main)
-        found = self._with_definition(
-            {n: d for n, d in assigned.items() if n in self._definition.defaults}
-        )
-        return _without(found, variables.replaced_variables(self._code, self._words))
-
-    def _options(self, style: str) -> Defaults:
+    def _for_command_line(self, style: str) -> Defaults:
         definition, script, code = self._definition, self._script, self._code
-        if not (definition.has_flag_arguments or definition.is_command or style):
-            found = arguments.laid_over(self._declared, arguments.options(self._words))
-            return self._with_definition(
-                {n: d for n, d in found.items() if n in definition.defaults}
-            )
         found = self._declared
-        if definition.dest.startswith("config:"):
-            return self._with_definition({})
         if code and not script.module and code.calls("exec|globals"):
-            found = variables.laid_over(code, variables.assigned(code.main), self._words)
-        if script.parser.name == "huggingface":
-            found = self._under_config(found)
+            found = self._variables | variables.of_executed_files(code, self._words)
         is_overrides = (style or script.parser.style) == "overrides"
-        written = (arguments.overrides if is_overrides else arguments.options)(self._words)
-        found = arguments.laid_over(found, written)
-        if definition.is_from_guildfile or script.is_imported:
+        read = arguments.overrides if is_overrides else arguments.options
+        found = arguments.laid_over(found, read(self._words))
+        if definition.is_from_guildfile or definition.is_command or script.is_imported:
             found = self._with_definition(found)
+        takes_any = definition.has_flag_arguments and not definition.dest.startswith("config:")
+        if not (style or definition.is_command or takes_any):
+            return {name: found[name] for name in definition.defaults if name in found}
         if script.is_imported and not (style or definition.is_command):
-            # Guild ignores a flag that the operation's command already has.
-            found = _without(found, {key(name) for name, _ in arguments.options(self._words)})
-        if script.parser.is_imported_by_guild or script.parser.name == "absl":
-            found = self._doubted(found)
-        return _without(found, variables.replaced_options(code) if code else set())
+            found = default.without(found, self._options)  # Guild would ignore these flags
+        return self._doubted(found) if script.parser.is_imported_by_guild else found
 
-    def _under_config(self, found: Defaults) -> Defaults:
-        """TRL's parser takes a file whose values stand in for the defaults."""
-        read = config_files.read(self._root / str(self._given.get("config")))
-        known = (name for name in read if name in found)
-        return found | {
-            n: replace(found[n].with_value(read[n].value), is_inherited=False) for n in known
-        }
+    def _with_definition(self, found: Defaults) -> Defaults:
+        """Guild passes its own defaults in every run, whether it has read them in guild.yml, among
+        the script's variables, or by running the script up to its parser."""
+        definition, found = self._definition, dict(found)
+        types, texts = definition.types, definition.descriptions
+        argument_name = definition.flag_attributes.argument_name
+        for name, value in definition.defaults.items():
+            if name == COMMAND_FLAG and definition.is_command:
+                continue
+            own = self._variables.get(name) if definition.sets_globals else None
+            own = found.pop(name_in(found, argument_name(name)) or "", own or Default(None))
+            text = " ".join(texts[name].split()) or own.help
+            own = replace(own, help=text, kind=_GUILD_KINDS.get(types.get(name, ""), own.kind))
+            is_set = arguments.is_single(name, value)
+            found[name] = replace(own.with_value(value), is_inherited=False) if is_set else own
+        return found
 
     def _doubted(self, found: Defaults) -> Defaults:
         """Where an option and a config file differ, only the script knows which of them wins."""
@@ -179,25 +150,12 @@ class Finder:
                     found[name] = replace(found[name], value=None)
         return found
 
-    def _with_definition(self, found: Defaults) -> Defaults:
-        """Guild passes its own defaults in every run, whether it has read them in guild.yml or by
-        running the script up to its parser."""
-        definition, found = self._definition, dict(found)
-        attributes, types, texts = (
-            definition.flag_attributes,
-            definition.types,
-            definition.descriptions,
+    def _without_replaced(self, found: Defaults) -> Defaults:
+        if not (code := self._code):
+            return found
+        executed = variables.of_executed_files(code, self._words)
+        replaced = {n for n in executed.keys() & found if found[n].value != executed[n].value}
+        replaced |= variables.replaced_variables(code) - set(self._declared)
+        return default.without(
+            found, replaced - set(self._options) | variables.replaced_options(code)
         )
-        for name, value in definition.defaults.items():
-            if name == COMMAND_FLAG and definition.is_command:
-                continue
-            own = found.pop(name_in(found, attributes.argument_name(name)) or "", Default(None))
-            kind = _GUILD_KINDS.get(types.get(name, ""), own.kind)
-            own = replace(own, help=default.of(None, texts[name]).help or own.help, kind=kind)
-            is_plain = arguments.is_single(name, value)
-            found[name] = replace(own.with_value(value), is_inherited=False) if is_plain else own
-        return found
-
-
-def _without(found: Defaults, names: set[str]) -> Defaults:
-    return {name: each for name, each in found.items() if key(name) not in names}

@@ -40,7 +40,8 @@ def settings(code: Code, arguments: list[str], flags: Flags, configs: list[str])
         values |= {key.removeprefix("fit."): each.value for key, each in read.items()}
         if not read:
             return fields.unknown(found)
-    return _without_linked(code, _with_values(code, found, values, flags))
+    linked = (code.value(keyword(call, "target", 1)) for call in code.calls("link_arguments"))
+    return default.without(_with_values(code, found, values, flags), map(str, linked))
 
 
 def _parameters(code: Code, owner: Target) -> Defaults:
@@ -80,9 +81,3 @@ def _with_values(code: Code, found: Defaults, values: Flags, flags: Flags) -> De
             )
     # The items of a list, such as the callbacks, cannot be set one by one.
     return {name: each for name, each in found.items() if not re.search(r"\.\d+(\.|$)", name)}
-
-
-def _without_linked(code: Code, found: Defaults) -> Defaults:
-    linked = (code.value(keyword(call, "target", 1)) for call in code.calls("link_arguments"))
-    targets = {default.name_in(found, str(name)) for name in linked}
-    return {name: each for name, each in found.items() if name not in targets}

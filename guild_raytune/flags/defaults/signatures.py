@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from guild_raytune.core.source import keyword
 from guild_raytune.core.values import Flags
-from guild_raytune.flags.defaults import fields, options
+from guild_raytune.flags.defaults import config_files, fields, options
 from guild_raytune.flags.defaults.code import Code, Function, Target
 from guild_raytune.flags.defaults.default import Defaults
 
@@ -56,7 +56,7 @@ def tyro(code: Code, _arguments: list[str]) -> Defaults:
     return {name: each for name, each in found.items() if not (has_omissions and "." in name)}
 
 
-def huggingface(code: Code, arguments: list[str]) -> Defaults:
+def huggingface(code: Code, arguments: list[str], config: object) -> Defaults:
     call = only(code, "HfArgumentParser|TrlParser")
     # Such a script reads a file in place of its options, but only while that is its one argument.
     if not call or (len(arguments) == 1 and arguments[0].endswith((".json", ".yaml", ".yml"))):
@@ -65,6 +65,11 @@ def huggingface(code: Code, arguments: list[str]) -> Defaults:
     found: Defaults = {}
     for kind in written.elts if isinstance(written, ast.Tuple | ast.List) else [written]:
         found |= fields.defaults(code, code.resolve(kind))
+    if config and code.calls("parse_args_and_config"):  # TRL's file stands in for the defaults
+        read = config_files.read(code.root / str(config))
+        for name in read.keys() & found.keys():
+            found[name] = replace(found[name].with_value(read[name].value), is_inherited=False)
+        return found if read else fields.unknown(found)
     return found
 
 

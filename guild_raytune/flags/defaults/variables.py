@@ -3,14 +3,13 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from guild_raytune.core.source import Module, literal
 from guild_raytune.flags.defaults import default, fields
 from guild_raytune.flags.defaults.code import Code, Function, is_main_guard
 from guild_raytune.flags.defaults.default import Defaults
 
-_PARSED = re.compile(r"(?:\w*args|opts?|FLAGS)\.(\w+)")
+_PARSED = re.compile(r"(?:\w*args|opts?|FLAGS)\.\w+")
 
 
 def assigned(module: Module) -> Defaults:
@@ -22,50 +21,32 @@ def assigned(module: Module) -> Defaults:
     return found
 
 
-def laid_over(code: Code, found: Defaults, arguments: list[str]) -> Defaults:
-    """A script that runs other files, as nanoGPT does, takes the values that they assign."""
-    found = dict(found)
-    for module in _executed_files(code, arguments):
-        for name, each in assigned(module).items():
-            if name in found:
-                found[name] = replace(each, help=found[name].help or each.help)
+def of_executed_files(code: Code, arguments: list[str]) -> Defaults:
+    """A script may run the files that its command names, as nanoGPT does with its configs."""
+    paths = (code.root / word for word in arguments if word.endswith(".py") and code.calls("exec"))
+    modules = filter(None, map(Module.read, paths))
+    return {name: each for module in modules for name, each in assigned(module).items()}
+
+
+def replaced_variables(code: Code) -> set[str]:
+    """Those that the script sets again before it has read them."""
+    first: dict[str, int] = {}
+    found = set()
+    for name, node in _assignments(code.main.tree.body):
+        if first.setdefault(name, node.lineno) < node.lineno and not _is_read(code, name, node):
+            found.add(name)
     return found
-
-
-def replaced_variables(code: Code, arguments: list[str]) -> set[str]:
-    """Those that the script always sets again, whatever value they were given."""
-    seen, again = set[str](), set[str]()
-    for module in [code.main, *_executed_files(code, arguments)]:
-        for name, node in _assignments(module.tree.body):
-            if name in seen and not _mentions(node.value, name):
-                again.add(name)
-            seen.add(name)
-    return again
 
 
 def replaced_options(code: Code) -> set[str]:
     """Those that the script always overwrites, as in `args.batch_size = envs * steps`."""
     functions = (n for n in code.reached if isinstance(n, Function) and n.name in ("main", "train"))
     bodies = [code.main.tree.body, *(f.body for f in functions if f in code.main.tree.body)]
-    found = set()
-    for name, node in (pair for body in bodies for pair in _assignments(body)):
-        reads = (
-            n for n in code.reached if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load)
-        )
-        if option := _PARSED.fullmatch(name):
-            before = (
-                n for n in reads if n.attr == option[1] and n.lineno <= (node.end_lineno or 0)
-            )
-            if not any(code.module(n) is code.main for n in before):
-                found.add(option[1])
-    return found
-
-
-def _executed_files(code: Code, arguments: list[str]) -> Iterator[Module]:
-    if code.calls("exec"):
-        yield from filter(
-            None, (Module.read(code.root / a) for a in arguments if a.endswith(".py"))
-        )
+    pairs = (pair for body in bodies for pair in _assignments(body))
+    unread = (
+        name for name, node in pairs if _PARSED.fullmatch(name) and not _is_read(code, name, node)
+    )
+    return {name.partition(".")[2] for name in unread}
 
 
 def _assignments(body: list[ast.stmt]) -> Iterator[tuple[str, ast.Assign]]:
@@ -77,5 +58,12 @@ def _assignments(body: list[ast.stmt]) -> Iterator[tuple[str, ast.Assign]]:
             yield from ((ast.unparse(target), node) for target in node.targets)
 
 
-def _mentions(node: ast.expr, name: str) -> bool:
-    return any(getattr(each, "id", None) == name for each in ast.walk(node))
+def _is_read(code: Code, name: str, assignment: ast.Assign) -> bool:
+    """Whether a line up to that assignment reads what it sets."""
+    last = name.rpartition(".")[2]
+    for node in code.main.nodes:
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+            written = node.id if isinstance(node, ast.Name) else node.attr
+            if written == last and node.lineno <= (assignment.end_lineno or 0):
+                return True
+    return False

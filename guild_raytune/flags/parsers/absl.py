@@ -17,7 +17,7 @@ class Absl(FlagParser):
     unknown_flag = "Unknown command line flag"
 
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
-        for call in (node for node in ast.walk(module.tree) if isinstance(node, ast.Call)):
+        for call in (node for node in module.nodes if isinstance(node, ast.Call)):
             function = module.full_name(call.func).rpartition(".")[2]
             name = literal(keyword(call, "name", 0))
             if function.startswith("DEFINE_") and isinstance(name, str):

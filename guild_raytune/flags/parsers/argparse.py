@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from guild_raytune.core.source import Module, keyword, literal, strings
-from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of, plain
+from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of
 
 
 class Argparse(FlagParser):
@@ -35,4 +35,4 @@ def _declared(option: str, call: ast.Call) -> Declared:
     if literal(keyword(call, "nargs")) not in (None, "?"):
         lists = "spread"
     kind = kind_of(type_, default) if default else "NoneType"
-    return Declared(option, lists=lists, kind=kind, default=plain(default))
+    return Declared(option, lists=lists, kind=kind)

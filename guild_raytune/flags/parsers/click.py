@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from guild_raytune.core.source import Module, keyword, literal, strings
-from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of, plain
+from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of
 
 
 class Click(FlagParser):
@@ -29,7 +29,7 @@ class Click(FlagParser):
                     if keyword(call, "nargs"):
                         lists = "spread"
                     kind = kind_of(keyword(call, "type"), default) if default else "NoneType"
-                    declared = Declared(names, lists=lists, kind=kind, default=plain(default))
+                    declared = Declared(names, lists=lists, kind=kind)
                 yield declared.option or names, declared
 
 
