@@ -4,7 +4,7 @@ import ast
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,18 @@ class Module:
         self.path, self.text = path, path.read_bytes()
         self.tree = ast.parse(self.text)
 
+    @staticmethod
+    def read(path: Path) -> "Module | None":
+        """None if it cannot be read or parsed. The trial will say so."""
+        try:
+            return _parsed(Path(os.path.abspath(path)), path.read_bytes())
+        except (OSError, SyntaxError, ValueError):
+            return None
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.tree))
+
     @cached_property
     def imports(self) -> set[str]:
         return imported_names(self.tree)
@@ -21,7 +33,7 @@ class Module:
     @cached_property
     def _aliases(self) -> dict[str, str]:
         aliases: dict[str, str] = {}
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.Import):
                 aliases |= {alias.asname: alias.name for alias in node.names if alias.asname}
             elif isinstance(node, ast.ImportFrom):
@@ -37,18 +49,17 @@ class Module:
     @cached_property
     def names(self) -> set[str]:
         """The full name of all that its code refers to."""
-        nodes = ast.walk(self.tree)
-        return {self.full_name(n) for n in nodes if isinstance(n, ast.Name | ast.Attribute)}
+        return {self.full_name(n) for n in self.nodes if isinstance(n, ast.Name | ast.Attribute)}
 
     def calls(self, *endings: str) -> Iterator[ast.Call]:
         """Those of a function whose full name ends so."""
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.Call) and self.full_name(node.func).endswith(endings):
                 yield node
 
     def parameters(self) -> Iterator[tuple[str, ast.expr | None, ast.expr | None]]:
         """The name, annotation and default of functions' parameters and classes' fields."""
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.ClassDef):
                 for field in node.body:
                     if isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name):
@@ -58,6 +69,12 @@ class Module:
                 defaults = [None] * (len(plain) - len(node.defaults)) + node.defaults
                 pairs = zip(plain + node.kwonlyargs, defaults + node.kw_defaults, strict=True)
                 yield from ((each.arg, each.annotation, default) for each, default in pairs)
+
+
+@cache
+def _parsed(path: Path, _text: bytes) -> Module:
+    """One `guild run` asks several questions of the same source."""
+    return Module(path)
 
 
 class Project:
@@ -76,10 +93,9 @@ class Project:
         """The main files, and then the files of the project that they import, nearest first."""
         pending = list(dict.fromkeys(mains))
         for path in pending:
-            try:
-                yield (module := Module(path))
-            except (OSError, SyntaxError, ValueError):
-                continue  # the trial will say so
+            if not (module := Module.read(path)):
+                continue
+            yield module
             parts = sorted({part for name in module.imports for part in name.split(".")})
             found = (file for part in parts for file in self._files.get(part, ()))
             pending += [file for file in found if file not in pending]
