@@ -23,7 +23,8 @@ class Axis:
         self.counter: str | None = None
         self._unusable: set[str] = set()  # since some trial lacks it, or it has not gone up
         self._completed: dict[Entry, None] = {}
-        self._lengths = Lengths(history.plan.space)
+        self._space = history.plan.space
+        self._lengths = Lengths(self._space)
         self._steps: float | None = None  # of a whole training, on this axis
         self._unit: float | None = None  # the count of one step, while lengths are not needed
         self.has_patience = False
@@ -32,6 +33,9 @@ class Axis:
     def refresh(self) -> None:
         changed = [entry for entry in self._changed if entry.steps and entry.is_own]
         self._changed.clear()
+        if self._space is not self._history.plan.space:
+            self._space = self._history.plan.space
+            self._learn_anew()
         for entry in changed:
             self._choose_counter(entry)
         for entry in changed:
@@ -65,13 +69,16 @@ class Axis:
             return
         self._unusable.add(self.counter or _STEPS)
         self.counter = next((name for name in entry.counts if name not in self._unusable), _STEPS)
-        self._lengths, self._steps, self._unit = Lengths(self._history.plan.space), None, None
+        self._learn_anew()
+
+    def _learn_anew(self) -> None:
+        self._lengths, self._steps, self._unit = Lengths(self._space), None, None
         self.version += 1
         for each in self._completed:
             self._learn(each)
 
     def _learn(self, entry: Entry) -> None:
-        if self._lengths.add(entry.flags, self._counts(entry)[-1]):
+        if self._lengths.add(self._history.plan.in_full(entry.flags), self._counts(entry)[-1]):
             self.version += 1
 
     def _counts(self, entry: Entry, start: int = 0) -> NDArray[np.float64]:

@@ -3,13 +3,14 @@
 from typing import Any
 
 from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
+from guild_raytune.plan.around import Around
 
 _TAIL = 1e-9
 
 
-def bounds(dimension: Range | Normal) -> tuple[float, float, bool]:
+def bounds(dimension: Range | Normal | Around) -> tuple[float, float, bool]:
     """The low and the high end, and whether the scale is logarithmic."""
-    if isinstance(dimension, Normal):
+    if not isinstance(dimension, Range):
         return _TAIL, 1 - _TAIL, False
     step = dimension.step or (1 if dimension.integer else 0)
     margin = 0 if dimension.log else step / 2  # so that rounding hits the ends as often as the rest
@@ -19,9 +20,9 @@ def bounds(dimension: Range | Normal) -> tuple[float, float, bool]:
 def decode(dimension: Dimension, value: Any) -> Any:
     if isinstance(dimension, Choice):
         return dimension.values[int(value)]
-    if isinstance(dimension, Normal):
-        value = dimension.distribution.inv_cdf(value)
-    return dimension.nearest(float(value))
+    if isinstance(dimension, Range):
+        return dimension.nearest(float(value))
+    return dimension.inv_cdf(value)
 
 
 def encode(dimension: Dimension, value: Any) -> Any:
@@ -29,4 +30,4 @@ def encode(dimension: Dimension, value: Any) -> Any:
         return dimension.values.index(value)
     if isinstance(dimension, Range):
         return float(value)
-    return min(max(dimension.distribution.cdf(value), _TAIL), 1 - _TAIL)
+    return min(max(dimension.cdf(value), _TAIL), 1 - _TAIL)

@@ -32,7 +32,7 @@ class Fairness:
         self.curves.refresh()
         if entry.has_led or (entry.steps == 1 and entry.may_start_untrained):
             return False
-        if self._leader_overfits():
+        if self._leader_overfits() or self._history.plan.is_baseline(entry.flags):
             return False
         if entry.is_past_first_fold or (FOLDS in self._history.rule.names and entry.steps == 1):
             return False

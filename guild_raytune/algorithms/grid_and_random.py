@@ -12,7 +12,8 @@ from guild_raytune.plan.space import sampled_positions
 
 
 class GridOrRandomSearcher(Searcher):
-    _total = -1
+    def _begin(self) -> None:
+        self._total = -1
 
     def suggest(self, left: Budget) -> Suggestion | None:
         if self._total != self._plan.configurations:  # which `raytune:set` can change
@@ -23,7 +24,18 @@ class GridOrRandomSearcher(Searcher):
 
 def points(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
     """Each configuration that the search does not have yet, with its lasting position."""
-    return _draws(plan, earlier) if plan.grid_size is None else _grid(plan, earlier)
+    earlier = {position: plan.in_full(flags) for position, flags in earlier.items()}
+    if plan.grid_size is None:
+        return _draws(plan, earlier)
+    return _changed_grid(plan, earlier) if plan.is_changed else _grid(plan, earlier)
+
+
+def _changed_grid(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
+    """The earlier positions are those of another grid, so its points are known by their flags."""
+    space = plan.space
+    tried = {space.key(flags) for position, flags in earlier.items() if plan.counts(position, flags)}
+    new = (flags for _, flags in _grid(plan, {}) if space.key(flags) not in tried)
+    return map(Suggestion, itertools.count(max([-1, *earlier]) + 1), new)
 
 
 def _draws(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:

@@ -57,7 +57,7 @@ class History:
         self.own: dict[int, Entry] = {}
         self.running: dict[int, Entry] = {}
         self.tried: set[str] = set()  # the keys of their points in the space
-        self.chosen = 0  # by the searcher
+        self.counted = 0  # towards the plan's number of configurations
         self._free, self._watchers = 0, list[dict[Entry, None]]()
         for position, flags in (earlier or {}).items():
             self.add(Entry(position, flags))
@@ -79,13 +79,21 @@ class History:
 
     def add(self, entry: Entry) -> Entry:
         self.entries.append(entry)
-        self.tried.add(self.plan.space.key(entry.flags))
         if entry.is_own:
             self.own[entry.position] = self.running[entry.position] = entry
-        if entry.is_own and entry.position >= 0:
-            self.chosen += 1
+        self._place(entry)
         self._note(entry)
         return entry
+
+    def _place(self, entry: Entry) -> None:
+        self.tried.add(self.plan.space.key(self.plan.in_full(entry.flags)))
+        if entry.is_own and self.plan.counts(entry.position, entry.flags):
+            self.counted += 1
+
+    def follow_space(self) -> None:
+        self.tried, self.counted = set(), 0
+        for entry in self.entries:
+            self._place(entry)
 
     def numbers(self, result: Result) -> list[float]:
         """The loss of each objective, and then the margin of the requirements if there are any."""

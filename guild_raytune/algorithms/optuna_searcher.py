@@ -8,7 +8,7 @@ import optuna
 from optuna.trial import TrialState
 
 from guild_raytune.algorithms import domains
-from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.history import Entry
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.core.states import State
@@ -22,8 +22,7 @@ _TPE_EVERY = 5
 
 
 class OptunaSearcher(Searcher):
-    def __init__(self, history: History) -> None:
-        super().__init__(history)
+    def _begin(self) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         warnings.filterwarnings("ignore", ".*constraints_func")
@@ -65,7 +64,7 @@ class OptunaSearcher(Searcher):
 
     def on_end(self, entry: Entry) -> None:
         trial = self._open.pop(entry.position, None) if entry.is_own else None
-        if not (trial := trial or self._take_in(entry.flags)):
+        if not (trial := trial or self._take_in(self._plan.in_full(entry.flags))):
             return
         result, is_whole = entry.final, entry.state == State.COMPLETED
         losses = self._goals.losses(result.metrics) if result else [math.nan]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.core.results import Result
+from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 
 
@@ -24,10 +25,26 @@ class Searcher(abc.ABC):
 
     def __init__(self, history: History) -> None:
         self._history, self._plan, self._space = history, history.plan, history.plan.space
+        self._begin()
+
+    def _begin(self) -> None:
+        """Sets up what depends on the space."""
+        return
+
+    def follow_space(self) -> None:
+        """Learns anew from the history if `raytune:set` has changed the space."""
+        if self._space is self._plan.space:
+            return
+        self._space = self._plan.space
+        self._history.follow_space()
+        self._begin()
+        for entry in self._history.entries:
+            if entry.state != State.RUNNING:
+                self.on_end(entry)
 
     @property
     def is_done(self) -> bool:
-        return self._history.chosen >= self._plan.configurations
+        return self._history.counted >= self._plan.configurations
 
     @abc.abstractmethod
     def suggest(self, left: Budget) -> Suggestion | None:

@@ -46,8 +46,9 @@ Give its flags, as in lr=0.003 hidden=64. A searched flag that you leave out has
 default. A search that is not running takes it up when you restart it.
 """
 _SET = """\
-Change the limits of a search while it runs.
+Change the limits or the ranges of a search while it runs.
 
+Give a flag another range, as in lr='loguniform[1e-5:1]', and earlier trials still count. \
 With max-concurrent=0 the running trials finish, and then the search waits. The value null takes a \
 limit away. A search that is not running takes the change up when you restart it.
 """

@@ -16,6 +16,8 @@ from guild_raytune.reporting.console import status
 from guild_raytune.store import inbox
 from guild_raytune.store.search import SearchRecord, confirmed_id, find_run
 
+_CHECKED_POINTS = 20  # of a new space, which the script must be able to take
+
 
 def carry_out(name: str, given: Flags) -> Plan | None:
     """Returns the plan of a search that is to follow."""
@@ -51,7 +53,13 @@ def _add(prefix: str | None, given: Flags) -> None:
 
 def _set(prefix: str | None, given: Flags) -> None:
     search, plan = _open(prefix)
-    values = additions.settings(plan, given)
+    values, old = additions.settings(plan, given), plan
+    plan = plan.changed(values)
+    for name in set(plan.flags) - set(old.flags):
+        _check_flag(search, old, name)
+    for position in range(_CHECKED_POINTS if plan.flags is not old.flags else 0):
+        flags = plan.space.flags_at(plan.space.sample(plan.seed, position))
+        _check_command(search.run, flags | plan.members[0], list(plan.flags))
     inbox.put(search.run, "set", values)
     _say(search.run, f"will go on with {formatting.flags(values, values)}")
 

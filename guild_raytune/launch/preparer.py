@@ -19,10 +19,12 @@ from guild_raytune.flags.checks import FlagChecks
 from guild_raytune.flags.passing import COMMAND_FLAG, Passing
 from guild_raytune.flags.script import Script
 from guild_raytune.launch import (
+    around_limits,
     batch_files,
     definitions,
     guildfile,
     own_tuner,
+    proposal,
     stored_passing,
     trainer_flags,
     trial_resources,
@@ -63,6 +65,7 @@ class RunPreparer:
             input_limits.check_yaml(definition.text)
         guildfile.refuse_unquoted_ranges(definition, given)
         guildfile.expand_sequences(definition)
+        around_limits.apply(definition, given, earlier)
         options, plain = {}, tuple[str, ...]()
         if definition.is_trainer:
             plain = PLAIN_FLAGS
@@ -77,8 +80,7 @@ class RunPreparer:
         return {name: value for name, value in options.items() if value is not None}
 
     def propose(self, definition: Definition, given: Flags, options: Flags) -> Flags:
-        """Adds ranges to `given` if it needs them, and returns the options that go with them."""
-        return {}
+        return proposal.complete(definition, given, options)
 
     def choose_passing(
         self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
@@ -123,6 +125,8 @@ class RunPreparer:
         options = {name: value for name, value in given.items() if value is not None}
         if options.get("publish"):
             options["publish"] = str(launch.cwd / os.path.expanduser(str(options["publish"])))
+        if stored and not first:
+            base = _with_new_flags(stored, launch)
         plan = replace(
             base,
             flags=launch.flags,
@@ -131,6 +135,8 @@ class RunPreparer:
             given_options=options,
             max_trials=launch.max_trials or base.max_trials,
         )
+        if not stored:
+            plan = _with_default_searcher(plan)
         plan = trial_resources.choose(plan, launch)
         rules.check(plan)
         if plan.options.max_concurrent == 0 and not launch.restarted:
@@ -144,7 +150,7 @@ class RunPreparer:
         if launch.starts_trials and not plan.options.address:
             Capacity.of_this_machine(plan.options, launch.env).slots(plan.request, plan.options)
         objective = str(plan.objective) if plan.needs_objective else None
-        launch.store_plan(plan.as_data(), options, objective, plan.max_trials)
+        launch.store_plan(plan.as_data(), plan.given_options, objective, plan.max_trials)
         return plan
 
     def _plan_of_definition(self, launch: Launch) -> Plan:
@@ -179,6 +185,30 @@ class RunPreparer:
             secrets=definition.secrets,
             defaults=checks.defaults(flags),
         )
+
+
+def _with_default_searcher(plan: Plan) -> Plan:
+    """It is stored as if it were given, so that a restart with another budget keeps it."""
+    is_open = "searcher" not in plan.given_options and not (plan.rows or plan.scheduler.pauses)
+    if not is_open or plan.space.is_grid or not (plan.has_budget or plan.space.has_around):
+        return plan
+    if not (plan.given_objective or plan.needs_objective):
+        return plan
+    options = {"searcher": "auto"} | plan.given_options
+    if plan.options.resize != "no":
+        options = {"scheduler": plan.options.scheduler} | options
+    return replace(plan, given_options=options)
+
+
+def _with_new_flags(stored: Plan, launch: Launch) -> Plan:
+    launch.flags.update({n: v for n, v in stored.flags.items() if n not in launch.flags})
+    plan = stored.with_flags(launch.flags)
+    if plan is stored or not launch.definition:
+        return plan
+    checks = FlagChecks(launch.definition, Passing(**launch.passing))
+    types, defaults = checks.types(launch.flags), checks.defaults(launch.flags)
+    reals = {name: kind for name, kind in types.items() if kind == "float"}
+    return replace(plan, types=plan.types | reals, defaults=defaults | plan.defaults)
 
 
 def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Checks what a person asks of a running search: a further configuration, or other limits."""
+"""Checks what a person asks of a running search: a further configuration, other limits or ranges."""
 
 from typing import Any
 
@@ -7,29 +7,43 @@ from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.plan import rules
 from guild_raytune.plan.dimensions import Choice, parse_dimension
-from guild_raytune.plan.options import SETTABLE
+from guild_raytune.plan.options import SETTABLE, TABLE
 from guild_raytune.plan.plan import Plan
 
 
 def settings(plan: Plan, given: Flags) -> Flags:
     """The values under their proper names."""
-    values = {name.replace("_", "-"): value for name, value in given.items()}
-    if unknown := next((name for name in values if name not in SETTABLE), None):
-        raise UsageError(
-            f"{unknown} cannot be set while a search runs.{did_you_mean(unknown, SETTABLE)} These "
-            f"can: {', '.join(SETTABLE)}. For other options, stop it and use --restart with -Fo."
-        )
+    values = {_setting(plan, name, value): value for name, value in given.items()}
     if not values:
-        raise UsageError(f"give a value to one of {', '.join(SETTABLE)}, as in max-trials=80")
+        raise UsageError(f"give a value to one of {', '.join(SETTABLE)}, as in max-trials=80, or a range to a flag")
     if type(count := values.get("max-trials")) not in (int, type(None)):
         raise UsageError(f"max-trials must be a whole number, but is '{count}'")
     rules.check(changed := plan.changed(values))
+    changed.refuse_changes_from(plan)
+    if changed.flags is not plan.flags and not (plan.searcher.follows_space and plan.scheduler.follows_space):
+        raise UsageError(
+            "this searcher or scheduler keeps its space while it runs. Stop the search, and give "
+            "the new range to 'guild run --restart'."
+        )
     if changed.needs_objective and not plan.needs_objective:
         raise UsageError(
             "that limit counts the objective, and this search was started without one. Use "
             "time-budget or max-trials."
         )
     return values
+
+
+def _setting(plan: Plan, name: str, value: Any) -> str:
+    option = name.replace("_", "-")
+    if option in SETTABLE:
+        return option
+    if name in plan.flags or (option not in TABLE and parse_dimension(name, value)):
+        return name
+    raise UsageError(
+        f"{option} cannot be set while a search runs.{did_you_mean(option, [*SETTABLE, *plan.flags])} "
+        f"These can: {', '.join(SETTABLE)}, and the range of a flag. For other options, stop it "
+        "and use --restart with -Fo."
+    )
 
 
 def configuration(plan: Plan, given: Flags, known: list[str]) -> Flags:

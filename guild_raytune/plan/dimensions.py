@@ -12,6 +12,7 @@ import yaml
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import amount, did_you_mean
+from guild_raytune.plan.around import Around
 
 USAGE = {
     "uniform": "uniform[LOW:HIGH] or uniform[LOW:HIGH:FIRST]",
@@ -20,6 +21,7 @@ USAGE = {
     "logint": "logint[LOW:HIGH] or logint[LOW:HIGH:FIRST]",
     "quniform": "quniform[LOW:HIGH:STEP]",
     "normal": "normal[MEAN:SD]",
+    "around": "around[VALUE] or around[VALUE:LOW:HIGH]",
     "choice": "choice[A:B:...]",
 }
 _OTHER_TUNERS = ("int", "float", "log", "rand", "random", "randn", "gauss", "interval", "grid")
@@ -120,9 +122,11 @@ class Normal:
     def nearest(self, value: float) -> float:
         return round(value) if self.integer else float(value)
 
-    @property
-    def distribution(self) -> NormalDist:
-        return NormalDist(self.mean, self.sd)
+    def cdf(self, value: float) -> float:
+        return NormalDist(self.mean, self.sd).cdf(value)
+
+    def inv_cdf(self, share: float) -> float:
+        return self.nearest(NormalDist(self.mean, self.sd).inv_cdf(share))
 
     def __contains__(self, value: Any) -> bool:
         return _is_number(value)
@@ -132,7 +136,7 @@ class Normal:
         return f"{kind}, normal with mean {self.mean:g} and deviation {self.sd:g}"
 
 
-Dimension = Choice | Range | Normal
+Dimension = Choice | Range | Normal | Around
 
 
 def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dimension | None:
@@ -154,6 +158,8 @@ def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dime
             f"The functions are {', '.join(USAGE)}."
         )
     try:
+        if name == "around":
+            return _around(flag, match[2], flag_type)
         return _function(name, match[2], flag_type)
     except ValueError as problem:
         raise UsageError(f"{flag}={value}: {problem}. Write {USAGE[name]}.") from None
@@ -165,6 +171,14 @@ def _is_function(name: str, arguments: str, flag_type: str | None) -> bool:
         return name in USAGE
     is_like_one = name in _OTHER_TUNERS or difflib.get_close_matches(name.lower(), USAGE, 1, 0.75)
     return bool(not name or is_like_one or flag_type in ("int", "float", "number"))
+
+
+def _around(flag: str, arguments: str, flag_type: str | None) -> Around:
+    value, *bounds = map(_number, arguments.split(":"))
+    if len(bounds) not in (0, 2):
+        raise ValueError(f"it has {amount(1 + len(bounds), 'number')}")
+    around = Around.of(flag, value, flag_type)
+    return around.within(*bounds) if bounds else around
 
 
 def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:

@@ -15,7 +15,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.plan import traits
 from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.goals import Goals
-from guild_raytune.plan.options import Options
+from guild_raytune.plan.options import SETTABLE, Options
 from guild_raytune.plan.space import Space
 
 DEFAULT_TRIALS = 20
@@ -40,6 +40,7 @@ class Plan:
     defaults: Flags = field(default_factory=dict)  # the script's own, of the searched flags
     confirms: str | None = None  # the id of the search whose leaders it runs again
     also_averaged: list[str] = field(default_factory=list)  # the flags that that one averaged over
+    is_changed: bool = False  # whether its space has been another
 
     def as_data(self) -> dict[str, Any]:
         return {"format": FORMAT} | asdict(self)
@@ -49,8 +50,10 @@ class Plan:
         """The first releases stored no version with it."""
         check_format("the search's plan", version := data.get("format", 1))
         plan = cls(**{name: value for name, value in data.items() if name != "format"})
-        if version == 1:  # its default
+        if version == 1:  # its defaults
             plan.given_options = {"rank-by": "last"} | plan.given_options
+            if plan.is_open_ended and not plan.searcher.fills_budget:
+                plan.max_trials = DEFAULT_TRIALS
         return plan
 
     @cached_property
@@ -102,16 +105,50 @@ class Plan:
         return slots if (most := self.options.max_concurrent) is None else min(slots, most)
 
     def changed(self, settings: Mapping[str, Any]) -> "Plan":
-        """With other options, among which `max-trials` counts. None takes one away."""
-        options = self.given_options | dict(settings)
+        """With other limits, of which None takes one away, and with other values for flags."""
+        options = self.given_options | {n: v for n, v in settings.items() if n in SETTABLE}
         count = options.pop("max-trials", self.max_trials)
         given = {name: value for name, value in options.items() if value is not None}
-        return replace(self, given_options=given, max_trials=count)
+        flags = self.flags | {n: v for n, v in settings.items() if n not in SETTABLE}
+        return replace(self, given_options=given, max_trials=count).with_flags(flags)
+
+    def with_flags(self, flags: Flags) -> "Plan":
+        """A flag that was fixed has had that value, whose type its range takes."""
+        new = [name for name in flags if _canonical(flags[name]) != _canonical(self.flags.get(name))]
+        if not new:
+            return self
+        fixed = {n: self.flags[n] for n in new if n in self.flags and n not in self.searched}
+        reals = {name: "float" for name, value in fixed.items() if type(value) is float}
+        return replace(
+            self, flags=flags, types=self.types | reals, defaults=self.defaults | fixed, is_changed=True
+        )
 
     def change(self, settings: Mapping[str, Any]) -> None:
         new = self.changed(settings)
-        self.given_options, self.max_trials = new.given_options, new.max_trials
-        self.options = new.options
+        if new.flags is self.flags:  # a new space would make the algorithms learn anew
+            new.spaces = self.spaces
+        vars(self).clear()
+        vars(self).update(vars(new))
+
+    def in_full(self, flags: Flags) -> Flags:
+        """A trial from before a flag was searched has trained with its default."""
+        return self.defaults | flags if self.is_changed else flags
+
+    def counts(self, position: int, flags: Flags) -> bool:
+        """Whether it is among the planned configurations. A person's own is not, and neither is one
+        that a grid has lost."""
+        if not (self.is_changed and self.grid_size):
+            return position >= 0
+        flags, space = self.in_full(flags), self.space
+        is_same = all(flags.get(name, value) == value for name, value in space.constants.items())
+        return position >= 0 and is_same and space.point_of(flags) is not None
+
+    def is_baseline(self, flags: Flags) -> bool:
+        """Whether that is the script as it is, by which a search `around` it measures its gain."""
+        space, flags, own = self.space, self.in_full(flags), self.space.flags_at(self.defaults)
+        return space.has_around and all(
+            flags.get(name) == own.get(name) for name in space.dimensions
+        )
 
     @property
     def request(self) -> Allocation:
@@ -164,11 +201,16 @@ class Plan:
         return None
 
     @property
+    def has_budget(self) -> bool:
+        return bool(self.options.time_budget or self.options.step_budget or self.options.patience)
+
+    @property
     def is_open_ended(self) -> bool:
         """Whether a limit ends it, and no number of trials."""
-        o = self.options
-        has_limit = o.time_budget or o.step_budget or o.patience
-        return bool(self.searcher.fills_budget and has_limit and not self.max_trials)
+        if self.max_trials or not self.has_budget:
+            return False
+        needs_count = self.grid_size or self.scheduler.pauses or self.searcher.is_custom
+        return self.searcher.fills_budget or not needs_count
 
     @property
     def configurations(self) -> int:
@@ -178,34 +220,39 @@ class Plan:
         most, searcher = MAX_TRIALS // len(self.members), self.searcher
         asked = most if self.is_open_ended else self.max_trials or DEFAULT_TRIALS
         # A searcher from a factory may have a space of its own.
-        runs_out = searcher.fills_budget or (self.space.is_grid and not searcher.is_custom)
+        runs_out = searcher.fills_budget or self.is_open_ended
+        runs_out |= self.space.is_grid and not searcher.is_custom
         return min(asked, self.space.size or asked) if runs_out else asked
 
     @property
     def trials(self) -> int:
         return self.configurations * len(self.members)
 
-    def count_trials(self, known: int, chosen: int) -> int:
-        """How many there will be, if the searcher chose so many of the known configurations."""
-        return (max(self.configurations, chosen) + known - chosen) * len(self.members)
+    def count_trials(self, known: int, counted: int) -> int:
+        """How many there will be, if so many of the known configurations count."""
+        return (max(self.configurations, counted) + known - counted) * len(self.members)
 
     def refuse_changes_from(self, earlier: "Plan") -> None:
         """Raises if an earlier plan's trials cannot be compared with this one's."""
+        free = set() if self.rows else {*self.space.dimensions, *earlier.space.dimensions}
+        free -= {self.options.gpu_by}
 
         def essence(plan: Plan) -> dict[str, Any]:
-            return {f"flag {name}": value for name, value in plan.flags.items()} | {
+            is_grid = plan.grid_size and not self.is_changed  # or else its points go by their flags
+            kept = {name: value for name, value in plan.flags.items() if name not in free}
+            return {f"flag {name}": value for name, value in kept.items()} | {
                 "the batch file": plan.rows,
                 "average-over": plan.options.average_over,
                 "pass-as": plan.options.pass_as,
                 "when": sorted(f"{each.flag}:{each}" for each in plan.options.when),
-                "the way of choosing trials": "a grid" if plan.grid_size else "drawing",
+                "the way of choosing trials": "a grid" if is_grid else "drawing",
             }
 
         old, new = essence(earlier), essence(self)
         for name in old | new:
             if _canonical(old.get(name)) != _canonical(new.get(name)):
                 raise UsageError(
-                    f"cannot resume with a changed search: {name} was {old.get(name)}, and is now "
+                    f"cannot go on with a changed search: {name} was {old.get(name)}, and is now "
                     f"{new.get(name)}. Start a new search; with -Fo prev-trials=operation its "
                     "searcher learns from this one."
                 )

@@ -13,8 +13,9 @@ from typing import Any
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
+from guild_raytune.plan.around import Around
 from guild_raytune.plan.conditions import Condition, names
-from guild_raytune.plan.dimensions import Choice, Dimension, Normal, parse_dimension
+from guild_raytune.plan.dimensions import Choice, Dimension, Range, parse_dimension
 
 _REDRAWS = 20
 _MOST_BRANCHES = 10_000
@@ -84,6 +85,10 @@ class Space:
     def is_grid(self) -> bool:
         return len(self.lists) == len(self.dimensions)
 
+    @property
+    def has_around(self) -> bool:
+        return any(isinstance(each, Around) for each in self.dimensions.values())
+
     @cached_property
     def _starts(self) -> list[int] | None:
         """Where each branch begins among all points, and at last their number."""
@@ -102,7 +107,7 @@ class Space:
         branch, index = self.branches[number], index - self._starts[number]
         point = dict(branch.constants)
         for name, dimension in reversed(branch.dimensions.items()):
-            assert not isinstance(dimension, Normal)
+            assert isinstance(dimension, Choice | Range)
             index, place = divmod(index, dimension.size or 1)
             point[name] = dimension.value_at(place)
         return point
@@ -173,7 +178,7 @@ class Space:
 
 
 def _values(dimension: Dimension) -> Iterator[Any]:
-    assert not isinstance(dimension, Normal)
+    assert isinstance(dimension, Choice | Range)
     return map(dimension.value_at, range(dimension.size or 0))
 
 

@@ -15,6 +15,11 @@ class SearcherTraits:
     needs_module: str | None = None
     is_custom: bool = False
 
+    @property
+    def follows_space(self) -> bool:
+        """Whether the space may change while it runs."""
+        return self.builder != _TUNE_SEARCHER
+
 
 @dataclass(frozen=True)
 class SchedulerTraits:
@@ -26,6 +31,10 @@ class SchedulerTraits:
     clones: bool = False
     can_resize: bool = True
     is_custom: bool = False
+
+    @property
+    def follows_space(self) -> bool:
+        return not (self.pauses or self.is_custom)
 
 
 _TUNE_SEARCHER, TUNE_SCHEDULER = "tune.searcher:TuneSearcher", "tune.builder:build"

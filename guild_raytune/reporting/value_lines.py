@@ -44,6 +44,25 @@ def other_winner(other: OtherWinner, flags: Sequence[str], search_id: str) -> st
     )
 
 
+def gain(analysis: Analysis) -> str | None:
+    """Of the winner on the script as it is, where some trial was that."""
+    plan, best = analysis.search.plan, analysis.best
+    own = (s for s in analysis.scores if plan and plan.is_baseline(s.trials[0].data.flags))
+    if not best or not (baseline := next(own, None)):
+        return None
+    if baseline.position == best.position:
+        return "That is the script as it is. No other trial has beaten its defaults."
+    first, name = baseline.trials[0].run.short_id, analysis.objective.name
+    if baseline.is_partial or best.is_partial:
+        return f"The script as it is ({first}) was not trained to its end, so the gain is unknown."
+    gap = best.value - baseline.value
+    share = f" ({abs(gap / baseline.value):.1%})" if baseline.value else ""
+    return formatting.printable(
+        f"The script as it is ({first}) gave {name}={formatting.number(baseline.value)}, so the "
+        f"winner is {abs(gap):.3g} {'higher' if gap > 0 else 'lower'}{share}."
+    )
+
+
 def caveats(analysis: Analysis) -> Iterator[str]:
     """For a search that has a winner."""
     search, best = analysis.search, analysis.best

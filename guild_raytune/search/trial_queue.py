@@ -41,6 +41,7 @@ class TrialQueue:
     def admit(self, running: int) -> Iterator[tuple[Trial, Allocation]]:
         """Reserves resources for waiting trials while there is room. The caller starts each."""
         self.held_back_by = None
+        self._searcher.follow_space()
         if self._limits.steps_left <= 0 and self.active:
             self.held_back_by = "step-budget"
             return

@@ -231,6 +231,9 @@ class SearchRecord:
         with self._lock:
             self.run.set("flags", self.plan.given_options)  # Guild passes these to a restart
             self.run.set("max_trials", self.plan.max_trials)
+            if self.plan.is_changed:
+                self.run.proto.set("flags", self.plan.flags)
+                self.data.space |= self.plan.describe_space()
             self.data.commands_taken = number
             self.save()
 

@@ -1,16 +1,19 @@
-"""Turns a space's points into rows of numbers from 0 to 1, and back."""
+"""Turns a space's points into rows of numbers, which go from 0 to 1 in a range, and back."""
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
 from guild_raytune.algorithms.curves import Array
 from guild_raytune.core.values import Flags
+from guild_raytune.plan.around import Around
 from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
 from guild_raytune.plan.space import Space
 
 _MOST_COLUMNS = 12
+_REACH = 0.4  # of the first range
 _TAIL = 0.001  # of a normal distribution, which is left out
 
 
@@ -24,9 +27,26 @@ class Encoding:
         choices = ((n, each) for n, each in self._dimensions.items() if isinstance(each, Choice))
         self._words = {name for name, each in choices if each.size > 2 and not _is_numeric(each)}
 
-    def point(self, flags: Flags) -> list[float]:
-        dimensions = self._dimensions.items()
-        return [_to_unit(each, flags[name]) if name in flags else 0.5 for name, each in dimensions]
+    def point(self, flags: Flags) -> list[float] | None:
+        """A number beyond its range has a place too, since the range may have been another. None
+        if some value has no place."""
+        applying = self._space.flags_at({name: flags.get(name) for name in self._dimensions})
+        point = []
+        for name, dimension in self._dimensions.items():
+            unit = _to_unit(dimension, flags.get(name)) if name in applying else 0.5
+            if unit is None:
+                return None
+            point.append(unit)
+        return point
+
+    def bounds(self, leaders: Array) -> tuple[Array, Array]:
+        """Of the points to try. `around` reaches some way beyond each leader, within its limits."""
+        lows, highs = np.zeros(self.size), np.ones(self.size)
+        for at, each in enumerate(self._dimensions.values()):
+            if isinstance(each, Around):
+                lows[at] = max(leaders[:, at].min(initial=_REACH) - _REACH, each.unit(each.low))
+                highs[at] = min(leaders[:, at].max(initial=1 - _REACH) + _REACH, each.unit(each.high))
+        return lows, highs
 
     def flags(self, point: Array) -> Flags:
         values = zip(self._dimensions.items(), point.tolist(), strict=True)
@@ -79,23 +99,30 @@ def _index(size: int, unit: Array) -> Array:
 
 
 def _rounded(dimension: Dimension, unit: Array) -> Array:
+    if isinstance(dimension, Around) and dimension.integer:
+        units, places = np.unique(unit, return_inverse=True)
+        return np.array([dimension.unit(dimension.at_unit(each)) for each in units.tolist()])[places]
     if not dimension.size:
         return unit
     if isinstance(dimension, Range) and dimension.log:
         span = math.log(dimension.high / dimension.low)
         whole = np.maximum(1, np.round(dimension.low * np.exp(unit * span)))
         return np.log(whole / dimension.low) / span
-    return (_index(dimension.size, unit) + 0.5) / dimension.size
+    return np.where(unit > 1, unit, (_index(dimension.size, unit) + 0.5) / dimension.size)
 
 
-def _to_unit(dimension: Dimension, value: object) -> float:
+def _to_unit(dimension: Dimension, value: Any) -> float | None:
     if isinstance(dimension, Choice):
-        return (dimension.values.index(value) + 0.5) / dimension.size
-    assert isinstance(value, int | float)
+        return (dimension.values.index(value) + 0.5) / dimension.size if value in dimension else None
+    if type(value) not in (int, float) or not math.isfinite(value):
+        return None
     if isinstance(dimension, Normal):
-        return dimension.distribution.cdf(value)
+        return dimension.cdf(value)
+    if isinstance(dimension, Around):
+        return dimension.unit(value) if value in dimension else None
     if dimension.log:
-        return math.log(value / dimension.low) / math.log(dimension.high / dimension.low)
+        span = math.log(dimension.high / dimension.low)
+        return math.log(value / dimension.low) / span if value > 0 else None
     if dimension.size:
         return ((value - dimension.value_at(0)) / (dimension.step or 1) + 0.5) / dimension.size
     return (value - dimension.low) / (dimension.high - dimension.low)
@@ -103,11 +130,13 @@ def _to_unit(dimension: Dimension, value: object) -> float:
 
 def _from_unit(dimension: Dimension, unit: float) -> object:
     if isinstance(dimension, Normal):
-        return dimension.nearest(dimension.distribution.inv_cdf(min(max(unit, _TAIL), 1 - _TAIL)))
+        return dimension.inv_cdf(min(max(unit, _TAIL), 1 - _TAIL))
+    if isinstance(dimension, Around):
+        return dimension.at_unit(unit)
     if isinstance(dimension, Range) and dimension.log:
         value = dimension.low * (dimension.high / dimension.low) ** unit
         return dimension.nearest(float(f"{value:.12g}"))
     if isinstance(dimension, Choice) or dimension.size:
         size = dimension.size or 1
-        return dimension.value_at(min(int(unit * size), size - 1))
+        return dimension.value_at(min(max(int(unit * size), 0), size - 1))
     return dimension.nearest(dimension.low + unit * (dimension.high - dimension.low))

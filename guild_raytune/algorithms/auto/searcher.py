@@ -10,7 +10,7 @@ from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.forecast import forecasts
 from guild_raytune.algorithms.auto.time_limit import TimeLimit
 from guild_raytune.algorithms.curves import Array, Curves
-from guild_raytune.algorithms.history import Entry, History
+from guild_raytune.algorithms.history import Entry
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.core.values import Flags
@@ -28,8 +28,8 @@ _FURTHER_OFF = 0.4  # the share of trials that are the best of so few random poi
 
 
 class AutoSearcher(Searcher):
-    def __init__(self, history: History) -> None:
-        super().__init__(history)
+    def _begin(self) -> None:
+        history = self._history
         self._encoding = Encoding(self._space)
         self._curves = Curves(history, self._take_in)
         self._durations = Durations(history, self._curves.axis, self._encoding)
@@ -37,9 +37,8 @@ class AutoSearcher(Searcher):
         self._acquisition: Acquisition | None = None
 
     def _take_in(self, entry: Entry) -> bool:
-        """The model learns nothing from a point that lies outside the space."""
-        if (point := self._space.point_of(entry.flags)) is not None:
-            self._points.append(self._encoding.point(point))
+        if (point := self._encoding.point(self._plan.in_full(entry.flags))) is not None:
+            self._points.append(point)
             self._durations.add(entry, self._points[-1])
         return point is not None
 
@@ -94,25 +93,33 @@ class AutoSearcher(Searcher):
         features = self._encoding.features(points)
         if not self._acquisition:
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
-        if not (leaders := self._acquisition.fit(features, expected, pending, rng)):
-            return np.empty((0, size))
+        leaders = self._acquisition.fit(features, expected, pending, rng)
+        if not leaders or np.nanmin(expected[0].finals) == np.nanmax(expected[0].finals):
+            return self._further_out(points, rng)
         if limit and curves.objectives == 1:
             limit.note_results(features, expected[0].finals)
-        found = rng.random((_CANDIDATES, size))
+        low, high = self._encoding.bounds(points[leaders])
+        found = rng.uniform(low, high, (_CANDIDATES, size))
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
         is_cheap = self._plan.scheduler.prunes and curves.values.shape[1] > 1
         if not limit and (self._is_noisy() or (is_cheap and rng.random() < _FURTHER_OFF)):
             return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
-        share_left = min(left.share, 1 - self._history.chosen / self._plan.configurations)
+        share_left = min(left.share, 1 - self._history.counted / self._plan.configurations)
         optimism, centres = rng.choice(_OPTIMISMS) * max(0, share_left) ** 0.5, points[leaders]
         for spread in _SPREADS:
             near = centres[rng.integers(len(centres), size=_CANDIDATES)]
             is_moved = rng.random(near.shape) < max(0.5, 1 / size)
-            moved = np.clip(near + is_moved * rng.normal(0, spread, near.shape), 0, 1)
+            moved = np.clip(near + is_moved * rng.normal(0, spread, near.shape), low, high)
             found = self._ranked(np.vstack([found[:_CANDIDATES], moved]), optimism, limit)
             centres = found[: len(leaders)]
         return found
+
+    def _further_out(self, points: Array, rng: np.random.Generator) -> Array:
+        """All results are alike, or all trials have failed. So `around` looks beyond them all."""
+        if not self._space.has_around:
+            return np.empty((0, self._encoding.size))
+        return rng.uniform(*self._encoding.bounds(points), (_FEW_CANDIDATES, self._encoding.size))
 
     def _repeats(self) -> list[int]:
         """The rows whose whole curve is exactly that of an earlier one. They taught nothing, and

@@ -88,6 +88,16 @@ class Definition:
         return {flag.name: flag.type for flag in self._opdef.flags if flag.type}
 
     @property
+    def limits(self) -> dict[str, tuple[float | None, float | None]]:
+        """The `min` and the `max` of the flags that have either."""
+        bounded = (f for f in self._opdef.flags if (f.min, f.max) != (None, None))
+        return {flag.name: (flag.min, flag.max) for flag in bounded}
+
+    @property
+    def with_choices(self) -> set[str]:
+        return {flag.name for flag in self._opdef.flags if flag.choices}
+
+    @property
     def descriptions(self) -> dict[str, str]:
         return {flag.name: flag.description or "" for flag in self._opdef.flags}
 

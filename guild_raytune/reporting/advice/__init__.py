@@ -11,7 +11,7 @@ def of(search: SearchRecord) -> list[str]:
         return []
     scores = [] if plan.confirms else Analysis(search).leaders
     return [
-        *flags.advice(plan, scores),
+        *flags.advice(search, plan, scores),
         *curves.advice(search, plan, scores),
         *resources.advice(plan, [trial.data for trial in search.trials]),
     ]

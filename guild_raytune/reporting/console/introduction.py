@@ -1,11 +1,13 @@
 """The lines with which a search opens."""
 
+import filecmp
 import os
 from collections.abc import Iterator, Sequence
 
+from guild_raytune.compat.guild.operation import source_files
 from guild_raytune.core.files import LARGE, size_of
 from guild_raytune.core.states import State
-from guild_raytune.core.text import amount
+from guild_raytune.core.text import amount, some
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.plan import rules
 from guild_raytune.plan.options import Options
@@ -21,8 +23,8 @@ _PLAIN = (Options().searcher, Options().scheduler)
 def count_trials(plan: Plan, search: SearchRecord) -> tuple[int, int]:
     """How many are done, and how many there will be."""
     earlier = search.trials
-    positions = {trial.data.position for trial in earlier}
-    total = plan.count_trials(len(positions), sum(position >= 0 for position in positions))
+    known = {trial.data.position: trial.data.flags for trial in earlier}
+    total = plan.count_trials(len(known), sum(plan.counts(*each) for each in known.items()))
     return sum(trial.state.final for trial in earlier), total
 
 
@@ -47,6 +49,13 @@ def lines(
         yield f"Each trial gets {name}={value} with its own id, so that none overwrites another"
     if search.trials:
         yield f"Resuming: {done} of them are done"
+        if changed := _changed_source(command):
+            yield (
+                f"Warning: the project's source has changed since the search began: {some(changed, 3)}. "
+                "Its trials keep the old source, so that they stay comparable. A new search takes the new."
+            )
+        if done >= total and not plan.grid_size:
+            yield f"No trial is left to run. For more, add -m {2 * plan.configurations}"
     if options.rank_by == "best" and (further := plan.goals.further_names):
         yield (
             f"Warning: {plan.objective.name} counts at its best step, but {', '.join(further)} at "
@@ -75,6 +84,14 @@ def previous_results(plan: Plan, points: Sequence[EarlierPoint]) -> str:
         f"{text}. They cannot win this search, so compare its winner with the best of them: "
         f"{shown}  {formatting.flags(best.flags, best.flags)}"
     )
+
+
+def _changed_source(command: TrialCommand) -> list[str]:
+    """The search's own guild.yml has its secrets masked."""
+    operation = command.operation
+    paths = (operation.proto.dir / name for name in source_files(operation.proto))
+    names = [os.path.relpath(p, operation.source_dir) for p in paths if p.name != "guild.yml"]
+    return filecmp.cmpfiles(operation.source_dir, operation.project_dir, names, shallow=False)[1]
 
 
 def _copy_warning(command: TrialCommand) -> str | None:

@@ -59,7 +59,7 @@ class ProgressReporter:
 
     @property
     def _total(self) -> int:
-        return self._plan.count_trials(len(self._history.own), self._history.chosen)
+        return self._plan.count_trials(len(self._history.own), self._history.counted)
 
     def __call__(self, notification: told.Notification) -> None:
         say, plan = self._console.say, self._plan

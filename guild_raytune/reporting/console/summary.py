@@ -40,6 +40,8 @@ def lines(search: SearchRecord) -> Iterator[str]:
         if search.plan:
             yield f"  {value_lines.rule(search.rule, best)}."
         yield from (f"  {text}" for text in value_lines.caveats(analysis))
+        if gain := value_lines.gain(analysis):
+            yield f"  {gain}"
         commands["re-run"] = formatting.rerun_command(first) or ""
         for name, value in first.flags.items():
             if isinstance(value, str) and value != first.data.flags.get(name):
