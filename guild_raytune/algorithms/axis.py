@@ -26,7 +26,7 @@ class Axis:
         self._lengths = Lengths(history.plan.space)
         self._steps: float | None = None  # of a whole training, on this axis
         self._unit: float | None = None  # the count of one step, while lengths are not needed
-        self.has_patience = False
+        self._has_waited = False
         self.version = 0  # it changes when positions that it has given do
 
     def refresh(self) -> None:
@@ -42,13 +42,18 @@ class Axis:
 
     def _look_for_patience(self, entry: Entry) -> None:
         """A trial that ends well after its best step, and short of any length that it stated."""
-        if self.has_patience or not self._history.rule.takes_best_step:
+        if self._has_waited or not self._history.rule.takes_best_step:
             return
         waited = entry.steps - 1 - int(np.argmin(entry.curve[:: self._history.width]))
         stated = entry.lengths.get(self.counter or _STEPS, math.inf)
         if waited >= _LEAST_PATIENCE and self._counts(entry)[-1] < stated:
-            self.has_patience = True
+            self._has_waited = True
             self.version += 1
+
+    @property
+    def has_patience(self) -> bool:
+        """Whether trials seem to stop by patience, since no law of their lengths has been shown."""
+        return self._has_waited and not self._lengths.are_exact
 
     @property
     def _is_open_ended(self) -> bool:
