@@ -52,8 +52,8 @@ class Axis:
 
     @property
     def has_patience(self) -> bool:
-        """Whether trials seem to stop by patience, since no law of their lengths has been shown."""
-        return self._has_waited and not self._lengths.are_exact
+        """Whether trials seem to stop by patience, which several of just the same length do not."""
+        return self._has_waited and not self._lengths.are_identical
 
     @property
     def _is_open_ended(self) -> bool:

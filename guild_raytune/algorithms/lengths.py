@@ -34,6 +34,7 @@ class Lengths:
         words = [name for name, each in space.dimensions.items() if _is_word(each)]
         self._laws: list[_Law] = [(), *single, *ratios, *(((name, _BY_WORD),) for name in words)]
         self._known: list[tuple[Flags, float]] = []
+        self._distinct: set[float] = set()
         self._fit: LogLinear | None = None
         self._estimates: dict[str, float] = {}  # by that fit
 
@@ -45,6 +46,10 @@ class Lengths:
     @property
     def are_exact(self) -> bool:
         return len(self._laws) == 1 and len(self._known) > 1
+
+    @property
+    def are_identical(self) -> bool:
+        return len(self._known) > 1 and len(self._distinct) == 1
 
     @property
     def are_ambiguous(self) -> bool:
@@ -59,6 +64,7 @@ class Lengths:
         """Returns whether that changes the answer for other flags."""
         before, was_unknown = self._laws, self.of(flags) is None
         self._known.append((flags, length))
+        self._distinct.add(length)
         count = len(self._known)
         self._laws = [law for law in before if _is_near(self._by(law, flags), length)]
         if () in self._laws:
