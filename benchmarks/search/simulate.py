@@ -44,6 +44,7 @@ def search(task, trainings, seed, options, metrics=None, workers=WORKERS, **algo
     # A part of a grid is drawn at random, where the whole would run in order.
     count = min(100_000, (Space.parse(task.flags, {}).size or math.inf) - 1)
     made = Search(task.flags, script, task.objective, count, seed, **limits | options)
+    made.defaults = getattr(task, "defaults", {})
     return made.run(**algorithms)
 
 

@@ -157,7 +157,7 @@ class Misleading(Task):
 
 
 @functools.cache
-def _digits():
+def digits():
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
@@ -193,7 +193,7 @@ class Network(Trained):
     def train(self, flags):
         from sklearn.neural_network import MLPClassifier
 
-        x, val_x, y, val_y = _digits()
+        x, val_x, y, val_y = digits()
         settings = {"solver": "sgd", "learning_rate_init": flags["lr"], "random_state": 0}
         settings |= {name: flags[name] for name in ("momentum", "alpha", "activation")}
         model = MLPClassifier([flags["hidden"]], batch_size=flags["batch"], **settings)
@@ -224,7 +224,7 @@ class BoostedTrees(Trained):
     def train(self, flags):
         import xgboost
 
-        x, val_x, y, val_y = _digits()
+        x, val_x, y, val_y = digits()
         data, held_out = xgboost.DMatrix(x, y % 2), xgboost.DMatrix(val_x, val_y % 2)
         settings = flags | {"objective": "binary:logistic", "nthread": 1, "max_bin": 17}
         model = xgboost.Booster(settings, [data, held_out])

@@ -48,9 +48,28 @@ def test_a_healthy_search_gets_none():
 def test_the_edge_of_a_range_and_a_flag_without_effect():
     edge, effect = advised(lambda lr, _width: [-lr])
     assert "lr lie at the high end" in edge
-    assert edge.endswith("beyond 0.1.")
+    assert edge.endswith(" lr='loguniform[0.0001:1.0]' -m 60")
     assert effect.startswith("width made no difference")
     assert advised(lambda lr, _width: [-lr], count=5) == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "sign", "wider"),
+    [
+        ("uniform[0.2:0.6]", 1, "uniform[0.02:0.6]"),
+        ("uniform[0.2:0.7]", -1, "uniform[0.2:1.0]"),
+        ("logint[8:64]", -1, "logint[8:256]"),
+        ("randint[4:12]", 1, "randint[1:12]"),
+        ("quniform[20:100:10]", -1, "quniform[20:180:10]"),
+        ("choice[16:32:64]", 1, "choice[8:16:32:64]"),
+        ([0.1, 0.3, 0.9], -1, "[0.1,0.3,0.9,0.95]"),
+    ],
+)
+def test_the_wider_range_is_of_the_same_kind(flag, sign, wider):
+    search = planned({"x": flag, "y": "uniform[0.0:1.0]"}, **{"step-budget": 100})
+    for flags in (search.plan.space.sample(0, n) for n in range(40)):
+        add_trial(search, flags, [sign * flags["x"]])
+    assert advice.of(search)[0].endswith(f" x='{wider}' -Fo step-budget=200")
 
 
 def test_early_steps_that_mislead():
