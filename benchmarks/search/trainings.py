@@ -43,17 +43,18 @@ def trees(
 
 
 def _fit(model, optimizer, data, batches):
+    """Trainings take turns in one process, so each step seeds torch for itself."""
     import torch
 
     x, val_x, y, val_y = map(torch.as_tensor, data)
-    for _ in range(STEPS):
+    for step in range(STEPS):
+        torch.manual_seed(step)
         model.train()
         for rows in torch.randint(len(x), (batches, 64)):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(model(x[rows]), y[rows]).backward()
             optimizer.step()
-        with torch.no_grad():
-            yield torch.nn.functional.cross_entropy(model.eval()(val_x), val_y).item()
+        yield torch.nn.functional.cross_entropy(model.eval()(val_x), val_y).item()
 
 
 def _classes(first):
