@@ -48,7 +48,7 @@ def _add(prefix: str | None, given: Flags) -> None:
     inbox.put(search.run, "add", flags)
     _say(search.run, f"will run {formatting.flags(flags, plan.varied(flags))} next")
     if plan.searcher.adapts and plan.space.point_of(flags) is None:
-        print("The searcher cannot learn from it: a searched flag has no value within its range.")
+        print("The searcher may not learn from it: a searched flag has no value within its range.")
 
 
 def _set(prefix: str | None, given: Flags) -> None:

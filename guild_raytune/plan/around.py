@@ -11,7 +11,8 @@ from guild_raytune.plan import meanings
 from guild_raytune.plan.meanings import Meaning
 
 _UNITS = NormalDist(0.5, 0.35)  # six draws in seven lie in the first range
-_FURTHEST, _FURTHEST_COUNT = 10_000, 128  # times x
+_DIGITS = 3  # of a value's distance from the floor or the ceiling
+_FURTHEST, _FURTHEST_RATE, _FURTHEST_COUNT = 10_000, 200, 128  # times x
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Around:
     floor: float = 0
     ceiling: float = math.inf
     integer: bool = False
+    usual: float = math.inf  # beyond which only the results lead
     size = None
 
     @classmethod
@@ -42,6 +44,9 @@ class Around:
             least = min(x, 2 if meaning == Meaning.TREE_SIZE else 1)
             low, high = max(least, x // _FURTHEST_COUNT), max(x, 1) * _FURTHEST_COUNT
             return cls(int(x), low, high, 4, floor=0 if x else -1, integer=True)
+        if meaning == Meaning.RATE and 0 < x < 1:
+            high = 1 if meanings.is_of_boosting(flag) else max(1, x * _FURTHEST_RATE)
+            return cls(x, x / _FURTHEST, high, 30, usual=1)
         return cls._of_real(meaning, float(x))
 
     @classmethod
@@ -57,8 +62,6 @@ class Around:
             least = 0.01 if meaning == Meaning.REGULARIZER else 3e-5  # that is more than nothing
             high = max(x, 1) if meaning in (Meaning.DECAY, Meaning.ENTROPY) else max(x, 1) * 1000
             return cls(x, 0, high, 30, floor=-(x / 1000 or least))
-        if meaning == Meaning.RATE and x < 1:
-            return cls(x, x / _FURTHEST, 1, 30)
         if meaning or x >= 1:
             return cls(x, x / _FURTHEST, x * _FURTHEST, 30 if meaning else 10)
         # It may be a probability.
@@ -80,7 +83,7 @@ class Around:
     @cached_property
     def _first_range(self) -> tuple[float, float]:
         """Its start and its width. Near a limit it moves inwards."""
-        low, high = self._scaled(self.low), self._scaled(self.high)
+        low, high = self._scaled(self.low), self._scaled(min(self.high, self.usual))
         width = min(2 * math.log(self.reach), high - low)
         return min(max(self._scaled(self.first) - width / 2, low), high - width), width
 
@@ -94,7 +97,8 @@ class Around:
         value = self.floor + ratio
         if self.ceiling < math.inf:
             value = (self.floor + ratio * self.ceiling) / (1 + ratio)
-        return self.nearest(float(f"{value:.12g}"))
+        room = max(min(value - self.floor, self.ceiling - value), 1e-300)
+        return self.nearest(round(value, _DIGITS - 1 - math.floor(math.log10(room))) + 0.0)
 
     def cdf(self, value: float) -> float:
         return _UNITS.cdf(self.unit(value))

@@ -40,6 +40,11 @@ def of(name: str) -> Meaning | None:
     return None if meaning == Meaning.RATE and is_of_a_schedule(name) else meaning
 
 
+def is_of_boosting(name: str) -> bool:
+    """Such a rate is a share of each tree, where that of plain SGD may well be 20."""
+    return words(name)[-1] in ("eta", "shrinkage")
+
+
 def is_of_a_schedule(name: str) -> bool:
     """As `min_lr` and `lr_decay` are. The peak of a schedule is the learning rate itself."""
     return not _OF_A_SCHEDULE.isdisjoint(words(name))

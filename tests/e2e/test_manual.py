@@ -18,9 +18,11 @@ def commands(readme):
 
 
 def run_as_written(project, readme):
+    """But for a budget of hours."""
     shutil.copytree(REPOSITORY / "examples", project.dir / "examples")
     shutil.copy(REPOSITORY / "guild.yml", project.dir)
-    output = project.finish(project.spawn(["bash", "-ec", "\n".join(commands(readme))]))
+    script = "\n".join(commands(readme)).replace("time-budget=2h", "step-budget=400")
+    output = project.finish(project.spawn(["bash", "-ec", script]))
     assert "WARNING" not in output
     assert {run.status for run in project.runs} == {"completed"}
     return output

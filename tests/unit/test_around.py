@@ -18,6 +18,8 @@ NAMES = "lr dropout momentum gamma subsample weight_decay reg_alpha C hidden max
     ("name", "value", "low", "high"),
     [
         ("lr", "3e-4", 0, 1),
+        ("eta", "0.3", 0, 1),
+        ("lr", "0.2", 0, 40),
         ("model.dropout", "0", 0, 0.9),
         ("dropout", "0.5", 0, 0.9),
         ("momentum", "0.9", 0, 0.9999),
@@ -49,7 +51,7 @@ def test_every_draw_lies_in_it_and_has_its_type(name, x, kind, seed):
     value = around.sample(random.Random(seed))
     assert value in around
     assert type(value) is type(around.first)
-    assert around.at_unit(around.unit(value)) == pytest.approx(value, rel=1e-6, abs=1e-9 * (x or 1))
+    assert around.at_unit(around.unit(value)) == pytest.approx(value, rel=1e-2, abs=1e-3 * (x or 1))
     assert f"around {x:g}" in str(around)
 
 
