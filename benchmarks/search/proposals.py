@@ -58,7 +58,7 @@ CHOSEN = {  # the objective, and the ranges, of which the learning rate's is the
     "agent": (
         "mean_reward",
         {
-            "lr": "loguniform[0.03:30]",
+            "lr": "loguniform[0.1:100]",
             "gamma": "uniform[0.9:0.999]",
             "ent_coef": "loguniform[1e-4:1e-1]",
         },

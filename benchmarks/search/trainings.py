@@ -105,7 +105,7 @@ def language_model(lr=3e-3, weight_decay=0.0, dropout=0.0, hidden_size=64, seed=
     return _fit(model, optimizer, (train[:, :4], held_out[:, :4], train[:, 4], held_out[:, 4]), 10)
 
 
-def agent(lr=0.3, gamma=0.99, ent_coef=0.01, num_envs=32, seed=0):
+def agent(lr=3.0, gamma=0.99, ent_coef=0.01, num_envs=32, seed=0):
     """REINFORCE in a slippery corridor, with a small prize near the start and a large one far."""
     rng, logits = np.random.default_rng(seed), np.zeros((10, 2))
 
