@@ -18,6 +18,7 @@ from guild_raytune.flags import choice
 from guild_raytune.flags.checks import FlagChecks
 from guild_raytune.flags.passing import COMMAND_FLAG, Passing
 from guild_raytune.flags.script import Script
+from guild_raytune.flags.source_flags import SourceFlags
 from guild_raytune.launch import (
     batch_files,
     definitions,
@@ -56,6 +57,10 @@ class RunPreparer:
         known, script = definition.defaults, Script(definition, definition.command)
         closed = bool(known) and not (definition.is_built_in or script.takes_any_flag)
         return batch_files.read(path, known, closed, functools.cache(script.is_boolean))
+
+    def declare_variables(self, definition: Definition, flags: Flags) -> None:
+        if not definition.is_built_in or definition.is_command:
+            SourceFlags(definition, flags).declare(flags)
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
         """Returns the options that were given as plain flags, and takes them out of `given`."""
