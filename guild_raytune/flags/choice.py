@@ -3,9 +3,10 @@
 Guild's own way stays wherever it brings every flag. So an operation that works keeps its command.
 """
 
+import glob
 import os
 import re
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,16 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import LARGE
 from guild_raytune.core.source import Module
 from guild_raytune.core.values import Flags, as_list
-from guild_raytune.flags import command_line
+from guild_raytune.flags import argv_reader
+from guild_raytune.flags.argv_reader import ArgvReader
 from guild_raytune.flags.config_file import ConfigFile
-from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+from guild_raytune.flags.parsers.base import key
+from guild_raytune.flags.passing import GLOBALS, OPTION_STYLES, Passing
 from guild_raytune.flags.script import Script
+from guild_raytune.flags.source_flags import SourceFlags, refuse_missing_jupyter
 
 CONFIG_FOLDER = "raytune-config"  # in a run, for a config folder from outside the project
+_JOINED = ("equals", "overrides")
 
 
 def choose(
@@ -31,11 +36,9 @@ def choose(
     """
     definition.mend_click_defaults()
     flags = earlier | given
-    command = definition.command
-    if stored.is_command:
-        cmd = (definition.defaults | flags).get(COMMAND_FLAG)
-        command = command_line.split(cmd[0] if isinstance(cmd, list) and cmd else cmd)
-    script = Script(definition, command)
+    source = SourceFlags(definition, flags)
+    script = source.script
+    definition.undeclare(definition.extras.optional - set(flags))
     nulls = {name for name, value in flags.items() if None in as_list(value)}
     nulls -= set(stored.optional if stored.style else earlier) - set(given)
     defaults = definition.defaults if definition.is_from_guildfile or not pass_as else {}
@@ -46,9 +49,22 @@ def choose(
         optional=sorted(n for n, value in defaults.items() if value is None and n not in nulls),
     )
     style = pass_as or stored.style
-    if not style and (passing.is_command or _guild_loses_flags(definition, script, flags, passing)):
+    if pass_as in (None, "equals"):
+        kept = set(earlier) - set(stored.in_source)  # which go on as they were passed
+        passing = _with_source(definition, source, set(source.written) - kept, passing)
+    others = {name: value for name, value in flags.items() if name not in passing.in_source}
+    is_by_hand = source.is_read_by_hand and not (style or earlier)  # a repeated run keeps its way
+    was_by_hand = not pass_as and stored.library in argv_reader.PARSERS
+    if (reader := source.reader) and (is_by_hand or was_by_hand or pass_as in _JOINED):
+        style = style or reader.style
+        passing = _for_reader(definition, reader, passing)
+    elif not style and (
+        passing.is_command or _guild_loses_flags(definition, script, others, passing)
+    ):
         style = script.parser.style
-        definition.declare(_missed_by_guild(definition, script, flags))
+        definition.declare(_missed_by_guild(definition, script, others))
+    if passing.source and not style:
+        style = GLOBALS if definition.notebook or definition.sets_globals else "args"
     if style:
         passing = replace(passing, style=style)
         keeps_imported_flags = script.is_imported and definition.is_guild_import and not pass_as
@@ -60,13 +76,35 @@ def choose(
         passing = replace(passing, style=GLOBALS)
     elif definition.has_flag_arguments or definition.dest.startswith("config:"):
         _refuse_dropped_nulls(definition, passing, nulls)
-    if passing.style in (None, "args"):
+    if passing.style in (None, *OPTION_STYLES):
         _refuse_fixed_switches(passing, given)
         if script.is_imported:
             _mend_definition(definition, passing)
     if passing.style in (None, GLOBALS):
         return passing
     return _with_files(definition, script, passing)
+
+
+def _with_source(
+    definition: Definition, source: SourceFlags, names: set[str], passing: Passing
+) -> Passing:
+    """A notebook's flags, and the entries of a dict, are written in the run's copy of the file."""
+    if definition.notebook:
+        refuse_missing_jupyter()
+    elif names.isdisjoint(definition.defaults):
+        return passing
+    assert source.path
+    if not (name := _within(definition.project_dir.resolve(), source.path.resolve())):
+        raise UsageError(f"{source.path} must lie in the project. Copy it there.")
+    definition.extras.included.append(glob.escape(name))  # outputs can make a notebook large
+    return replace(passing, source=name, in_source=sorted(names))
+
+
+def _for_reader(definition: Definition, reader: ArgvReader, passing: Passing) -> Passing:
+    if name := _within(definition.project_dir.resolve(), reader.path.resolve()):
+        definition.extras.included.append(name)
+    declared = {key(name): asdict(each) for name, each in reader.declarations()}
+    return replace(passing, library=reader.parser.name, declared=declared)
 
 
 def _missed_by_guild(definition: Definition, script: Script, flags: Flags) -> set[str]:
@@ -147,6 +185,7 @@ def _mend_definition(definition: Definition, passing: Passing) -> None:
 def adapt_value(definition: Definition, passing: Passing, name: str, value: Any) -> Any:
     """A given value as the script is to get it."""
     takes_text = passing.declaration(name).kind == "str" or definition.types.get(name) == "string"
+    takes_text |= name in passing.in_source and isinstance(definition.defaults.get(name), str)
 
     def adapt(item: Any) -> Any:
         if isinstance(item, bool) and takes_text:  # Guild's YAML has made one of `no`
@@ -170,7 +209,8 @@ def _with_files(definition: Definition, script: Script, passing: Passing) -> Pas
         ConfigFile(root / name)
         definition.extras.included.append(inside)
         return replace(passing, style=f"config:{inside}", leading=[])
-    if script.module and passing.style == script.parser.style:
+    style = "args" if passing.style == "equals" else passing.style
+    if script.module and style == script.parser.style:
         leading = script.parser.leading_arguments(script.module, script.command)
         leading += _config_folder(definition, script, script.module)
     return replace(passing, leading=leading)

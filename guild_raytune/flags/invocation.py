@@ -5,6 +5,8 @@ A trial and its lone re-run both get theirs from here, so the two cannot differ.
 
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,10 +14,11 @@ from guild_raytune.compat.guild.operation import FLAG_ARGS, Operation
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.files import write_whole
 from guild_raytune.core.values import Flags
+from guild_raytune.core.variables import Variables
 from guild_raytune.flags import command_line, outputs
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.outputs import SharedOutput
-from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
+from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, OPTION_STYLES, Passing
 
 
 class Invocation:
@@ -67,8 +70,10 @@ class Invocation:
             value = flags[name]
             if passing.style == GLOBALS and value is None:
                 yield from (f"--{guild.argument_name(name)}", "null")
-            elif passing.style == GLOBALS or (passing.style == "args" and guild.has_own_form(name)):
+            elif passing.style == GLOBALS:
                 yield from guild.arguments(name, value)
+            elif passing.style in OPTION_STYLES and guild.has_own_form(name):
+                yield from passing.in_style(guild.arguments(name, value))
             else:
                 yield from passing.arguments(guild.argument_name(name), value)
 
@@ -76,7 +81,7 @@ class Invocation:
         return self.passing.variables(self.passed(flags)) if self.passing.style == "env" else {}
 
     def write_files(self, flags: Flags, run: Run) -> None:
-        """Makes the run's links, and its own copy of the config file."""
+        """Makes the run's links, and its own copy of the config file or the script."""
         for name, target in self.passing.links.items():
             if not (path := run.dir / name).is_symlink() and not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -84,3 +89,10 @@ class Invocation:
         if config := self.passing.config_file:
             path = Path(run.dir, self._operation.source_dest, config)
             write_whole(path, ConfigFile(path).with_flags(self.passed(flags)))
+        if source := self.passing.source:
+            path = Path(run.dir, self._operation.source_dest, source)
+            text = Variables(path).with_flags(self.passing.written(flags))
+            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as new:
+                new.write(text)
+            shutil.copymode(path, new.name)
+            os.replace(new.name, path)  # and so never writes through a link, into the project

@@ -7,13 +7,14 @@ from typing import Any
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import command_line, parsers
+from guild_raytune.flags import argv_reader, command_line, parsers
 from guild_raytune.flags.parsers import base
 from guild_raytune.flags.parsers.base import Declared, FlagParser
 from guild_raytune.resources import environment
 
 COMMAND_FLAG = "cmd"
 GLOBALS = "globals"  # Guild's own way for a script's variables, but with null among the values
+OPTION_STYLES = ("args", "equals")
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,12 @@ class Passing:
     is_command: bool = False  # the flag `cmd` holds the command
     links: dict[str, str] = field(default_factory=dict)  # within a run, and where each leads
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)  # each flag's `SharedOutput`
+    source: str | None = None  # a script or notebook, in whose copy some flags are written
+    in_source: list[str] = field(default_factory=list)  # the names that can be written there
 
     @property
     def parser(self) -> FlagParser:
-        return parsers.named(self.library)
+        return argv_reader.PARSERS.get(self.library or "") or parsers.named(self.library)
 
     @property
     def config_file(self) -> str | None:
@@ -49,21 +52,42 @@ class Passing:
         return replace(self, declared={key: d for key, d in self.declared.items() if key in keys})
 
     def passed(self, flags: Flags) -> Flags:
-        """Those that go by `pass-as`: all but `cmd`, its placeholders and what is not given."""
+        """Those that go by `pass-as`."""
+        return {n: v for n, v in self._for_script(flags).items() if n not in self.in_source}
+
+    def written(self, flags: Flags) -> Flags:
+        """Those that go into the run's copy of `source`."""
+        return {n: v for n, v in self._for_script(flags).items() if n in self.in_source}
+
+    def _for_script(self, flags: Flags) -> Flags:
+        """All but `cmd`, its placeholders and what is not given."""
         left_out = {name for name in self.optional if flags.get(name) is None}
         if self.is_command:
             left_out |= {COMMAND_FLAG, *command_line.placed(flags[COMMAND_FLAG], flags)}
         return {name: value for name, value in flags.items() if name not in left_out}
 
     def arguments(self, name: str, value: Any) -> list[str]:
+        declared = self.declaration(name)
+        value = self.parser.typed(value, declared)
         if self.style == "overrides":
             return [f"{name}={self.text(name, value)}"]
-        if self.style != "args":
+        if self.style not in OPTION_STYLES:
             return []
+        if self.style == "equals" and isinstance(value, list) and not self.library:
+            value = self.text(name, value)
         try:
-            return self.parser.arguments(name, value, self.declaration(name))
+            return self.in_style(self.parser.arguments(name, value, declared))
         except ValueError as problem:
             raise self._refusal(name, value, problem) from None
+
+    def in_style(self, arguments: list[str]) -> list[str]:
+        """Under `equals`, joins an option to its value. One with several values stays apart."""
+        options, values = arguments[::2], arguments[1::2]
+        if self.style != "equals" or len(options) != len(values) or len(set(options)) != 1:
+            return arguments
+        if "=" in options[0]:
+            return arguments
+        return [f"{options[0]}={value}" for value in values]
 
     def text(self, name: str, value: Any) -> str:
         if value is None and self.style == "overrides" and not self.library:
@@ -96,5 +120,10 @@ class Passing:
         reader = f", as {self.parser.title} reads them" if self.library else ""
         if self.config_file:
             return f"Flags are set in each trial's own copy of {self.config_file}"
-        forms = {"args": "--key value", "overrides": "key=value", "env": "environment variables"}
+        forms = {
+            "args": "--key value",
+            "equals": "--key=value",
+            "overrides": "key=value",
+            "env": "environment variables",
+        }
         return f"Flags are passed as {forms[self.style]}{reader}" if self.style in forms else None

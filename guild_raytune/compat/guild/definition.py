@@ -9,7 +9,7 @@ from typing import Any
 from guild import flag_util, guildfile, op_util, python_util
 from guild.commands import run_impl
 
-from guild_raytune.compat.guild import models
+from guild_raytune.compat.guild import models, notebook
 from guild_raytune.compat.guild.flag_attributes import FlagAttributes
 from guild_raytune.compat.guild.models import OPERATIONS
 from guild_raytune.core.errors import UsageError
@@ -26,6 +26,7 @@ class Extras:
     included: list[str] = field(default_factory=list)
     excluded: list[str] = field(default_factory=list)
     required: list[tuple[Path, str]] = field(default_factory=list)  # each with its folder in a run
+    optional: set[str] = field(default_factory=set)  # flags that count only once they are given
 
 
 class Definition:
@@ -35,6 +36,9 @@ class Definition:
         self.is_from_guildfile = bool(opdef.guildfile.src)
         self.secrets: list[str] = list(opdef.env_secrets or [])
 
+        if not self.is_from_guildfile and (opdef.main or "").startswith(notebook.MODULE):
+            # A run gets the notebook's own folder. Guild's path is from elsewhere, and unquoted.
+            opdef.main = shlex.join([notebook.MODULE, Path(opdef.name).name])
         if opdef.main and not opdef.exec_:
             self.command = ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(opdef.main)]
             self.has_flag_arguments = True
@@ -91,6 +95,37 @@ class Definition:
         known = {name for flag in self._opdef.flags for name in (flag.name, flag.alias)}
         new = sorted(set(names) - known)
         self._opdef.flags += [guildfile.FlagDef(name, {}, self._opdef) for name in new]
+
+    def offer(self, name: str, default: Any) -> None:
+        """Declares a flag whose default is the source's own, and so is not to be passed."""
+        self.declare([name])
+        self.set_default(name, default)
+        self.extras.optional.add(name)
+
+    @property
+    def imports_all_flags(self) -> bool:
+        return not self.is_from_guildfile or self._opdef.flags_import in (True, "all")
+
+    @property
+    def imported(self) -> set[str]:
+        """The flags whose defaults Guild has taken from the source, and not from guild.yml."""
+        if self.is_built_in:
+            return set()
+        written = guildfile._init_flags(self._opdef.as_data(), self._opdef)
+        own = {flag.name for flag in written if flag.default is not None or flag.required}
+        return set(self.defaults) - own if self.is_from_guildfile else set(self.defaults)
+
+    @property
+    def notebook(self) -> Path | None:
+        """The one that it runs."""
+        if self.command[3:4] != [notebook.MODULE] or len(self.command) < 5:
+            return None
+        path = Path(self.project_dir, self.command[4])
+        return path if path.is_file() else None
+
+    @property
+    def replaced_by_pattern(self) -> list[str]:
+        return [flag.name for flag in self._opdef.flags if flag.extra.get("nb-replace")]
 
     def set_default(self, name: str, value: Any) -> None:
         self._opdef.get_flagdef(name).default = value

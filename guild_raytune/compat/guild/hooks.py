@@ -17,7 +17,7 @@ from guild import cli, config, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild import full_disk, parser_slice
+from guild_raytune.compat.guild import full_disk, notebook, parser_slice
 from guild_raytune.compat.guild.definition import NAMES, Definition
 from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
 from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
@@ -32,12 +32,14 @@ _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-a
 # A file store has a trash folder beside its experiments, and artifacts lie under a run's id.
 _MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts")
 _REPORT_SENTINEL = ".raytune-report.json"
+_CHOICES_WARNING = re.compile(r"WARNING: cannot serialize value (\w*_keys|range)\(.*")
 
 
 class RunPreparer(Protocol):
     def option_name(self, given: str) -> str: ...
     def carry_out(self, name: str, given: Flags) -> str | None: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
+    def declare_variables(self, definition: Definition, flags: Flags) -> None: ...
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
     def propose(self, definition: Definition, given: Flags, options: Flags) -> Flags: ...
     def choose_passing(
@@ -53,6 +55,8 @@ def install(preparer: RunPreparer) -> None:
     if _is_our_optimizer_named() or _is_named_in_guildfile():
         patching.after_import("guild.plugins.python_script", _spare_slow_imports)
     patching.after_import("guild.plugins.python_script", _mend_script_module)
+    patching.after_import("guild.plugins.python_script", _mend_choices)
+    patching.after_import("guild.plugins.ipynb", notebook.mend_flag_import)
     hooks = _Hooks(preparer)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
     _wrap(run_impl, "_op_init_op_flags", hooks.apply_flags)
@@ -69,6 +73,24 @@ def _mend_script_module(python_script: Any) -> None:
     """The path is within the project already. Under `guild -C DIR`, Guild makes it relative to DIR
     once more, and so stores `../train` for train.py."""
     patching.wrap(python_script, "_script_module", lambda _own, path: os.path.splitext(path)[0])
+
+
+def _mend_choices(python_script: Any) -> None:
+    """Guild makes text of `choices=d.keys()` or `range(3)`, and then crashes on that text. The
+    script checks its choices anyway."""
+
+    def flags_data(guilds_own: Any, *args: Any) -> Any:
+        data = guilds_own(*args)
+        for flag in data.values():
+            if isinstance(flag, dict) and not isinstance(flag.get("choices"), list):
+                flag.pop("choices", None)
+        return data
+
+    def log_warnings(guilds_own: Any, output: str, log: Any) -> None:
+        guilds_own(_CHOICES_WARNING.sub("", output), log)
+
+    patching.wrap(python_script.PythonScriptPlugin, "_flags_data_for_path", flags_data)
+    patching.wrap(python_script, "_log_warnings", log_warnings)
 
 
 def _wrap(module: Any, name: str, hook: Callable[..., Any]) -> None:
@@ -127,6 +149,8 @@ class _Hooks:
         guilds_own(assigns, op)
         paths = [Path(run_impl._resolve_batch_file(name)) for name in files]
         definition = Definition(op._opdef)
+        earlier = op._run.get("flags", {}) if op._run else {}
+        self._preparer.declare_variables(definition, earlier | op._user_flag_vals)
         rows = [row for path in paths for row in self._preparer.read_batch_file(path, definition)]
         definition.declare(name for row in rows for name in row)
         # As in Guild, the command line wins over a batch file.
@@ -169,6 +193,8 @@ class _Hooks:
         op.raytune_options = self._preparer.adapt_flags(definition, given, earlier | first_row)
         assigns = (arg.partition("=") for arg in args.opt_flags or ())
         options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
+        if options.get("pass-as") not in (None, "equals"):  # a dotted name is then no dict's entry
+            definition.undeclare(name for name in definition.extras.optional if "." in name)
         is_search = args.optimizer in NAMES or (
             not args.optimizer and (args.optimize or args.opt_flags)
         )

@@ -17,7 +17,7 @@ from guild import op_main, python_util
 from guild.plugins import summary_util
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild import summary_plugins
+from guild_raytune.compat.guild import notebook, summary_plugins
 from guild_raytune.core.errors import UnsupportedVersionError
 
 MODULE = "guild.op_main"
@@ -56,6 +56,9 @@ def use_real_main(namespace: dict[str, Any] | None = None) -> None:
         mod_name: str = "__main__",
     ) -> dict[str, Any]:
         python_util.exec_script = guilds_own  # only the first script is the main one
+        if notebook.is_runner(filename):
+            notebook.run()
+            return {}
         package, _ = python_util.split_mod_name(mod_name)
         python_util._ensure_parent_mod_loaded(package)
         node_filter = python_util._node_filter_for_globals(flags) if flags else None

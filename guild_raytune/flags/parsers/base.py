@@ -38,7 +38,9 @@ class FlagParser:
     is_imported_by_guild = False
     words: ClassVar[dict[bool | None, str]] = {True: "true", False: "false"}
     lists: str | None = "spread"  # or None, if a list is one argument
-    unknown_flag = r"(?:unrecogni[sz]ed|unknown|illegal|invalid) (?:argument|option|flag)"
+    unknown_flag = (
+        r"(?:unrecogni[sz]ed|unknown|illegal|invalid) (?:argument|option|flag|config key)"
+    )
 
     def is_used_by(self, module: Module) -> bool:
         return any(re.fullmatch(self.used_name, name) for name in module.names)
@@ -65,6 +67,10 @@ class FlagParser:
 
     def option(self, name: str, declared: Declared) -> str:
         return declared.option or f"--{name}"
+
+    def typed(self, value: Any, declared: Declared) -> Any:
+        """The value with the type that the script demands."""
+        return value
 
     def arguments(self, name: str, value: Any, declared: Declared) -> list[str]:
         """Raises ValueError if the script cannot be given that value."""

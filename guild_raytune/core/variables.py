@@ -1,0 +1,148 @@
+"""The values that a script or a notebook assigns in its own text, and that text with others."""
+
+import ast
+import json
+import math
+import re
+import tokenize
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.values import Flags
+
+_DICT_MAKER = re.compile(r"(\w+\.)*\w*([dD]ict|Namespace)")
+_ARITHMETIC = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
+_MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+= *)?[%!](?![= ]*\(|=)(?:.*\\\n)*.*", re.MULTILINE)
+_OTHER_LANGUAGE = re.compile(r"\s*%%(?!time\b|capture\b)")
+UNKNOWN: Any = object()  # the value of what takes running code
+
+
+class Variables:
+    """The entries of a file's dicts, as `params.depth`, and a notebook's plain variables too.
+
+    Guild sets a script's plain variables itself.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._notebook: dict[str, Any] | None = None
+        try:
+            if path.suffix.lower() == ".ipynb":
+                self._notebook = notebook = json.loads(path.read_bytes())
+                self._cells = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+                self._texts = ["".join(cell["source"]) for cell in self._cells]
+            else:
+                with tokenize.open(path) as file:
+                    self._texts, self._encoding = [file.read()], file.encoding
+        except (OSError, ValueError, KeyError, TypeError) as problem:
+            raise UsageError(f"cannot read {path.name}: {problem}") from None
+        # For each name, every expression that gives it a value, with the number of its text.
+        self._places = defaultdict[str, list[tuple[int, ast.expr]]](list)
+        for number, text in enumerate(self._texts):
+            tree = ast.parse(as_python(text))
+            for name, node in self._named_values(tree):
+                self._places[name].append((number, node))
+
+    def _named_values(self, tree: ast.Module) -> Iterator[tuple[str, ast.expr]]:
+        for name, node in assignments(ast.walk(tree)):
+            yield from _entries(name, node)
+        for name, node in assignments(tree.body if self._notebook else ()):
+            if value_of(node) is not UNKNOWN and not isinstance(node, ast.Dict):
+                yield name, node
+
+    @property
+    def values(self) -> dict[str, list[Any]]:
+        """For each name, the values that it is given, in order."""
+        return {name: [value_of(n) for _, n in places] for name, places in self._places.items()}
+
+    def with_flags(self, flags: Flags) -> bytes:
+        """The file, in which only the values of those flags have changed."""
+        changes = defaultdict[int, dict[ast.expr, Any]](dict)
+        for name, value in flags.items():
+            if name not in self._places:
+                raise UsageError(f"the source no longer gives {name} a value. Drop that flag.")
+            for number, node in self._places[name]:
+                changes[number][node] = value
+        texts = [_replaced(text, changes[number]) for number, text in enumerate(self._texts)]
+        if not self._notebook:
+            return texts[0].encode(self._encoding)
+        for cell, text in zip(self._cells, texts, strict=True):  # the outputs were another run's
+            cell.update(source=text.splitlines(keepends=True), outputs=[], execution_count=None)
+        return json.dumps(self._notebook, indent=1).encode()
+
+
+def as_python(cell: str) -> str:
+    """A notebook's cell without its magics, and with the rest in place. Empty if not Python."""
+    if _OTHER_LANGUAGE.match(cell):
+        return ""
+    without_magics = _MAGIC.sub(lambda at: f"{at[1]}pass" + "\n" * at[0].count("\n"), cell)
+    for text in (cell, without_magics):
+        try:
+            ast.parse(text)
+        except (SyntaxError, ValueError):
+            continue
+        return text
+    return ""
+
+
+def assignments(statements: Iterable[ast.AST]) -> Iterator[tuple[str, ast.expr]]:
+    """Not `a = b = 1`, where a change to one name would change the other."""
+    for statement in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            first, *more = getattr(statement, "targets", None) or [vars(statement)["target"]]
+            if isinstance(first, ast.Name) and not more and not first.id.startswith("_"):
+                yield first.id, statement.value
+
+
+def value_of(node: ast.expr) -> Any:
+    """Of a literal, or of arithmetic such as `2**6`."""
+    try:
+        if all(isinstance(part, _ARITHMETIC) for part in ast.walk(node)):
+            return eval(compile(ast.Expression(node), "<value>", "eval"))
+        return ast.literal_eval(node)
+    except (ValueError, TypeError, ArithmeticError):
+        return UNKNOWN
+
+
+def _items(node: ast.expr) -> list[tuple[Any, ast.expr]]:
+    """Of `{...}`, `dict(...)`, `SimpleNamespace(...)` and their like."""
+    if isinstance(node, ast.Dict):
+        return [(key and value_of(key), v) for key, v in zip(node.keys, node.values, strict=True)]
+    if isinstance(node, ast.Call) and _DICT_MAKER.fullmatch(ast.unparse(node.func)):
+        positional = [item for argument in node.args for item in _items(argument)]
+        return [*positional, *((each.arg, each.value) for each in node.keywords)]
+    return []
+
+
+def _entries(name: str, node: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    for key, value in _items(node):
+        if isinstance(key, str) and re.fullmatch(r"[\w-]+", key):
+            entry = f"{name}.{key}"
+            yield from _entries(entry, value) if _items(value) else [(entry, value)]
+
+
+def _replaced(text: str, changes: dict[ast.expr, Any]) -> str:
+    lines = text.encode().splitlines(keepends=True)  # columns count bytes
+    for node in sorted(changes, key=lambda n: (n.lineno, n.col_offset), reverse=True):
+        new = _like(node, changes[node])
+        if repr(new) != repr(value_of(node)):
+            first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+            before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+            lines[first : last + 1] = [before + _literal(new).encode() + after]
+    return b"".join(lines).decode()
+
+
+def _like(node: ast.expr, value: Any) -> Any:
+    """A list stays a list, and a tuple a tuple."""
+    if value is None or not isinstance(node, ast.List | ast.Tuple):
+        return value
+    items = value if isinstance(value, list) else [value]
+    return tuple(items) if isinstance(node, ast.Tuple) else items
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    return ascii(value)

@@ -1,0 +1,129 @@
+"""The flags that Guild misses or mistakes among the variables of a script or a notebook."""
+
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from guild_raytune.compat.guild.definition import Definition
+from guild_raytune.core.errors import UsageError
+from guild_raytune.core.text import did_you_mean
+from guild_raytune.core.values import Flags
+from guild_raytune.core.variables import Variables
+from guild_raytune.flags import argv_reader, command_line
+from guild_raytune.flags.argv_reader import ArgvReader
+from guild_raytune.flags.passing import COMMAND_FLAG
+from guild_raytune.flags.script import Script
+
+_JUPYTER = ("nbclient", "ipykernel")
+
+
+class SourceFlags:
+    def __init__(self, definition: Definition, flags: Flags) -> None:
+        self._definition = definition
+        command = definition.command
+        if definition.is_command:
+            cmd = (definition.defaults | flags).get(COMMAND_FLAG)
+            command = command_line.split(cmd[0] if isinstance(cmd, list) and cmd else cmd)
+        self.script = script = Script(definition, command)
+        self.reader = self._find_reader()
+        self.is_read_by_hand = self._is_read_by_hand(flags)
+        self.path: Path | None = definition.notebook  # of the file in which flags can be written
+        if script.modules and self._may_write_entries():
+            self.path = script.modules[0].path
+        self.written = self._written(self.path) if self.path else {}
+
+    def _find_reader(self) -> ArgvReader | None:
+        """A library in an imported module, which may be a program too, yields to the script."""
+        script = self.script
+        if not script.modules or script.module is script.modules[0]:
+            return None
+        modules = script.modules[:1] if script.module else script.modules
+        return argv_reader.find(self._definition.project_dir, modules, script.command)
+
+    def _is_read_by_hand(self, flags: Flags) -> bool:
+        definition = self._definition
+        if not self.reader or definition.names_dest:
+            return False
+        if definition.is_command:
+            return True
+        if not definition.has_flag_arguments:
+            return False
+        if self.reader.sets_globals:
+            return True
+        # Guild's way stays if it brings the flags, since such code may know only a few.
+        names = {name for name in flags if "." not in name}
+        if definition.is_from_guildfile:
+            names.update(definition.defaults)
+        if any(b"FLAG_" in module.text for module in self.script.modules):
+            return False
+        assigned = definition.globals_of(self.script.modules[0].path)
+        return bool(names) and names.isdisjoint(assigned)
+
+    def _may_write_entries(self) -> bool:
+        """Not where a dotted name already means something else, as in Hydra."""
+        script, definition = self.script, self._definition
+        if script.module and not script.parser.is_imported_by_guild:
+            return False
+        if self.reader and not self.reader.sets_globals:
+            return False
+        has_other_way = definition.dest.partition(":")[0] not in ("globals", "args")
+        return not has_other_way and (definition.has_flag_arguments or definition.is_command)
+
+    def _written(self, path: Path) -> dict[str, list[Any]]:
+        definition = self._definition
+        if definition.notebook:
+            patterned = definition.replaced_by_pattern
+            return {n: v for n, v in Variables(path).values.items() if n not in patterned}
+        taken = set[str]()
+        is_lenient = any(b"parse_known_args" in module.text for module in self.script.modules)
+        if not definition.sets_globals and (is_lenient or not self.script.module):
+            taken = set(definition.defaults) - definition.extras.optional  # and may be arguments
+        values = Variables(path).values.items()
+        return {n: v for n, v in values if n not in taken and not self.script.declares(n)}
+
+    def declare(self, flags: Flags) -> None:
+        """They can then be given or proposed. One that is neither is left as the source has it."""
+        definition, known = self._definition, self._definition.defaults
+        values = dict(self.written)
+        if self.reader and self.is_read_by_hand:
+            values |= {name: [value] for name, value in self.reader.values.items()}
+        for name in values.keys() - known.keys():
+            if name in flags or definition.imports_all_flags:
+                definition.offer(name, _default(values[name]))
+        # Guild would search a notebook's list, and put a default in place of a config file's value.
+        for name in definition.imported & known.keys() - set(definition.replaced_by_pattern):
+            default = _default(values.get(name, []))
+            if self.is_read_by_hand or (definition.notebook and default is None):
+                definition.offer(name, default)
+        self._refuse_unknown_entries(flags)
+
+    def _refuse_unknown_entries(self, flags: Flags) -> None:
+        """Guild would set a variable with a dot in its name, which no script can read."""
+        definition = self._definition
+        if not (self.path and (definition.notebook or definition.sets_globals)):
+            return
+        if self.script.module or self.is_read_by_hand:
+            return
+        for name in sorted(flags.keys() - definition.defaults.keys()):
+            whole, _, key = name.rpartition(".")
+            if any(entry.startswith(f"{whole}.") for entry in self.written):
+                raise UsageError(
+                    f"the dict {whole} in {self.path.name} has no entry '{key}'."
+                    f"{did_you_mean(name, self.written)} To tune a new entry, add it to the dict."
+                )
+
+
+def _default(values: list[Any]) -> Any:
+    """None unless the source gives one number or text throughout."""
+    is_plain = len(set(map(repr, values))) == 1 and isinstance(values[0], int | float | str)
+    return values[0] if is_plain else None
+
+
+def refuse_missing_jupyter() -> None:
+    if missing := [name for name in _JUPYTER if not find_spec(name)]:
+        command = shlex.join([sys.executable, "-m", "pip", "install", *missing])
+        raise UsageError(
+            f"a notebook needs {' and '.join(missing)} to run. Install with: {command}"
+        )
