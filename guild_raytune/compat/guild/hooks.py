@@ -17,7 +17,7 @@ from guild import cli, config, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild import full_disk, notebook, parser_slice
+from guild_raytune.compat.guild import flag_import, full_disk, notebook, parser_slice
 from guild_raytune.compat.guild.definition import NAMES, Definition
 from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
 from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
@@ -32,7 +32,6 @@ _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-a
 # A file store has a trash folder beside its experiments, and artifacts lie under a run's id.
 _MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts")
 _REPORT_SENTINEL = ".raytune-report.json"
-_CHOICES_WARNING = re.compile(r"WARNING: cannot serialize value (\w*_keys|range)\(.*")
 
 
 class RunPreparer(Protocol):
@@ -54,8 +53,9 @@ def install(preparer: RunPreparer) -> None:
         _with_cli_errors(refuse_unwritable_home)
     if _is_our_optimizer_named() or _is_named_in_guildfile():
         patching.after_import("guild.plugins.python_script", _spare_slow_imports)
+        patching.after_import("guild.plugins.python_script", flag_import.quieten)
     patching.after_import("guild.plugins.python_script", _mend_script_module)
-    patching.after_import("guild.plugins.python_script", _mend_choices)
+    patching.after_import("guild.plugins.python_script", flag_import.mend)
     patching.after_import("guild.plugins.ipynb", notebook.mend_flag_import)
     hooks = _Hooks(preparer)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
@@ -73,24 +73,6 @@ def _mend_script_module(python_script: Any) -> None:
     """The path is within the project already. Under `guild -C DIR`, Guild makes it relative to DIR
     once more, and so stores `../train` for train.py."""
     patching.wrap(python_script, "_script_module", lambda _own, path: os.path.splitext(path)[0])
-
-
-def _mend_choices(python_script: Any) -> None:
-    """Guild makes text of `choices=d.keys()` or `range(3)`, and then crashes on that text. The
-    script checks its choices anyway."""
-
-    def flags_data(guilds_own: Any, *args: Any) -> Any:
-        data = guilds_own(*args)
-        for flag in data.values():
-            if isinstance(flag, dict) and not isinstance(flag.get("choices"), list):
-                flag.pop("choices", None)
-        return data
-
-    def log_warnings(guilds_own: Any, output: str, log: Any) -> None:
-        guilds_own(_CHOICES_WARNING.sub("", output), log)
-
-    patching.wrap(python_script.PythonScriptPlugin, "_flags_data_for_path", flags_data)
-    patching.wrap(python_script, "_log_warnings", log_warnings)
 
 
 def _wrap(module: Any, name: str, hook: Callable[..., Any]) -> None:
