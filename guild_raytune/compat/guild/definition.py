@@ -1,5 +1,6 @@
 """An operation as guild.yml, or Guild's reading of a script, defines it."""
 
+import os
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -37,7 +38,8 @@ class Definition:
         self.secrets: list[str] = list(opdef.env_secrets or [])
 
         if not self.is_from_guildfile and (opdef.main or "").startswith(notebook.MODULE):
-            # A run gets the notebook's own folder. Guild's path is from elsewhere, and unquoted.
+            # A run gets the notebook's own folder. Guild's paths fail for a subfolder or a space.
+            opdef.guildfile.dir = os.path.abspath(opdef.guildfile.dir)
             opdef.main = shlex.join([notebook.MODULE, Path(opdef.name).name])
         if opdef.main and not opdef.exec_:
             self.command = ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(opdef.main)]

@@ -7,6 +7,7 @@ also shows a notebook's output only at the end, when no trial can be pruned any 
 import contextlib
 import logging
 import os
+import re
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from guild_raytune.compat import patching
 from guild_raytune.core.variables import as_python
 
 MODULE = "guild.plugins.nbexec"
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def mend_flag_import(ipynb: Any) -> None:
@@ -75,7 +77,7 @@ def _execute(path: str) -> None:
             client.execute(env=os.environ | {"PYDEVD_DISABLE_FILE_VALIDATION": "1"})
         except CellExecutionError as error:
             if error.ename != "SystemExit" or error.evalue not in ("", "0"):
-                sys.exit(f"{error.ename}: {error.evalue}")
+                sys.exit(1)
         except DeadKernelError:
             sys.exit("the notebook's kernel died")
         finally:
@@ -90,6 +92,6 @@ def _print(keep: Any, outputs: Any, message: dict[str, Any], *args: Any) -> Any:
     elif kind == "execute_result":
         text = content["data"].get("text/plain", "")
         print(f"Out[{content['execution_count']}]: {text}", flush=True)
-    elif kind == "error" and content["ename"] != "SystemExit":
-        print(*content["traceback"], sep="\n", file=sys.stderr, flush=True)
+    elif kind == "error":
+        print(_COLOUR.sub("", "\n".join(content["traceback"])), file=sys.stderr, flush=True)
     return keep(outputs, message, *args)
