@@ -14,11 +14,10 @@ from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import choice
+from guild_raytune.flags import choice, source_flags
 from guild_raytune.flags.checks import FlagChecks
 from guild_raytune.flags.passing import COMMAND_FLAG, Passing
 from guild_raytune.flags.script import Script
-from guild_raytune.flags.source_flags import SourceFlags
 from guild_raytune.launch import (
     batch_files,
     definitions,
@@ -59,8 +58,7 @@ class RunPreparer:
         return batch_files.read(path, known, closed, functools.cache(script.is_boolean))
 
     def declare_variables(self, definition: Definition, flags: Flags) -> None:
-        if not definition.is_built_in or definition.is_command:
-            SourceFlags(definition, flags).declare(flags)
+        source_flags.declare(definition, flags)
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
         """Returns the options that were given as plain flags, and takes them out of `given`."""
