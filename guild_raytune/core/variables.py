@@ -17,6 +17,7 @@ _DICT_MAKER = re.compile(r"(\w+\.)*\w*([dD]ict|Namespace)")
 _ARITHMETIC = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
 _MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+= *)?[%!](?![= ]*\(|=)(?:.*\\\n)*.*", re.MULTILINE)
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time\b|capture\b)")
+_MOST_ENTRIES = 500  # a larger dict is data, such as a vocabulary
 UNKNOWN: Any = object()  # the value of what takes running code
 
 
@@ -117,7 +118,10 @@ def _items(node: ast.expr) -> list[tuple[Any, ast.expr]]:
 
 
 def _entries(name: str, node: ast.expr) -> Iterator[tuple[str, ast.expr]]:
-    for key, value in _items(node):
+    items = _items(node)
+    if len(items) > _MOST_ENTRIES:
+        return
+    for key, value in items:
         if isinstance(key, str) and re.fullmatch(r"[\w-]+", key):
             entry = f"{name}.{key}"
             yield from _entries(entry, value) if _items(value) else [(entry, value)]

@@ -22,7 +22,7 @@ class ByHand(FlagParser):
     lists = None
 
     def text(self, value: Any) -> str:
-        return repr(value) if isinstance(value, list | dict) else super().text(value)
+        return repr(value) if isinstance(value, list | dict | float) else super().text(value)
 
     def typed(self, value: Any, declared: Declared) -> Any:
         if declared.kind == "float" and type(value) is int:

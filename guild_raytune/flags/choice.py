@@ -70,7 +70,7 @@ def choose(
         keeps_imported_flags = script.is_imported and definition.is_guild_import and not pass_as
         if style != GLOBALS and not keeps_imported_flags:
             if not (definition.is_from_guildfile or passing.is_command):
-                definition.undeclare(definition.defaults)
+                definition.undeclare(definition.defaults.keys() - definition.extras.optional)
             definition.declare(flags)
     elif nulls and definition.sets_globals:
         passing = replace(passing, style=GLOBALS)

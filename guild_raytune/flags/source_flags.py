@@ -121,6 +121,12 @@ def _default(values: list[Any]) -> Any:
     return values[0] if is_plain else None
 
 
+def declare(definition: Definition, flags: Flags) -> None:
+    """A batch file may yet give `raytune:command` its command."""
+    if not definition.is_built_in or (definition.defaults | flags).get(COMMAND_FLAG):
+        SourceFlags(definition, flags).declare(flags)
+
+
 def refuse_missing_jupyter() -> None:
     if missing := [name for name in _JUPYTER if not find_spec(name)]:
         command = shlex.join([sys.executable, "-m", "pip", "install", *missing])

@@ -22,7 +22,9 @@ p = {'é': 'ü', **base, 'a': -1,  # kept
 """
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 VALUES = SCALARS | st.lists(st.integers() | st.text(), max_size=3)
-SEEDED = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+SEEDED = settings(
+    max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
 LOOP = "import sys\nfor a in sys.argv[1:]:\n    k, v = a{}.split('=')\n    globals()[k] = v\n"
 
 

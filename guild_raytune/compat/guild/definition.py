@@ -102,6 +102,7 @@ class Definition:
         """Declares a flag whose default is the source's own, and so is not to be passed."""
         self.declare([name])
         self.set_default(name, default)
+        self._opdef.get_flagdef(name).arg_split = None  # a list is then passed as a list
         self.extras.optional.add(name)
 
     @property
