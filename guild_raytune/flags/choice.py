@@ -103,6 +103,7 @@ def _with_source(
 def _for_reader(definition: Definition, reader: ArgvReader, passing: Passing) -> Passing:
     if name := _within(definition.project_dir.resolve(), reader.path.resolve()):
         definition.extras.included.append(name)
+    definition.keep_lists_whole()
     declared = {key(name): asdict(each) for name, each in reader.declarations()}
     return replace(passing, library=reader.parser.name, declared=declared)
 

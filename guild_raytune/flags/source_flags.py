@@ -89,9 +89,9 @@ class SourceFlags:
         values = dict(self.written)
         if self.reader and self.is_read_by_hand:
             values |= {name: [value] for name, value in self.reader.values.items()}
-        for name in values.keys() - known.keys():
-            if name in flags or definition.imports_all_flags:
-                definition.offer(name, _default(values[name]))
+        for name, found in values.items():
+            if name not in known and (name in flags or definition.imports_all_flags):
+                definition.offer(name, _default(found))
         # Guild would search a notebook's list, and put a default in place of a config file's value.
         for name in definition.imported & known.keys() - set(definition.replaced_by_pattern):
             default = _default(values.get(name, []))

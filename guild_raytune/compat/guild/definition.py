@@ -102,7 +102,6 @@ class Definition:
         """Declares a flag whose default is the source's own, and so is not to be passed."""
         self.declare([name])
         self.set_default(name, default)
-        self._opdef.get_flagdef(name).arg_split = None  # a list is then passed as a list
         self.extras.optional.add(name)
 
     @property
@@ -193,6 +192,12 @@ class Definition:
     def mend_list(self, name: str) -> None:
         flag = self._opdef.get_flagdef(name)
         flag.arg_split = flag.arg_split or True
+
+    def keep_lists_whole(self) -> None:
+        """Guild would spread the list of a variable over several arguments."""
+        for flag in self._opdef.flags:
+            if flag.name in self.extras.optional:
+                flag.arg_split = None
 
     def join(self, name: str, items: list[Any]) -> Any:
         """A list as one value. Guild holds it as text, where it splits the flag again."""
