@@ -8,6 +8,7 @@ import contextlib
 import logging
 import os
 import re
+import signal
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -40,7 +41,11 @@ def run() -> None:
     patching.wrap(nbexec, "_nbexec", lambda _own, path: _execute(path))
     patching.wrap(nbexec, "_print_output", lambda _own, _path: None)
     patching.wrap(nbexec, "_nbconvert_html", _save_html)
-    nbexec.main()
+    try:
+        nbexec.main()
+    except KeyboardInterrupt:  # for which Guild would report success
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _apply_flags(guilds_own: Any, state: Any) -> None:
@@ -70,18 +75,31 @@ def _execute(path: str) -> None:
     manager = client.create_kernel_manager()
     if manager.ipykernel:  # or what a C library prints would come twice
         client.extra_arguments = ["--IPKernelApp.capture_fd_output=False"]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the outputs are kept
+    try:
+        _run_cells(client, manager)
+    except CellExecutionError as error:
+        if error.ename != "SystemExit" or error.evalue not in ("", "0"):
+            sys.exit(1)
+    except DeadKernelError:
+        sys.exit("the notebook's kernel died")
+    finally:
+        nbformat.write(notebook, path)
+
+
+def _run_cells(client: Any, manager: Any) -> None:
+    """`client.execute` has handlers for signals, which end in a traceback."""
+    env = os.environ | {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}
     with tempfile.TemporaryDirectory() as folder:
         # Kernels that start together can choose the same TCP port.
         manager.transport, manager.ip = "ipc", os.path.join(folder, "k")
-        try:
-            client.execute(env=os.environ | {"PYDEVD_DISABLE_FILE_VALIDATION": "1"})
-        except CellExecutionError as error:
-            if error.ename != "SystemExit" or error.evalue not in ("", "0"):
-                sys.exit(1)
-        except DeadKernelError:
-            sys.exit("the notebook's kernel died")
-        finally:
-            nbformat.write(notebook, path)
+        with client.setup_kernel(env=env, cleanup_kc=True):
+            try:
+                for place, cell in enumerate(client.nb.cells):
+                    client.execute_cell(cell, place, client.code_cells_executed + 1)
+            except KeyboardInterrupt:
+                client.shutdown_kernel = "immediate"  # as a script ends on SIGTERM
+                raise
 
 
 def _print(keep: Any, outputs: Any, message: dict[str, Any], *args: Any) -> Any:
