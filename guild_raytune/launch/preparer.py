@@ -14,7 +14,7 @@ from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import choice
+from guild_raytune.flags import choice, source_flags
 from guild_raytune.flags.checks import FlagChecks
 from guild_raytune.flags.passing import COMMAND_FLAG, Passing
 from guild_raytune.flags.script import Script
@@ -58,6 +58,9 @@ class RunPreparer:
         known, script = definition.defaults, Script(definition, definition.command)
         closed = bool(known) and not (definition.is_built_in or script.takes_any_flag)
         return batch_files.read(path, known, closed, functools.cache(script.is_boolean))
+
+    def declare_variables(self, definition: Definition, flags: Flags) -> None:
+        source_flags.declare(definition, flags)
 
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags:
         """Returns the options that were given as plain flags, and takes them out of `given`."""

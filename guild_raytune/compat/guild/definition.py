@@ -1,5 +1,6 @@
 """An operation as guild.yml, or Guild's reading of a script, defines it."""
 
+import os
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 from guild import flag_util, guildfile, op_util, python_util
 from guild.commands import run_impl
 
-from guild_raytune.compat.guild import models
+from guild_raytune.compat.guild import models, notebook
 from guild_raytune.compat.guild.flag_attributes import FlagAttributes
 from guild_raytune.compat.guild.models import OPERATIONS
 from guild_raytune.core.errors import UsageError
@@ -26,6 +27,7 @@ class Extras:
     included: list[str] = field(default_factory=list)
     excluded: list[str] = field(default_factory=list)
     required: list[tuple[Path, str]] = field(default_factory=list)  # each with its folder in a run
+    optional: set[str] = field(default_factory=set)  # flags that count only once they are given
 
 
 class Definition:
@@ -35,6 +37,10 @@ class Definition:
         self.is_from_guildfile = bool(opdef.guildfile.src)
         self.secrets: list[str] = list(opdef.env_secrets or [])
 
+        if not self.is_from_guildfile and (opdef.main or "").startswith(notebook.MODULE):
+            # A run gets the notebook's own folder. Guild's paths fail for a subfolder or a space.
+            opdef.guildfile.dir = os.path.abspath(opdef.guildfile.dir)
+            opdef.main = shlex.join([notebook.MODULE, Path(opdef.name).name])
         if opdef.main and not opdef.exec_:
             self.command = ["${python_exe}", "-um", "guild.op_main", *op_util.split_cmd(opdef.main)]
             self.has_flag_arguments = True
@@ -106,6 +112,37 @@ class Definition:
         new = sorted(set(names) - known)
         self._opdef.flags += [guildfile.FlagDef(name, {}, self._opdef) for name in new]
 
+    def offer(self, name: str, default: Any) -> None:
+        """Declares a flag whose default is the source's own, and so is not to be passed."""
+        self.declare([name])
+        self.set_default(name, default)
+        self.extras.optional.add(name)
+
+    @property
+    def imports_all_flags(self) -> bool:
+        return not self.is_from_guildfile or self._opdef.flags_import in (True, "all")
+
+    @property
+    def imported(self) -> set[str]:
+        """The flags whose defaults Guild has taken from the source, and not from guild.yml."""
+        if self.is_built_in:
+            return set()
+        written = guildfile._init_flags(self._opdef.as_data(), self._opdef)
+        own = {flag.name for flag in written if flag.default is not None or flag.required}
+        return set(self.defaults) - own if self.is_from_guildfile else set(self.defaults)
+
+    @property
+    def notebook(self) -> Path | None:
+        """The one that it runs."""
+        if self.command[3:4] != [notebook.MODULE] or len(self.command) < 5:
+            return None
+        path = Path(self.project_dir, self.command[4])
+        return path if path.is_file() else None
+
+    @property
+    def replaced_by_pattern(self) -> list[str]:
+        return [flag.name for flag in self._opdef.flags if flag.extra.get("nb-replace")]
+
     def set_default(self, name: str, value: Any) -> None:
         self._opdef.get_flagdef(name).default = value
         self._opdef.set_flag_value(name, value)
@@ -169,6 +206,12 @@ class Definition:
     def mend_list(self, name: str) -> None:
         flag = self._opdef.get_flagdef(name)
         flag.arg_split = flag.arg_split or True
+
+    def keep_lists_whole(self) -> None:
+        """Guild would spread the list of a variable over several arguments."""
+        for flag in self._opdef.flags:
+            if flag.name in self.extras.optional:
+                flag.arg_split = None
 
     def join(self, name: str, items: list[Any]) -> Any:
         """A list as one value. Guild holds it as text, where it splits the flag again."""

@@ -17,7 +17,7 @@ from guild import cli, config, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild import full_disk, parser_slice
+from guild_raytune.compat.guild import flag_import, full_disk, notebook, parser_slice
 from guild_raytune.compat.guild.definition import NAMES, Definition
 from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
 from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
@@ -38,6 +38,7 @@ class RunPreparer(Protocol):
     def option_name(self, given: str) -> str: ...
     def carry_out(self, name: str, given: Flags) -> str | None: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
+    def declare_variables(self, definition: Definition, flags: Flags) -> None: ...
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
     def propose(self, definition: Definition, given: Flags, options: Flags) -> Flags: ...
     def choose_passing(
@@ -52,7 +53,10 @@ def install(preparer: RunPreparer) -> None:
         _with_cli_errors(refuse_unwritable_home)
     if _is_our_optimizer_named() or _is_named_in_guildfile():
         patching.after_import("guild.plugins.python_script", _spare_slow_imports)
+        patching.after_import("guild.plugins.python_script", flag_import.quieten)
     patching.after_import("guild.plugins.python_script", _mend_script_module)
+    patching.after_import("guild.plugins.python_script", flag_import.mend)
+    patching.after_import("guild.plugins.ipynb", notebook.mend_flag_import)
     hooks = _Hooks(preparer)
     _wrap(run_impl, "_op_init_user_flags", hooks.read_flags)
     _wrap(run_impl, "_op_init_op_flags", hooks.apply_flags)
@@ -127,6 +131,8 @@ class _Hooks:
         guilds_own(assigns, op)
         paths = [Path(run_impl._resolve_batch_file(name)) for name in files]
         definition = Definition(op._opdef)
+        earlier = op._run.get("flags", {}) if op._run else {}
+        self._preparer.declare_variables(definition, earlier | op._user_flag_vals)
         rows = [row for path in paths for row in self._preparer.read_batch_file(path, definition)]
         definition.declare(name for row in rows for name in row)
         # As in Guild, the command line wins over a batch file.
@@ -169,6 +175,8 @@ class _Hooks:
         op.raytune_options = self._preparer.adapt_flags(definition, given, earlier | first_row)
         assigns = (arg.partition("=") for arg in args.opt_flags or ())
         options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
+        if options.get("pass-as") not in (None, "equals"):  # a dotted name is then no dict's entry
+            definition.undeclare(name for name in definition.extras.optional if "." in name)
         is_search = args.optimizer in NAMES or (
             not args.optimizer and (args.optimize or args.opt_flags)
         )
