@@ -7,7 +7,7 @@ from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.flags import command_line
 from guild_raytune.flags.invocation import Invocation
-from guild_raytune.flags.passing import COMMAND_FLAG
+from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS
 from guild_raytune.launch import definitions, export
 from guild_raytune.plan import additions, confirmation
 from guild_raytune.plan.plan import Plan
@@ -125,9 +125,11 @@ def _confirm(prefix: str | None, given: Flags) -> Plan:
 def _check_flag(search: SearchRecord, plan: Plan, name: str) -> None:
     """Where Guild passes the flags, it knows them all, and a script may ignore any other."""
     operation, known = Operation(search.run.proto), [*plan.flags, *search.data.space]
-    is_open = operation.passing.get("style") or definitions.TRAIN in operation.template
+    known += operation.passing.get("in_source", ())
+    style = operation.passing.get("style")
+    is_open = style not in (None, GLOBALS) or definitions.TRAIN in operation.template
     if name not in known and not is_open:
         raise UsageError(
-            f"the operation has no flag '{name}'.{did_you_mean(name, known)} Its flags are: "
+            f"the search has no flag '{name}'.{did_you_mean(name, known)} Its flags are: "
             f"{', '.join(sorted(set(known)))}."
         )

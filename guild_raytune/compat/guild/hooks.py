@@ -167,7 +167,7 @@ class _Hooks:
             op.run_attrs["plugins"].append(ours.name)
         earlier = op._run.get("flags", {}) if op._run else {}
         if op._run:  # Guild would silently drop the flags that were declared on the fly
-            definition.declare(op._run.get("op")["op-cmd"].get("cmd-flags", {}))
+            definition.declare([*op._run.get("op")["op-cmd"].get("cmd-flags", {}), *earlier])
         if args.force_flags:
             definition.declare(op._user_flag_vals)
         given, rows = op._user_flag_vals, op._batch_trials or []
