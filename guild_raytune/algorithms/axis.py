@@ -139,6 +139,12 @@ class Axis:
             return not self._history.rule.takes_best_step
         return self._lengths.are_exact
 
+    def sure_share(self, entry: Entry) -> float | None:
+        """Its share, if its length is stated or the completed trials leave no doubt of it."""
+        is_stated = (self.counter or _STEPS) in entry.lengths and self.is_exact(entry)
+        is_sure = is_stated or (self._lengths.are_certain and not self.has_patience)
+        return self.share(entry) if is_sure else None
+
     def may_be_further(self, entry: Entry) -> bool:
         """Than its positions say. Its length is then the longest of several that are possible,
         which spares the trial itself, but would flatter it as a rival."""

@@ -75,12 +75,12 @@ class Fairness:
 
     def may_catch_up(self, entry: Entry) -> bool:
         """Whether its own trend leads to the best value so far, as that of a slow learner may."""
-        curves, axis = self.curves, self.curves.axis
+        curves = self.curves
         if not self._history.plan.goals.is_plain or not math.isfinite(entry.curve[-1]):
             return False
-        share = None if axis.has_patience else axis.share(entry)
+        share = curves.axis.sure_share(entry)
         if entry.steps == 1:
-            return axis.has_patience or not (share or curves.completed)
+            return not share
         if share and entry.steps < _LEAST_FOR_TREND:
             return False
         if not share:

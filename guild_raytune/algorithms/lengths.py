@@ -33,6 +33,10 @@ class Lengths:
         ratios: list[_Law] = [((a, 1), (b, -1)) for a, b in itertools.permutations(counts, 2)]
         words = [name for name, each in space.dimensions.items() if _is_word(each)]
         self._laws: list[_Law] = [(), *single, *ratios, *(((name, _BY_WORD),) for name in words)]
+        # These, such as more trees for a lower rate, count only once all the others are broken.
+        reals = [name for name in space.dimensions if name not in (*counts, *words)]
+        reals = [name for name in reals if _may_be_positive(space.dimensions[name])]
+        self._rare: list[_Law] = [((name, power),) for name in reals for power in (1, -1)]
         self._known: list[tuple[Flags, float]] = []
         self._distinct: set[float] = set()
         self._fit: LogLinear | None = None
@@ -46,6 +50,11 @@ class Lengths:
     @property
     def are_exact(self) -> bool:
         return len(self._laws) == 1 and len(self._known) > 1
+
+    @property
+    def are_certain(self) -> bool:
+        """Whether the completed trials have ruled out every other law."""
+        return self.are_exact and not self._rare
 
     @property
     def are_identical(self) -> bool:
@@ -67,6 +76,9 @@ class Lengths:
         self._distinct.add(length)
         count = len(self._known)
         self._laws = [law for law in before if _is_near(self._by(law, flags), length)]
+        self._rare = [law for law in self._rare if _is_near(self._by(law, flags), length)]
+        if not self._laws:
+            self._laws, self._rare = self._rare, []
         if () in self._laws:
             self._laws = [law for law in self._laws if not self._is_idle_word(law, flags)]
         if self._laws:
@@ -125,6 +137,12 @@ def _is_count(dimension: Any) -> bool:
         numbers = [value for value in dimension.values if type(value) in (int, float)]
         return len(numbers) == dimension.size > 1 and all(n >= 1 or n % 1 == 0 for n in numbers)
     return bool(dimension.integer or getattr(dimension, "low", 0) >= 1)
+
+
+def _may_be_positive(dimension: Any) -> bool:
+    if isinstance(dimension, Choice):
+        return len(set(filter(_is_positive, dimension.values))) > 1
+    return bool(getattr(dimension, "high", math.inf) > 0)
 
 
 def _is_word(dimension: Any) -> bool:

@@ -164,6 +164,7 @@ class TestAveraging:
     def test_members_that_run_in_turn_are_pruned_together(self):
         options = {"average_over": "fold", "scheduler": "asha", "max_concurrent": 1, "retries": 1}
         script = Script(4, save_every=1, fault=fails_once(3))
+        script.counters = lambda flags, step: (("epoch", step), ("of", 4))
         search = Search({"x": [0.5, 5.0], "fold": [0, 10]}, script, **options).run()
         assert [run.state for run in search.trials] == ["completed"] * 2 + ["pruned"] * 2
         assert search.trials[3].data.steps == 1

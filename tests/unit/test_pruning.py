@@ -229,3 +229,15 @@ def test_a_slow_learner_that_stops_by_patience_can_win(scheduler, workers):
     options = {"scheduler": scheduler, "num_cpus": workers, "rank_by": "best"}
     search = Search({"eta": [0.6, 0.5, 0.4, 0.3, 0.1, 0.03]}, script, **options).run()
     assert (search.best.flags["eta"], search.best.state) == (0.03, "completed")
+
+
+@SCHEDULERS
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_length_may_follow_from_the_learning_rate(scheduler, workers):
+    def metrics(flags, step):
+        return {"loss": 1 + flags["lr"] + flags["x"] + 3 * math.exp(-3 * flags["lr"] * step)}
+
+    script = Script(metrics=metrics, durations=lambda flags: [1] * int(2 / flags["lr"]))
+    flags = {"lr": [0.3, 0.1, 0.03, 0.015], "x": [0.0, 0.001]}
+    search = Search(flags, script, scheduler=scheduler, num_cpus=workers).run()
+    assert (search.best.flags["lr"], search.best.state) == (0.015, "completed")
