@@ -83,6 +83,10 @@ class Acquisition:
             cost = cost + _INFEASIBLE * np.maximum(margins - self._limit, 0)
         return cost
 
+    def nearness(self, features: Array, others: Array) -> Array | float:
+        """From 0 to 1, where the first objective's model cannot tell a point from one of those."""
+        return self._models[0].similarity(features, others) ** 8 if len(others) else 0
+
     def _optimistic_loss(self, model: Model, features: Array, optimism: Array | float) -> Array:
         mean, deviation = model.predict(features)
         crowding = model.similarity(features, self._pending) ** 8 if len(self._pending) else 0

@@ -23,8 +23,9 @@ _FIRST_DRAWS = 4  # points are random until there are more results than this
 _NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
-_SAME_STEPS = 8
-_FURTHER_OFF = 0.4  # the share of trials that are the best of so few random points
+_LONG_STEPS, _MOST_LONG = 8, 200
+_REPEATING = 2  # what a point loses that is the same as a long trial, until near the budget's end
+_FURTHER_OFF = 0.6  # the share of trials that are the best of so few random points
 
 
 class AutoSearcher(Searcher):
@@ -35,6 +36,7 @@ class AutoSearcher(Searcher):
         self._durations = Durations(history, self._curves.axis, self._encoding)
         self._points: list[list[float]] = []  # by the rows of the curves
         self._acquisition: Acquisition | None = None
+        self._long: tuple[Array, float] = np.empty(0), 0  # those trials' features, and their weight
 
     def _take_in(self, entry: Entry) -> bool:
         """The model learns nothing from a point that lies outside the space."""
@@ -96,12 +98,16 @@ class AutoSearcher(Searcher):
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         if not (leaders := self._acquisition.fit(features, expected, pending, rng)):
             return np.empty((0, size))
+        # A point next to a long trial could not be pruned, and would gain little on it.
+        long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
+        is_cheap = self._plan.scheduler.prunes and curves.values.shape[1] > 1
+        if is_cheap and curves.objectives == 1:
+            self._long = features[long[-_MOST_LONG:]], _REPEATING * min(1, 3 * left.share)
         if limit and curves.objectives == 1:
             limit.note_results(features, expected[0].finals)
         found = rng.random((_CANDIDATES, size))
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
-        is_cheap = self._plan.scheduler.prunes and curves.values.shape[1] > 1
         if not limit and (self._is_noisy() or (is_cheap and rng.random() < _FURTHER_OFF)):
             return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
         share_left = min(left.share, 1 - self._history.chosen / self._plan.configurations)
@@ -119,7 +125,7 @@ class AutoSearcher(Searcher):
         neither would a point next to them."""
         seen, rows = set(), []
         for entry, row in self._curves.rows.items():
-            if row in self._curves.completed and entry.steps >= _SAME_STEPS:
+            if row in self._curves.completed and entry.steps >= _LONG_STEPS:
                 if (curve := entry.curve.tobytes()) in seen:
                     rows.append(row)
                 seen.add(curve)
@@ -129,7 +135,9 @@ class AutoSearcher(Searcher):
         assert self._acquisition
         features = self._encoding.features(points)
         if not limit:
-            return points[np.argsort(self._acquisition.cost(features, optimism))]
+            long, weight = self._long
+            repeating = weight * self._acquisition.nearness(features, long)
+            return points[np.argsort(self._acquisition.cost(features, optimism) + repeating)]
         costs = self._acquisition.cost(features, optimism * limit.cheapness(features))
         return points[np.lexsort((costs, limit.excess(features)))]
 
