@@ -101,6 +101,7 @@ class AutoSearcher(Searcher):
         # A point next to a long trial could not be pruned, and would gain little on it.
         long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
         is_cheap = self._plan.scheduler.prunes and curves.values.shape[1] > 1
+        is_cheap &= min(left.steps, left.seconds) < math.inf  # under -m, each trial costs one
         if is_cheap and curves.objectives == 1:
             self._long = features[long[-_MOST_LONG:]], _REPEATING * min(1, 3 * left.share)
         if limit and curves.objectives == 1:
