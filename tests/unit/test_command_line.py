@@ -135,7 +135,7 @@ def test_what_is_copied_from_an_anchor_reads_as_it_did(tmp_path, use):
 
 def test_the_kind_of_a_number_with_an_exponent(tmp_path):
     (path := tmp_path / "c.yaml").write_text("a: 1E-5\nb: 1e5\nc: !!str 1e-5\nd: '1e-5'\n")
-    assert [ConfigFile(path).value(name) for name in "abcd"] == [1e-5, 1e5, "1e-5", "1e-5"]
+    assert list(ConfigFile(path).values().values()) == [1e-5, 1e5, "1e-5", "1e-5"]
 
 
 @pytest.mark.parametrize(

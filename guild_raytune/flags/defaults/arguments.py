@@ -65,6 +65,11 @@ def _switched(found: Defaults, spelling: str) -> Defaults:
     return {name: replace(found[name], value=False)} if name else {}
 
 
+def filled(words: list[str], flags: Flags) -> list[str]:
+    """With the values of those flags in their placeholders."""
+    return [_PLACEHOLDER.sub(lambda at: str(flags.get(at[1], at[0])), word) for word in words]
+
+
 def fixed(flags: Flags) -> Flags:
     """Those that have the same value in every trial."""
     single = {n: v[0] for n, v in flags.items() if isinstance(v, list) and len(v) == 1}

@@ -56,12 +56,14 @@ class Code:
         self._callers = defaultdict[ast.AST, list[ast.Call]](list)
         self._steps: list[tuple[Any, ...]] = []
         self._reads_libraries = False
+        self._packages = cache(self._find_packages)
         self._source, self._top_level = cache(self._read), cache(self._find_top_level)
         # All that may run, as far as names show.
         self.reached = list(itertools.islice(self._reach(self._add(main)), _MOST_REACHED))
         self._calls = [(n, self.name(n.func)) for n in self.reached if isinstance(n, ast.Call)]
         self._reads_libraries = True
         self._top_level.cache_clear()
+        self._packages.cache_clear()
 
     def calls(self, pattern: str) -> list[ast.Call]:
         """Those that may run, of a function whose full name ends in that pattern."""
@@ -92,9 +94,12 @@ class Code:
         """A function or class counts once something that may run names it."""
         decorated = [node for node in main.body if getattr(node, "decorator_list", None)]
         pending: list[ast.AST] = [main, *decorated]
-        seen = set(pending)
+        seen, done = set(pending), set[ast.AST]()
         for scope in pending:
             for node in _executed(scope, is_main=scope is main):
+                if node in done:  # a method is reached with its class, and by its name
+                    continue
+                done.add(node)
                 yield node
                 named: list[Target] = []
                 if isinstance(node, ast.Name | ast.Attribute | ast.alias):
@@ -110,7 +115,7 @@ class Code:
                         seen.add(found)
                         pending.append(found)
 
-    def _packages(self, node: ast.AST) -> list[Target]:
+    def _find_packages(self, node: ast.AST) -> list[Target]:
         """The module that an import statement runs."""
         statement = self._parents.get(node)
         if isinstance(statement, ast.ImportFrom):
@@ -172,8 +177,7 @@ class Code:
         if isinstance(node, ast.Attribute | ast.Subscript):
             name = node.attr if isinstance(node, ast.Attribute) else self.value(node.slice)
             found = self.member(self.resolve(node.value), name) if isinstance(name, str) else None
-            is_value = isinstance(found, ast.expr)
-            return None if is_value and _is_changed(self.module(node).tree, node) else found
+            return None if isinstance(found, ast.expr) and self._is_changed(node, found) else found
         if isinstance(node, ast.alias):
             statement = self._parents[node]
             if isinstance(statement, ast.ImportFrom):
@@ -193,14 +197,27 @@ class Code:
                 return self.resolve(body[0].value)
         return node
 
+    def _is_changed(self, use: ast.Attribute | ast.Subscript, value: ast.expr) -> bool:
+        changes = {_ending(use), (_ending(use)[0], "update")}
+        modules = (self.main, self.module(use), self.module(value))
+        return any(changes & _changes(module) for module in modules)
+
     def _bound(self, scope: ast.AST, name: str) -> Target:
-        nodes = _bindings(scope).get(name, [])
+        owner = next((each for each in self._starred(scope) if name in _bindings(each)), scope)
+        nodes = _bindings(owner).get(name, [])
         if len(nodes) > 1 and not all(isinstance(node, ast.alias) for node in nodes):
             return None
-        if not nodes:
-            stars = (self._packages(star)[0] for star in _bindings(scope).get("*", []) if star)
-            return next(filter(None, (self.member(package, name) for package in stars)), None)
         return next(filter(None, map(self.resolve, nodes)), None)
+
+    def _starred(self, scope: ast.AST) -> Iterator[ast.AST]:
+        """A scope, and then the modules whose names it takes with `import *`."""
+        for each in (pending := [scope]):
+            yield each
+            if self.is_installed(each):  # in transformers, those are thousands
+                continue
+            stems = (self._packages(star)[0] for star in _bindings(each).get("*", []) if star)
+            trees = [self._source(stem) for stem in stems if isinstance(stem, Path)]
+            pending += [tree for tree in reversed(trees) if tree and tree not in pending]
 
     def _argument(self, parameter: ast.arg) -> ast.expr | None:
         """What a function gets there, if it is called in one place."""
@@ -259,6 +276,10 @@ class Code:
             return self._step(self._value, node)
         except (TypeError, ValueError, ArithmeticError):
             return None
+
+    def mapping(self, node: Target) -> dict[str, Any]:
+        value = self.value(node)
+        return value if isinstance(value, dict) else {}
 
     def _value(self, node: Target) -> Any:
         if isinstance(node, ast.Name) and node.id == "__file__":
@@ -332,33 +353,33 @@ def _bindings(scope: ast.AST) -> dict[str, list[ast.AST | None]]:
                 if isinstance(target, ast.Attribute) and ast.unparse(target.value) == "self":
                     found[target.attr].append(getattr(statement, "value", None))
     if isinstance(scope, ast.Module):
-        for name in _stores(scope) & set(found):
+        for name in (
+            n for each in ast.walk(scope) if isinstance(each, ast.Global) for n in each.names
+        ):
             found[name].append(None)
     return dict(found)
 
 
 @cache
-def _stores(tree: ast.Module) -> set[str]:
-    """The attributes, entries and global variables that a module's code may change."""
-    found: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Global):
-            found.update(node.names)
-        is_set = isinstance(getattr(node, "ctx", None), ast.Store) and not isinstance(
-            node, ast.Name
-        )
-        if is_set or getattr(node, "attr", None) == "update":
-            found.add(ast.unparse(node))
-    return found
+def _changes(module: Module) -> set[tuple[str, str]]:
+    """The attributes and entries that its code may set."""
+    nodes = (node for node in module.nodes if isinstance(node, ast.Attribute | ast.Subscript))
+    return {
+        _ending(n)
+        for n in nodes
+        if isinstance(n.ctx, ast.Store) or getattr(n, "attr", "") == "update"
+    }
+
+
+def _ending(node: ast.Attribute | ast.Subscript) -> tuple[str, str]:
+    """The same for `BASE["lr"]` and `settings.BASE["lr"]`."""
+    part = node.attr if isinstance(node, ast.Attribute) else ast.unparse(node.slice)
+    return ast.unparse(node.value).rpartition(".")[2], part
 
 
 def _is_plain(call: ast.Call) -> bool:
     """Whether each of its arguments has a name."""
     return not call.args and all(each.arg for each in call.keywords)
-
-
-def _is_changed(tree: ast.Module, node: ast.Attribute | ast.Subscript) -> bool:
-    return not _stores(tree).isdisjoint([ast.unparse(node), f"{ast.unparse(node.value)}.update"])
 
 
 def _file(stem: Path) -> Path | None:

@@ -16,7 +16,10 @@ from guild_raytune.flags.defaults.default import Defaults
 
 _LARGEST = 1 << 20  # bytes; a larger file holds data
 _SETTINGS = re.compile(r"conf|cfg|param|setting|hyp|recipe|^(c|opts?|options|ya?ml|toml)$", re.I)
-_OTHER_USE = re.compile(r"(?<![a-z])(out|save|dump|write|log|wandb|deepspeed|fsdp|ds|token)", re.I)
+_OTHER_USE = re.compile(
+    r"(?i)(?<![a-z])(out|save|log(?!i[st])|wandb|deepspeed|fsdp|ds|token|vocab|pyproject)"
+)
+_WRITING = {"w", "wb", "wt", "w+", "a", "x"}
 _READERS = r"\w*(?i:open|load|read|parse|from_|config)\w*"
 
 
@@ -36,24 +39,23 @@ def named_by_flags(flags: Flags) -> list[str]:
 
 
 def named_in(code: Code) -> Iterator[str]:
-    """The paths that the source hands to a function which reads."""
-    text = b"".join(module.text for module in set(map(code.module, code.calls(_READERS))))
-    for call in code.calls(_READERS):
-        mode = code.value(keyword(call, "mode", 1)), code.value(keyword(call, "mode", 0))
-        if {"w", "wb", "wt", "w+", "a", "x"} & set(map(str, mode)):
+    """The files of settings that the source hands to a function which reads."""
+    calls = code.calls(_READERS)
+    text = b"".join(module.text for module in set(map(code.module, calls))).decode(errors="replace")
+    for call in calls:
+        if _WRITING & {str(code.value(keyword(call, "mode", at))) for at in (0, 1)}:
             continue
         parts = [*call.args, *(each.value for each in call.keywords)]
         parts += [call.func.value] if isinstance(call.func, ast.Attribute) else []
         for name in filter(is_config, map(code.value, parts)):
-            # Labels and vocabularies hold numbers too, but the source does not name their keys.
-            keys = (
-                key.rpartition(".")[2] for key in read(code.root / name) if not key[:1].isdigit()
-            )
-            is_named = (
-                re.search(rb"""['".]%b\b""" % re.escape(key.encode()), text) for key in keys
-            )
-            if _SETTINGS.search(name) or any(is_named):
+            if not _OTHER_USE.search(Path(name).name) and _holds_settings(code.root, name, text):
                 yield name
+
+
+def _holds_settings(root: Path, name: str, source: str) -> bool:
+    """Labels and vocabularies hold numbers too, but the source does not name their keys."""
+    keys = {key.rpartition(".")[2] for key in read(root / name) if not key[:1].isdigit()}
+    return bool(_SETTINGS.search(name) or keys & set(re.findall(r"""['".]([A-Za-z]\w+)""", source)))
 
 
 def is_config(value: object) -> bool:

@@ -79,13 +79,8 @@ def defaults(code: Code, owner: Target, depth: int = 0) -> Defaults:
         value = (keyword(call, name, position) if call else None) or field.value
         if inner := _record(code, field, value):
             nested = defaults(code, inner, depth - 1) if depth else {}
-            if (
-                value
-                and not isinstance(code.resolve(value), ast.ClassDef)
-                and inner is not code.resolve(value)
-            ):
-                nested = unknown(nested)
-            found |= prefixed(name, nested)
+            is_known = not value or inner is code.resolve(value)
+            found |= prefixed(name, nested if is_known else unknown(nested))
         else:
             found[name] = _default(code, name, field, value)
     return unknown(found) if call and not all(each.arg for each in call.keywords) else found

@@ -26,7 +26,6 @@ from guild_raytune.flags.script import Script
 _READERS = {
     "argparse": options.argparse,
     "click": options.click,
-    "absl": options.absl,
     "typer": signatures.typer,
     "fire": signatures.fire,
     "tyro": signatures.tyro,
@@ -44,7 +43,8 @@ class Finder:
         self._definition, self._root = definition, definition.project_dir
         self._script = script = Script(definition, command)
         self._code = Code(self._root, script.modules[0]) if script.modules else None
-        self._flags, self._words = arguments.fixed(flags), script.arguments
+        self._flags = arguments.fixed(flags)
+        self._words = arguments.filled(script.arguments, self._flags)
         self._options = {n: texts[0] for n, texts in arguments.options(self._words) if texts}
         self._variables = variables.assigned(self._code.main) if self._code else {}
 
@@ -90,6 +90,8 @@ class Finder:
             return jsonargparse.settings(code, self._words, given, [str(c) for c in configs if c])
         if library == "huggingface":
             return signatures.huggingface(code, self._words, given.get("config"))
+        if library == "absl":
+            return options.absl(code, given)
         return _READERS[library](code, self._words) if library in _READERS else {}
 
     def _constructors(self) -> Defaults:
@@ -113,7 +115,7 @@ class Finder:
             found = self._variables | variables.of_executed_files(code, self._words)
         is_overrides = (style or script.parser.style) == "overrides"
         read = arguments.overrides if is_overrides else arguments.options
-        found = arguments.laid_over(found, read(self._words))
+        found = arguments.laid_over(found, read(script.arguments))
         if definition.is_from_guildfile or definition.is_command or script.is_imported:
             found = self._with_definition(found)
         takes_any = definition.has_flag_arguments and not definition.dest.startswith("config:")
@@ -121,7 +123,8 @@ class Finder:
             return {name: found[name] for name in definition.defaults if name in found}
         if script.is_imported and not (style or definition.is_command):
             found = default.without(found, self._options)  # Guild would ignore these flags
-        return self._doubted(found) if script.parser.is_imported_by_guild else found
+        is_plain = script.parser.is_imported_by_guild and not definition.is_from_guildfile
+        return self._doubted(found) if is_plain else found
 
     def _with_definition(self, found: Defaults) -> Defaults:
         """Guild passes its own defaults in every run, whether it has read them in guild.yml, among
@@ -142,10 +145,10 @@ class Finder:
 
     def _doubted(self, found: Defaults) -> Defaults:
         """Where an option and a config file differ, only the script knows which of them wins."""
-        found = dict(found)
+        found, own = dict(found), default.without(found, self._options)
         for file in self.config_files():
             for setting, each in config_files.read(self._root / file).items():
-                name = name_in(found, setting.rpartition(".")[2])
+                name = name_in(own, setting.rpartition(".")[2])
                 if name and found[name].value != each.value:
                     found[name] = replace(found[name], value=None)
         return found

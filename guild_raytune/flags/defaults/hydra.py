@@ -1,28 +1,28 @@
 """The values of a Hydra script's config. Hydra composes it, without the script."""
 
-import argparse
 import ast
 import copy
+import re
 import warnings
 from typing import Any
 
 from guild_raytune.core.source import keyword
 from guild_raytune.core.values import Flags, flatten
-from guild_raytune.flags.defaults import default, fields, signatures
+from guild_raytune.flags.defaults import arguments, default, fields, signatures
 from guild_raytune.flags.defaults.code import Code
 from guild_raytune.flags.defaults.default import Defaults
 
 _MISSING = "???"
 
 
-def composed(code: Code, arguments: list[str], flags: Flags) -> Defaults:
+def composed(code: Code, words: list[str], flags: Flags) -> Defaults:
     """Of the flags, only those that choose from a config group count."""
     if not (call := signatures.only(code, r"hydra\.main")):
         return {}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            config, choices = _compose(code, call, arguments, flags)
+            config, choices = _compose(code, call, words, flags)
     except Exception:  # Hydra is not installed here, or the trial will show its message
         return {}
     found = {group: default.of(choice) for group, choice in choices.items()}
@@ -32,7 +32,7 @@ def composed(code: Code, arguments: list[str], flags: Flags) -> Defaults:
     return {name: each for name, each in found.items() if not name.startswith(("hydra.", "hydra/"))}
 
 
-def _compose(code: Code, call: ast.Call, arguments: list[str], flags: Flags) -> tuple[Any, Any]:
+def _compose(code: Code, call: ast.Call, words: list[str], flags: Flags) -> tuple[Any, Any]:
     import hydra
     from hydra.core.config_store import ConfigStore
     from hydra.core.global_hydra import GlobalHydra
@@ -44,23 +44,20 @@ def _compose(code: Code, call: ast.Call, arguments: list[str], flags: Flags) -> 
             raise ValueError(f"only the script knows its {name}")
         return value
 
-    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
-    parser.add_argument("--config-path", "-cp")
-    parser.add_argument("--config-name", "-cn")
-    parser.add_argument("--config-dir", "-cd")
-    own, rest = parser.parse_known_args(arguments)
-    folder = code.module(call).path.parent / (own.config_path or setting("config_path", 0) or ".")
-    name = own.config_name or setting("config_name", 1)
+    own = {name: texts[0] for name, texts in arguments.options(words) if texts}
+    path = own.get("config-path") or own.get("cp") or setting("config_path", 0)
+    name = own.get("config-name") or own.get("cn") or setting("config_name", 1)
+    folder = code.module(call).path.parent / (path or ".")
     version = setting("version_base", 2) if keyword(call, "version_base", 2) else "1.1"
     with hydra.initialize_config_dir(str(folder.resolve()), version_base=version):
         store, loader = ConfigStore.instance(), GlobalHydra.instance().config_loader()
-        if own.config_dir:
-            loader.get_search_path().append("command-line", f"file://{code.root / own.config_dir}")
+        if added := own.get("config-dir") or own.get("cd"):
+            loader.get_search_path().append("command-line", f"file://{code.root / added}")
         stored = copy.deepcopy(store.repo)
         try:
             for each in code.calls("store"):
                 _store(code, each, store)
-            overrides = [word for word in rest if not word.startswith("-") and "{" not in word]
+            overrides = [w for w in words if re.fullmatch(r"~.+|[^-][^{]*=[^{]*", w)]
             for flag, value in flags.items():
                 if loader.get_group_options(flag.lstrip("+~").partition("@")[0]):
                     overrides.append(f"{flag}={value}")
@@ -76,8 +73,7 @@ def _store(code: Code, call: ast.Call, store: Any) -> None:
 
     if not (written := keyword(call, "node", 1)) or not keyword(call, "name", 0):
         return
-    values = code.value(written)
-    node = OmegaConf.create(values if isinstance(values, dict) else {})
+    node = OmegaConf.create(code.mapping(written))
     for name, each in fields.defaults(code, code.resolve(written), signatures.NESTING).items():
         OmegaConf.update(node, name, _MISSING if each.value is None else each.value)
     places = {"name": 0, "group": 2, "package": 3}

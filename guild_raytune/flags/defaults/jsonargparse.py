@@ -27,14 +27,15 @@ def settings(code: Code, arguments: list[str], flags: Flags, configs: list[str])
             if not code.value(keyword(call, f"subclass_mode_{role}")):
                 kind = code.resolve(keyword(call, f"{name}_class", position))
                 found |= fields.prefixed(role, _parameters(code, kind))
-        values |= flatten({"trainer": code.value(keyword(call, "trainer_defaults")) or {}}, ".")
+        trainer = flatten(code.mapping(keyword(call, "trainer_defaults")), ".")
+        values |= {f"trainer.{name}": value for name, value in trainer}
     for call in code.calls(_ADDERS):
         role = code.name(call.func).rpartition("add_")[2].removesuffix("_args")
         prefix = code.value(keyword(call, "nested_key", 1)) or (role if role in _ROLES else None)
         own = _parameters(code, code.resolve(next(iter(call.args), None)))
         found |= fields.prefixed(prefix, own) if prefix else own
     for call in code.calls("set_defaults"):
-        values |= flatten(code.value(next(iter(call.args), None)) or {}, ".")
+        values |= flatten(code.mapping(next(iter(call.args), None)), ".")
     for name in [*_default_configs(code), *configs]:
         read = config_files.read(code.root / name)
         values |= {key.removeprefix("fit."): each.value for key, each in read.items()}

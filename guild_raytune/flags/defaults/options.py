@@ -2,12 +2,13 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from guild_raytune.core.source import keyword, strings
+from guild_raytune.core.source import Module, keyword, literal, strings
+from guild_raytune.core.values import Flags
 from guild_raytune.flags.defaults import default
-from guild_raytune.flags.defaults.code import Code, Function
+from guild_raytune.flags.defaults.code import Code, Function, is_main_guard
 from guild_raytune.flags.defaults.default import Defaults
 
 _SWITCHES = {"store_true": False, "store_false": True}
@@ -15,12 +16,16 @@ _ABSL_KINDS = {"float": "float", "integer": "int", "bool": "bool", "boolean": "b
 
 
 def argparse(code: Code, arguments: list[str]) -> Defaults:
-    settings = {
-        each.arg: code.value(each.value)
-        for call in code.calls("set_defaults")
-        for each in call.keywords
-        if _is_chosen(code, call, arguments)
-    }
+    for call in code.calls("parse_args|parse_known_args"):
+        if isinstance(keyword(call, "args", 0), ast.List) and not _is_conditional(code, call):
+            return {}  # it parses a list of its own, and not the command line
+    settings: Flags = {}
+    is_known = True
+    for call in (c for c in code.calls("set_defaults") if _is_chosen(code, c, arguments)):
+        for each in call.keywords:
+            own = {each.arg: code.value(each.value)} if each.arg else code.mapping(each.value)
+            settings |= dict.fromkeys(own) if _is_conditional(code, call) else own
+            is_known &= bool(own) or _is_conditional(code, call)
     found = []
     for call in code.calls("add_argument"):
         action = code.value(keyword(call, "action"))
@@ -31,8 +36,15 @@ def argparse(code: Code, arguments: list[str]) -> Defaults:
         written = keyword(call, "default")
         value = code.value(written) if written else _SWITCHES.get(action)
         dest = code.value(keyword(call, "dest")) or names[0].replace("-", "_")
-        found.append(_option(code, call, names, settings.get(dest, value)))
+        found.append(_option(code, call, names, settings.get(dest, value) if is_known else None))
     return _agreed(found)
+
+
+def _is_conditional(code: Code, node: ast.AST) -> bool:
+    tests = (
+        each for each in code.ancestors(node) if isinstance(each, ast.If | ast.IfExp | ast.Try)
+    )
+    return not all(map(is_main_guard, tests))
 
 
 def _is_chosen(code: Code, call: ast.Call, arguments: list[str]) -> bool:
@@ -70,7 +82,7 @@ def chosen_command(code: Code, arguments: list[str]) -> Function | None:
     return named[0] if len(named) == 1 else None
 
 
-def absl(code: Code, _arguments: list[str]) -> Defaults:
+def absl(code: Code, given: Flags) -> Defaults:
     found = []
     for call in code.calls(r"DEFINE_(float|integer|bool|boolean|string|enum)"):
         name, kind = code.value(keyword(call, "name", 0)), code.name(call.func).rpartition("_")[2]
@@ -83,7 +95,22 @@ def absl(code: Code, _arguments: list[str]) -> Defaults:
         text = code.value(keyword(call, "help", 3 if kind == "enum" else 2))
         if isinstance(name, str):
             found.append((name, default.of(value, text, _ABSL_KINDS.get(kind, "str"))))
+    for call in code.calls("DEFINE_config_file"):
+        name = code.value(keyword(call, "name", 0))
+        found += _config_dict(
+            code, name, given.get(name) or code.value(keyword(call, "default", 1))
+        )
     return _agreed(found)
+
+
+def _config_dict(code: Code, flag: str, file: object) -> Iterator[tuple[str, default.Default]]:
+    """What the file of an ml_collections flag assigns, as in `config.lr = 0.1`."""
+    module = Module.read(code.root / str(file))
+    for node in module.nodes if module else ():
+        for target in getattr(node, "targets", ()):
+            owner, dot, name = ast.unparse(target).partition(".")
+            if dot and owner in ("config", "cfg") and isinstance(node, ast.Assign):
+                yield f"{flag}.{name}", default.of(literal(node.value))
 
 
 def variables(code: Code) -> Defaults:

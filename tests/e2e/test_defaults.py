@@ -1,0 +1,13 @@
+"""A search knows a script's own values before any trial has run."""
+
+import json
+
+
+def test_a_plan_holds_the_values_of_the_composed_config(project):
+    project.write("train.py", "import hydra\nhydra.main('conf', 'main', None)(print)()")
+    project.write("conf/main.yaml", "defaults: [opt: adam]")
+    project.write("conf/opt/adam.yaml", "lr: 1e-3")
+    project.write("conf/opt/sgd.yaml", "lr: 1e-1")
+    project.guild("run train.py opt=sgd opt.lr=[0:2] -o raytune --minimize loss --stage")
+    plan = json.loads((project.search.dir / ".guild/raytune/search.json").read_text())
+    assert (plan["defaults"], plan["types"]) == ({"opt.lr": 0.1}, {"opt.lr": "float"})
