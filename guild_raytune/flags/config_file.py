@@ -46,10 +46,10 @@ class ConfigFile:
 
     def values(self) -> Flags:
         """Each single value under its dotted key. One that the script may work out, such as
-        `${lr}` or a tagged one, is left out."""
+        `${lr}` or a tagged one, is None."""
         leaves = (pair for pair in _nodes(self._root) if not _children(pair[1]))
         found = {name: _plain(node) for name, node in leaves}
-        return {name: v for name, v in found.items() if v is not ... and "${" not in str(v)}
+        return {name: None if "${" in str(value) else value for name, value in found.items()}
 
     def with_flags(self, flags: Flags) -> str:
         locations = {name: self._locate(name) for name in flags}
@@ -107,14 +107,14 @@ def _is_bare_real(node: Any) -> bool:
 
 
 def _plain(node: Any) -> Any:
-    """An ellipsis unless it is a number, a text, a boolean or null."""
+    """None unless it is a number, a text or a boolean."""
     if isinstance(node, yaml.ScalarNode):
         if _is_bare_real(node):
             return float(node.value)
         with contextlib.suppress(yaml.YAMLError, ValueError, KeyError):
             node = yaml.constructor.SafeConstructor().construct_object(node)
     value = node.unwrap() if hasattr(node, "unwrap") else node
-    return value if isinstance(value, int | float | str | None) else ...
+    return value if isinstance(value, int | float | str) else None
 
 
 def _children(value: Any) -> dict[Any, Any]:

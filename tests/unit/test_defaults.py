@@ -302,7 +302,12 @@ def test_lightning_cli(project):
     found = project.values("train.py", config="a.yaml")
     assert (found["model.lr"], found["optimizer.init_args.momentum"]) == (0.01, 0.9)
     assert found["optimizer.init_args.lr"] == 0.001
-    assert not [name for name in found if "callbacks" in name]
+    assert not [name for name in found if "callbacks." in name]
+    project.write({"m.yaml": "lr: 0.3\nbatch: ${data.batch}"})
+    assert project.values("train.py", model="m.yaml").items() > {
+        ("model.lr", 0.3),
+        ("model.batch", None),
+    }
     assert project.values("train.py", config="missing.yaml")["model.lr"] is None
 
 
@@ -382,7 +387,7 @@ def test_the_one_config_file(project, source, words, flags, expected):
 
 def test_a_config_file_has_its_own_values_and_puts_an_option_in_doubt(project):
     project.write(CONFIGS | {"train.py": OPTION})
-    own = {"opt.lr": 0.001, "opt.fused": True, "sizes.0": 8}
+    own = {"opt.lr": 0.001, "opt.fused": True, "opt.min_lr": None, "sizes.0": 8}
     assert project.values(pass_as="config:conf/a.yaml") == own
     assert project.values()["lr"] is None
     assert project.values(cmd="python train.py --lr 0.2")["lr"] == 0.2

@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.core.source import Module, keyword
+from guild_raytune.flags.defaults import scopes
 
 Function = ast.FunctionDef
 Target = ast.AST | Path | None  # a path is a module or a package, without `.py`
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _MOST_REACHED = 30_000  # nodes, nearest first: a large project's far parts only cost time
 _DEEPEST = 60  # steps from a name to its meaning
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -53,9 +53,9 @@ class Code:
         self._folders = [main.path.parent, self.root, self.root / "src"]
         self._modules: dict[ast.AST, Module] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
-        self._callers = defaultdict[ast.AST, list[ast.Call]](list)
+        self._callers = defaultdict[Target, list[ast.Call]](list)
         self._steps: list[tuple[Any, ...]] = []
-        self._reads_libraries = False
+        self._reads_libraries = False  # while it follows every name, which would read all of torch
         self._packages = cache(self._find_packages)
         self._source, self._top_level = cache(self._read), cache(self._find_top_level)
         # All that may run, as far as names show.
@@ -96,7 +96,7 @@ class Code:
         pending: list[ast.AST] = [main, *decorated]
         seen, done = set(pending), set[ast.AST]()
         for scope in pending:
-            for node in _executed(scope, is_main=scope is main):
+            for node in scopes.executed(scope, is_main=scope is main):
                 if node in done:  # a method is reached with its class, and by its name
                     continue
                 done.add(node)
@@ -104,14 +104,12 @@ class Code:
                 named: list[Target] = []
                 if isinstance(node, ast.Name | ast.Attribute | ast.alias):
                     named = [self.resolve(node), *self._packages(node)]
-                if isinstance(node, ast.Call) and isinstance(
-                    f := self.resolve(node.func), Function
-                ):
-                    self._callers[f].append(node)
+                if isinstance(node, ast.Call):
+                    self._callers[self.resolve(node.func)].append(node)
                 for target in named:
                     found = self._source(target) if isinstance(target, Path) else target
                     is_run = isinstance(found, ast.Module) or not isinstance(node, ast.alias)
-                    if isinstance(found, (ast.Module, *_SCOPES)) and is_run and found not in seen:
+                    if isinstance(found, scopes.KINDS) and is_run and found not in seen:
                         seen.add(found)
                         pending.append(found)
 
@@ -129,10 +127,10 @@ class Code:
         if not level:
             found = self._top_level(parts.pop(0), path.parent) if parts else None
         for part in parts:
-            is_module = isinstance(found, Path) and _exists(found / part)
-            found = (
-                found / part if isinstance(found, Path) and is_module else self.member(found, part)
-            )
+            if isinstance(found, Path) and _exists(found / part):
+                found /= part
+            else:
+                found = self.member(found, part)
         return found
 
     def _find_top_level(self, name: str, beside: Path) -> Path | None:
@@ -170,9 +168,9 @@ class Code:
 
     def _resolve(self, node: Target) -> Target:
         if isinstance(node, ast.Name):
-            scopes = [a for a in self.ancestors(node) if isinstance(a, (ast.Module, *_SCOPES))]
-            for scope in scopes[:1] + [s for s in scopes[1:] if not isinstance(s, ast.ClassDef)]:
-                if node.id in _bindings(scope) or isinstance(scope, ast.Module):
+            around = [a for a in self.ancestors(node) if isinstance(a, scopes.KINDS)]
+            for scope in around[:1] + [s for s in around[1:] if not isinstance(s, ast.ClassDef)]:
+                if node.id in scopes.bindings(scope) or isinstance(scope, ast.Module):
                     return self._bound(scope, node.id)
         if isinstance(node, ast.Attribute | ast.Subscript):
             name = node.attr if isinstance(node, ast.Attribute) else self.value(node.slice)
@@ -198,13 +196,15 @@ class Code:
         return node
 
     def _is_changed(self, use: ast.Attribute | ast.Subscript, value: ast.expr) -> bool:
-        changes = {_ending(use), (_ending(use)[0], "update")}
+        changes = {scopes.ending(use), (scopes.ending(use)[0], "update")}
         modules = (self.main, self.module(use), self.module(value))
-        return any(changes & _changes(module) for module in modules)
+        return any(changes & scopes.changes(module) for module in modules)
 
     def _bound(self, scope: ast.AST, name: str) -> Target:
-        owner = next((each for each in self._starred(scope) if name in _bindings(each)), scope)
-        nodes = _bindings(owner).get(name, [])
+        owner = next(
+            (each for each in self._starred(scope) if name in scopes.bindings(each)), scope
+        )
+        nodes = scopes.bindings(owner).get(name, [])
         if len(nodes) > 1 and not all(isinstance(node, ast.alias) for node in nodes):
             return None
         return next(filter(None, map(self.resolve, nodes)), None)
@@ -215,7 +215,7 @@ class Code:
             yield each
             if self.is_installed(each):  # in transformers, those are thousands
                 continue
-            stems = (self._packages(star)[0] for star in _bindings(each).get("*", []) if star)
+            stems = (self._packages(star)[0] for star in scopes.bindings(each).get("*", []) if star)
             trees = [self._source(stem) for stem in stems if isinstance(stem, Path)]
             pending += [tree for tree in reversed(trees) if tree and tree not in pending]
 
@@ -230,7 +230,7 @@ class Code:
             return None
         plain = [each for each in function.args.args if each.arg not in ("self", "cls")]
         position = plain.index(parameter) if parameter in plain else None
-        own = dict(signature(function.args)).get(parameter)
+        own = dict(scopes.signature(function.args)).get(parameter)
         return keyword(calls[0], parameter.arg, position) or own
 
     def member(self, owner: Target, name: str) -> Target:
@@ -251,7 +251,7 @@ class Code:
             )
             return found if _is_plain(owner) or isinstance(found, Function) else None
         if isinstance(owner, ast.ClassDef):
-            declaring = (kind for kind in self.lineage(owner) if name in _bindings(kind))
+            declaring = (kind for kind in self.lineage(owner) if name in scopes.bindings(kind))
             return self._bound(first, name) if (first := next(declaring, None)) else None
         return None
 
@@ -304,77 +304,6 @@ class Code:
             if (function := _FUNCTIONS.get(self.name(node.func))) and None not in arguments:
                 return function(*arguments)
         return None
-
-
-def signature(arguments: ast.arguments) -> Iterator[tuple[ast.arg, ast.expr | None]]:
-    """Each parameter that can be given by name, with its default."""
-    defaults = [None] * len(arguments.args) + arguments.defaults
-    yield from zip(arguments.args, defaults[len(arguments.defaults) :], strict=True)
-    yield from zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-
-
-def is_main_guard(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and "'__main__'" in ast.unparse(node.test)
-
-
-def _executed(scope: ast.AST, is_main: bool) -> Iterator[ast.AST]:
-    """In the source's order. Of a module's own functions and classes, only the decorators run."""
-    pending = list(ast.iter_child_nodes(scope))[::-1]
-    while pending:
-        yield (node := pending.pop())
-        if isinstance(scope, ast.Module) and isinstance(node, (Function, ast.ClassDef)):
-            pending += node.decorator_list[::-1]
-        elif is_main or not (isinstance(scope, ast.Module) and is_main_guard(node)):
-            pending += list(ast.iter_child_nodes(node))[::-1]
-
-
-@cache
-def _bindings(scope: ast.AST) -> dict[str, list[ast.AST | None]]:
-    """All that each name of a scope is set to. None is something unknown."""
-    found = defaultdict[str, list[ast.AST | None]](list)
-    assigned: dict[ast.AST, ast.expr | None] = {}
-    for node in (pending := list(ast.iter_child_nodes(scope))):
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            assigned |= dict.fromkeys(targets, node.value)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            found[node.id].append(assigned.get(node))
-        elif isinstance(node, ast.alias):
-            found[node.asname or node.name.partition(".")[0]].append(node)
-        elif isinstance(node, ast.arg):
-            found[node.arg].append(node)
-        elif isinstance(node, (Function, ast.ClassDef)):
-            found[node.name].append(node)
-        if not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)
-    if isinstance(scope, ast.ClassDef):
-        for statement in ast.walk(scope):
-            for target in getattr(statement, "targets", ()):
-                if isinstance(target, ast.Attribute) and ast.unparse(target.value) == "self":
-                    found[target.attr].append(getattr(statement, "value", None))
-    if isinstance(scope, ast.Module):
-        for name in (
-            n for each in ast.walk(scope) if isinstance(each, ast.Global) for n in each.names
-        ):
-            found[name].append(None)
-    return dict(found)
-
-
-@cache
-def _changes(module: Module) -> set[tuple[str, str]]:
-    """The attributes and entries that its code may set."""
-    nodes = (node for node in module.nodes if isinstance(node, ast.Attribute | ast.Subscript))
-    return {
-        _ending(n)
-        for n in nodes
-        if isinstance(n.ctx, ast.Store) or getattr(n, "attr", "") == "update"
-    }
-
-
-def _ending(node: ast.Attribute | ast.Subscript) -> tuple[str, str]:
-    """The same for `BASE["lr"]` and `settings.BASE["lr"]`."""
-    part = node.attr if isinstance(node, ast.Attribute) else ast.unparse(node.slice)
-    return ast.unparse(node.value).rpartition(".")[2], part
 
 
 def _is_plain(call: ast.Call) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from guild_raytune.core.source import Module, keyword
-from guild_raytune.flags.defaults import default
-from guild_raytune.flags.defaults.code import Code, Function, Target, signature
+from guild_raytune.flags.defaults import default, scopes
+from guild_raytune.flags.defaults.code import Code, Function, Target
 from guild_raytune.flags.defaults.default import Default, Defaults
 
 _RECORD_DECORATOR = re.compile(r"dataclass|attrs?\.|define|frozen")
@@ -43,7 +43,7 @@ def declared(code: Code, owner: Target) -> dict[str, Field]:
         owner = code.member(owner, "__init__")
     if not isinstance(owner, Function):
         return {}
-    pairs = signature(owner.args)
+    pairs = scopes.signature(owner.args)
     return {
         each.arg: Field(each, value) for each, value in pairs if each.arg not in ("self", "cls")
     }

@@ -41,6 +41,10 @@ def settings(code: Code, arguments: list[str], flags: Flags, configs: list[str])
         values |= {key.removeprefix("fit."): each.value for key, each in read.items()}
         if not read:
             return fields.unknown(found)
+    for role in _ROLES:  # each may have a file of its own
+        if config_files.is_config(flags.get(role) or values.get(role)):
+            own = fields.prefixed(role, config_files.read(code.root / str(flags.get(role))))
+            values |= default.values(own) or {n: None for n in found if n.startswith(f"{role}.")}
     linked = (code.value(keyword(call, "target", 1)) for call in code.calls("link_arguments"))
     return default.without(_with_values(code, found, values, flags), map(str, linked))
 
@@ -75,10 +79,9 @@ def _with_values(code: Code, found: Defaults, values: Flags, flags: Flags) -> De
         for name, each in _parameters(code, kind).items():
             found[f"{role}.init_args.{name}"] = replace(each, aliases=(f"{role}.{name}",))
     for key, value in values.items():
-        if not key.endswith("class_path") and not re.search(r"\.\d+(\.|$)", key):
-            name = default.name_in(found, key) or key
-            found[name] = replace(
-                found.get(name, default.of(None)).with_value(value), is_inherited=False
-            )
-    # The items of a list, such as the callbacks, cannot be set one by one.
-    return {name: each for name, each in found.items() if not re.search(r"\.\d+(\.|$)", name)}
+        whole = re.sub(r"\.\d+(\..*)?$", "", key)  # a list's items cannot be set one by one
+        if not whole.endswith("class_path"):
+            name = default.name_in(found, whole) or whole
+            own = found.get(name, default.of(None)).with_value(value if whole == key else None)
+            found[name] = replace(own, is_inherited=False)
+    return found

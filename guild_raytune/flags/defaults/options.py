@@ -8,8 +8,9 @@ from dataclasses import replace
 from guild_raytune.core.source import Module, keyword, literal, strings
 from guild_raytune.core.values import Flags
 from guild_raytune.flags.defaults import default
-from guild_raytune.flags.defaults.code import Code, Function, is_main_guard
+from guild_raytune.flags.defaults.code import Code, Function
 from guild_raytune.flags.defaults.default import Defaults
+from guild_raytune.flags.defaults.scopes import is_main_guard
 
 _SWITCHES = {"store_true": False, "store_false": True}
 _ABSL_KINDS = {"float": "float", "integer": "int", "bool": "bool", "boolean": "bool"}

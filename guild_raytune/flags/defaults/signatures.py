@@ -58,6 +58,8 @@ def tyro(code: Code, _arguments: list[str]) -> Defaults:
 
 def huggingface(code: Code, arguments: list[str], config: object) -> Defaults:
     call = only(code, "HfArgumentParser|TrlParser")
+    if not code.calls(r"parse_(known_)?args\w*"):
+        return {}
     # Such a script reads a file in place of its options, but only while that is its one argument.
     if not call or (len(arguments) == 1 and arguments[0].endswith((".json", ".yaml", ".yml"))):
         return {}

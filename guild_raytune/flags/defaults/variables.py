@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from guild_raytune.core.source import Module, literal
 from guild_raytune.flags.defaults import default, fields
-from guild_raytune.flags.defaults.code import Code, Function, is_main_guard
+from guild_raytune.flags.defaults.code import Code, Function
 from guild_raytune.flags.defaults.default import Defaults
+from guild_raytune.flags.defaults.scopes import is_main_guard
 
 _PARSED = re.compile(r"(?:\w*args|opts?|FLAGS)\.\w+")
 
