@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from guild_raytune.core.source import Module, keyword
-from guild_raytune.flags.defaults import default
-from guild_raytune.flags.defaults.code import Code, Function, Target, signature
+from guild_raytune.flags.defaults import default, scopes
+from guild_raytune.flags.defaults.code import Code, Function, Target
 from guild_raytune.flags.defaults.default import Default, Defaults
 
 _RECORD_DECORATOR = re.compile(r"dataclass|attrs?\.|define|frozen")
@@ -43,7 +43,7 @@ def declared(code: Code, owner: Target) -> dict[str, Field]:
         owner = code.member(owner, "__init__")
     if not isinstance(owner, Function):
         return {}
-    pairs = signature(owner.args)
+    pairs = scopes.signature(owner.args)
     return {
         each.arg: Field(each, value) for each, value in pairs if each.arg not in ("self", "cls")
     }
@@ -79,13 +79,8 @@ def defaults(code: Code, owner: Target, depth: int = 0) -> Defaults:
         value = (keyword(call, name, position) if call else None) or field.value
         if inner := _record(code, field, value):
             nested = defaults(code, inner, depth - 1) if depth else {}
-            if (
-                value
-                and not isinstance(code.resolve(value), ast.ClassDef)
-                and inner is not code.resolve(value)
-            ):
-                nested = unknown(nested)
-            found |= prefixed(name, nested)
+            is_known = not value or inner is code.resolve(value)
+            found |= prefixed(name, nested if is_known else unknown(nested))
         else:
             found[name] = _default(code, name, field, value)
     return unknown(found) if call and not all(each.arg for each in call.keywords) else found
