@@ -19,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from guild_raytune.client import connection, received_signals, shared_files
+from guild_raytune.client import connection, own_copies, received_signals, shared_files
 from guild_raytune.compat import patching
 from guild_raytune.core.trial_context import TrialContext
 
@@ -53,6 +53,8 @@ def install() -> None:
     """Called in a fork of the fork server, and by guild_raytune.pth in a new interpreter."""
     if "RUN_DIR" in os.environ and os.getpid() == os.getsid(0):  # the trial's main process
         received_signals.record(Path(os.environ["RUN_DIR"]))
+    if "RUN_DIR" in os.environ:
+        own_copies.watch()
     if "RUN_DIR" in os.environ and TrialContext.path(Path(os.environ["RUN_DIR"])).exists():
         shared_files.watch(Path(os.environ["RUN_DIR"]))
         if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():  # as torchrun sets it

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.client import received_signals
-from guild_raytune.core import privacy
+from guild_raytune.core import data_links, privacy
 from guild_raytune.core.events import STDERR, STDOUT, Ended, Event, Started, Warned
 from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.statements import Says
@@ -82,9 +82,11 @@ class Attempt:
 
     def _supervise(self) -> Ended:
         job = self._job
+        data_links.remove_all(job.run_dir)  # of an attempt that was killed
         self._recording = recording = Recording(job, self._buffer)
         self._steps = recording.curve.steps
         outputs.make(job.outputs)
+        job.project_files.link_into(job.run_dir, job.env)
         address = str(Path(job.forkserver).with_name(uuid.uuid4().hex[:8]))
         replace(job.context, address=address, allocation=job.allocation).write(job.run_dir)
         received_signals.path(job.run_dir).write_bytes(b"")
@@ -98,6 +100,7 @@ class Attempt:
         finally:
             self._child.close()
             self._channel.close()
+            data_links.remove_all(job.run_dir)
             TrialContext.path(job.run_dir).unlink(missing_ok=True)
             received_signals.path(job.run_dir).unlink(missing_ok=True)
         ended = self._ended()

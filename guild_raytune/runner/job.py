@@ -10,6 +10,7 @@ from guild_raytune.core.objective import Objective
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.states import Reset
 from guild_raytune.core.trial_context import TrialContext
+from guild_raytune.runner.project_files import ProjectFiles
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Job:
     own_variables: tuple[str, ...] = ()  # that a fork may have of its own, beyond Guild's
     earlier: Earlier | None = None
     outputs: dict[str, bool] = field(default_factory=dict)  # its own folders; whether to make each
+    project_files: ProjectFiles = field(default_factory=ProjectFiles)
     # The node fills in the rest.
     node: str = ""
     forkserver: str = ""
