@@ -9,6 +9,7 @@ from typing import Any
 
 from guild_raytune.core import measurements
 from guild_raytune.core.allocation import Allocation
+from guild_raytune.resources.gpus import handle
 
 
 @functools.cache
@@ -41,7 +42,7 @@ class GpuMeter:
         for name in self._devices:
             for kind, read in (("memory", self._used), ("busy", self._utilization)):
                 with contextlib.suppress(nvml.NVMLError):  # a MIG slice has no utilization
-                    readings[kind] += read(nvml, _handle(nvml, name), pids, since)
+                    readings[kind] += read(nvml, handle(nvml, name), pids, since)
         self._memory, self._last = max(self._memory, sum(readings["memory"])), now
         if readings["busy"] and (self._memory or self._is_whole):
             self._busy += sum(readings["busy"]) / len(self._devices) * (now - since)
@@ -65,9 +66,3 @@ class GpuMeter:
         if self._seconds:
             found[measurements.GPU_UTIL] = self._busy / self._seconds
         return found
-
-
-def _handle(nvml: Any, name: str) -> Any:
-    if name.isdecimal():
-        return nvml.nvmlDeviceGetHandleByIndex(int(name))
-    return nvml.nvmlDeviceGetHandleByUUID(name)

@@ -8,18 +8,20 @@ import signal
 
 from guild_raytune.compat.guild import secrets
 from guild_raytune.compat.guild.operation import Operation
-from guild_raytune.compat.guild.runs import Run
+from guild_raytune.compat.guild.runs import LAUNCH, Run
 from guild_raytune.core import exit_handling
 from guild_raytune.core.errors import UsageError
 from guild_raytune.flags import outputs
 from guild_raytune.flags.invocation import Invocation
+from guild_raytune.runner.project_files import ProjectFiles
 
 
 def main() -> int:
     run = Run.current()
     given, invocation = run.get("flags", {}), Invocation(operation := Operation(run))
     secrets.restore_in_lone_run()
-    flags = invocation.with_own_outputs(given, run, is_trial=False)
+    files = ProjectFiles.load(run.extra(LAUNCH))
+    flags = invocation.with_own_outputs(files.with_absolute_paths(given), run, is_trial=False)
     args, env = invocation.command(flags, run)
     run.set("cmd", args)
     if flags != given:
@@ -27,6 +29,7 @@ def main() -> int:
         operation.resolve_dependencies(run, lambda path: path)  # a config file may hold the flag
         os.environ.update({name: env[name] for name in env if name.startswith("FLAG_")})
     invocation.write_files(flags, run)
+    files.link_into(run.dir, env)
     outputs.make(invocation.output_folders(flags, run))
     for signum in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
         signal.signal(signum, signal.SIG_DFL)

@@ -11,10 +11,12 @@ from guild_raytune.compat.guild.operation import handed_plan, release_plan, user
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.executor.local_cluster import LocalCluster
+from guild_raytune.launch import trial_resources
 from guild_raytune.operations.search import new_objective, preview
 from guild_raytune.operations.search.wiring import SearchRun
 from guild_raytune.plan import rules
 from guild_raytune.plan.plan import Plan
+from guild_raytune.resources.fit import Resources
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.store.search import SearchData, SearchRecord, load_plan
 from guild_raytune.store.supervision import Supervision
@@ -33,6 +35,8 @@ def main() -> int:
     command = TrialCommand(plan, run.proto, env, factory.sync_steps(plan))
     secrets.mask_guildfile(run.proto, command.operation.source_dir)
     command.check()
+    if not run.get("stage_trials"):
+        _settle_resources(plan, command, env)
     if search.plan and search.plan.objective != plan.objective:
         search.abandon()
         new_objective.apply(search, plan, command.operation.output_scalars)
@@ -62,6 +66,19 @@ def _with_arguments(plan: Plan, run: Run, earlier: Plan | None) -> Plan:
         plan.refuse_changes_from(earlier)
     rules.check(plan)
     return plan
+
+
+def _settle_resources(plan: Plan, command: TrialCommand, env: dict[str, str]) -> None:
+    """`guild run` leaves them open for a staged search, and for one on a cluster."""
+
+    def nodes_at(address: str) -> list[Resources]:
+        from guild_raytune.executor.remote_cluster import node_sizes
+
+        return node_sizes(address)
+
+    source, template = command.operation.source_dir, command.operation.template
+    lone = env | command.typical_job().env
+    plan.change(trial_resources.settle(plan, source, template, lone, nodes_at).given_options)
 
 
 def _record(plan: Plan, search: SearchRecord) -> None:
