@@ -50,6 +50,14 @@ def nvmlDeviceGetComputeRunningProcesses(_device):
     ]
 
 
+def nvmlDeviceGetHandleByUUID(uuid):
+    return uuid
+
+
+def nvmlDeviceGetMemoryInfo(_device):
+    return SimpleNamespace(used=1 << 20, total=8 << 30)
+
+
 def nvmlDeviceGetUtilizationRates(_device):
     return SimpleNamespace(gpu=80)
 

@@ -16,8 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from guild_raytune.client import connection
-from guild_raytune.compat import patching
+from guild_raytune.client import connection, savers
 from guild_raytune.core import checkpoints
 from guild_raytune.core.files import own_folder
 from guild_raytune.core.trial_context import TrialContext
@@ -25,18 +24,6 @@ from guild_raytune.core.trial_context import TrialContext
 # Libraries keep caches and locks there, and share them on purpose.
 _NOT_OUTPUT = re.compile(r"^/(dev|proc|sys)/|/\.|cache|torchinductor|\.(lock|pid)$", re.IGNORECASE)
 _CACHE_VARIABLE = re.compile(r"_HOME$|CACHE|^MPLCONFIGDIR$")
-# These write from compiled code, which Python's audit events do not show. Each has the module, the
-# function, and the position and name of its path.
-_SAVERS = (
-    ("torch.serialization", "_open_zipfile_writer", 0, "name_or_buffer"),
-    ("safetensors.torch", "save_file", 1, "filename"),
-    ("xgboost.core", "Booster.save_model", 1, "fname"),
-    ("lightgbm.basic", "Booster.save_model", 1, "filename"),
-    ("catboost.core", "CatBoost.save_model", 1, "fname"),
-    ("pyarrow.parquet", "write_table", 1, "where"),
-    ("keras", "Model.save", 1, "filepath"),
-    ("keras", "Model.save_weights", 1, "filepath"),
-)
 _MOST_FILES = 1000  # of one process, beyond which it is filling a cache
 _STATES = "states.txt"  # among the claims: the files that trials wrote as they trained
 
@@ -53,8 +40,7 @@ def watch(run_dir: Path) -> None:
         _others_states.update({n[9:]: n[:8] for n in listed if n[:8] != run_dir.name[:8]})
         _others_names.update(map(os.path.basename, _others_states))
     sys.addaudithook(_on_audit)
-    for module, function, position, keyword in _SAVERS:
-        patching.after_import(module, functools.partial(_watch_saver, function, position, keyword))
+    savers.before_each(functools.partial(_before, _claim))
 
 
 def _on_audit(event: str, args: tuple[Any, ...]) -> None:
@@ -70,16 +56,6 @@ def _on_audit(event: str, args: tuple[Any, ...]) -> None:
         folder = f"/proc/self/fd/{args[1]}" if args[1] not in (None, -1) else ""
         if not os.path.islink(path := os.path.join(folder, os.fsdecode(args[0]))):
             _before(functools.partial(_claim, deletes=True), path)
-
-
-def _watch_saver(function: str, position: int, keyword: str, module: Any) -> None:
-    def save(their_own: Any, *args: Any, **kwargs: Any) -> Any:
-        _before(_claim, args[position] if len(args) > position else kwargs.get(keyword))
-        return their_own(*args, **kwargs)
-
-    *owners, name = function.split(".")
-    with contextlib.suppress(AttributeError):  # another version, or a project's own module
-        patching.wrap(functools.reduce(getattr, owners, module), name, save)
 
 
 def _before(note: Callable[[str], None], file: Any) -> None:

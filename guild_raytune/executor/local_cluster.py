@@ -10,7 +10,7 @@ from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import RayError
 from guild_raytune.executor.cluster import Cluster, Reservation
 from guild_raytune.plan.options import Options
-from guild_raytune.resources import environment, threads
+from guild_raytune.resources import environment, fit, threads
 from guild_raytune.resources.capacity import Capacity
 from guild_raytune.resources.gpus import VISIBLE
 from guild_raytune.runner.job import Job
@@ -35,7 +35,9 @@ class LocalCluster(Cluster):
         self._capacity = capacity = Capacity.of_this_machine(options, lone)
         self.totals = Allocation(capacity.cpus, len(capacity.devices))
         self.slots = capacity.slots(typical.allocation, options)
-        self.notices = capacity.notices(options, lone)
+        self.notices = fit.notices(typical.allocation, self.totals) + capacity.notices(
+            options, lone
+        )
         self._resources, self._scratch = capacity.resource_pool(options), scratch
         self._node = Node(scratch, env, typical, preload, options.openmp_binding == "keep")
         # Trials get `env`, whatever Ray's own processes have.

@@ -1,5 +1,6 @@
 """An existing Ray cluster, on which Ray places the trials."""
 
+import functools
 import logging
 import os
 import socket
@@ -38,9 +39,9 @@ class RemoteCluster(Cluster):
         self._passed = environment.passed(env, options.pass_env)
         self._head = _connect(options.address or "")
         self._launchable = clusters.launchable_nodes()
-        self.notices: list[str] = []
         self._is_connected = False
         self.refresh()
+        self.notices = fit.notices(plan.request, self.totals)
         fit.check_cluster(plan.request, self._all + self._launchable, options)
         self._needs = self._list_needs()
         self._sees_home = preflight.inspect(self._nodes, self._needs)
@@ -182,6 +183,14 @@ def _is_reserved(group: Any) -> bool:
     return ray.util.placement_group_table(group)["state"] == "CREATED"
 
 
+def node_sizes(address: str) -> list[fit.Resources]:
+    """Of the nodes that it has, and those that an autoscaler may add."""
+    _connect(address)
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return alive + clusters.launchable_nodes()
+
+
+@functools.cache
 def _connect(address: str) -> str:
     if "://" in address:
         raise UsageError(

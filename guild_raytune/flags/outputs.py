@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from guild_raytune.core import path_names
 from guild_raytune.core.values import Flags
 
 # By the words in a flag's name. Some paths are surely written, and some may as well be read.
@@ -18,6 +19,7 @@ _EITHER = set(
     """artifact artifacts checkpoint checkpoints ckpt exp experiment experiments model models root
     run runs snapshot snapshots tb tensorboard weights work workdir""".split()
 )
+_OFTEN_READ = {"model", "models", "root", "weights"}
 _READ = set(
     """cache cmd config data dataset datasets download from init input load pretrained resume source
     src temp tmp tokenizer vocab""".split()
@@ -66,11 +68,27 @@ def outside(value: str, links: Mapping[str, str], run_dir: Path) -> Path | None:
     return None if path.is_relative_to(run_dir) else path
 
 
+def may_be_written(name: str) -> bool:
+    """Whether a flag of that name may name a place for output."""
+    words = path_names.words(name)
+    if words & _READ and not words & {"out", "output"}:
+        return False
+    return bool(words & (_WRITTEN | _WRITTEN_FOLDERS | _EITHER))
+
+
+def is_surely_written(name: str) -> bool:
+    """`checkpoint` may be a file to start from, but `checkpoint_dir` is for the script's own."""
+    words = path_names.words(name)
+    if not words <= _WRITTEN | _WRITTEN_FOLDERS | _EITHER | _NEUTRAL:
+        return name == "dirpath"
+    is_folder = words & {"dir", "directory", "folder"} and words & _EITHER - _OFTEN_READ
+    return bool(words & (_WRITTEN | _WRITTEN_FOLDERS) or is_folder)
+
+
 def _shared_output(name: str, value: str, path: Path) -> SharedOutput | None:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    words = path_names.words(name)
     if path.is_relative_to("/dev") or (words & _READ and not words & {"out", "output"}):
         return None
-    may_be_written = bool(words & (_WRITTEN | _WRITTEN_FOLDERS | _EITHER))
     # With any other word, as in `teacher_output_dir`, what is there may be another run's output.
     is_own = words <= _WRITTEN | _WRITTEN_FOLDERS | _EITHER | _NEUTRAL
     is_written = is_own and bool(words & _WRITTEN)
@@ -81,7 +99,7 @@ def _shared_output(name: str, value: str, path: Path) -> SharedOutput | None:
         return SharedOutput(value, rest, not (path / _MARK).exists()) if is_written else None
     if os.path.exists(path):
         return as_file if is_written and as_file.folder else None
-    if not may_be_written:
+    if not may_be_written(name):
         return None
     is_file = re.fullmatch(r"\.[A-Za-z]\w*", path.suffix) and not words & {"dir", "folder"}
     return as_file if is_file and not rest else SharedOutput(value, rest, False)

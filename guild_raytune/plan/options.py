@@ -17,6 +17,9 @@ from guild_raytune.plan.traits import FACTORY, SCHEDULERS, SEARCHERS
 Parser = Callable[[Any], Any]
 
 PLAIN_FLAGS = ("num-cpus", "num-gpus", "cpus-per-trial", "gpus-per-trial")
+# `launch.trial_resources` puts numbers in place of AUTO. A plan that lacks one of these options is
+# of an earlier release, and has the default of its field.
+PER_TRIAL, AUTO = ("cpus-per-trial", "gpus-per-trial"), "auto"
 SETTABLE = ("max-trials", "max-concurrent", "time-budget", "step-budget", "target", "patience")
 
 
@@ -38,7 +41,7 @@ def _count(least: int) -> Parser:
 
 
 _gpu_share = _number(
-    "0, a fraction of one GPU from 0.01, or a whole number",
+    "auto, 0, a fraction of one GPU from 0.01, or a whole number",
     lambda n: 0.01 <= n <= 1 or (n >= 0 and n.is_integer()),
 )
 
@@ -124,11 +127,17 @@ class Options:
     num_gpus: int | None = _option(None, _count(0), "GPUs that the search may use", "detected")
     cpus_per_trial: float = _option(
         1,
-        _number("a number from 0.01", lambda n: n >= 0.01),
-        "CPUs of a trial; with `train-workers`, of each DDP worker",
+        _number("auto or a number from 0.01", lambda n: n >= 0.01),
+        "CPUs of a trial, or of each DDP worker; `auto` is an even share for a trial with GPUs, "
+        "and otherwise 1",
+        AUTO,
     )
     gpus_per_trial: float = _option(
-        0, _gpu_share, "GPUs of a trial, or of each DDP worker; may be a fraction of one"
+        0,
+        _gpu_share,
+        "GPUs of a trial, or of each DDP worker; may be a fraction of one; `auto` is 1 if there "
+        "are GPUs and the script can use one",
+        AUTO,
     )
     max_concurrent: int | None = _option(None, _count(0), "Trials at a time", "what fits")
     address: str | None = _option(None, _text, "An existing Ray cluster: `HOST:PORT` or `auto`")
@@ -275,19 +284,23 @@ class Options:
     link: tuple[str, ...] = _option(
         (),
         _comma_separated,
-        "Files or folders of the project that trials share, such as `data,cache`",
+        "Files or folders of the project that trials share and may write to, such as `cache`",
     )
     publish: str | None = _option(
         None, _text, "A folder for the report, kept up to date as trials end"
     )
     publish_top: int = _option(3, _count(0), "Trials that get a page of their own in that report")
 
+    @property
+    def uses_gpus(self) -> bool:
+        return bool(self.gpus_per_trial or "GPU" in (self.resize_by or {}))
+
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
         values = {}
         for name, value in given.items():
             row = TABLE[option_name(name)]
-            if value is None:
+            if value is None or (value == AUTO and option_name(name) in PER_TRIAL):
                 continue
             try:
                 values[row.name] = row.metadata["parse"](value)

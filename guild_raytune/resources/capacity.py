@@ -20,12 +20,19 @@ class Capacity:
     devices: tuple[str, ...]
     limits: CpuLimits
     visible: tuple[str, ...]  # the GPUs that were detected
+    busy: tuple[str, ...] = ()  # those of them that are left to other processes
 
     @classmethod
     def of_this_machine(cls, options: Options, env: Mapping[str, str]) -> "Capacity":
         limits, visible = cpus.detect(env, cpus.current_mask()), gpus.detect(env)
         devices = gpus.arrange(visible, options.num_gpus, options.gpu_order)
-        return cls(options.num_cpus or limits.count, devices, limits, visible)
+        busy = tuple[str, ...]()
+        if options.uses_gpus and devices and visible and gpus.VISIBLE not in env:
+            ordered = gpus.arrange(visible, None, options.gpu_order)
+            busy = gpus.in_use(ordered[len(options.gpu_order) :])
+            in_turn = gpus.arrange(visible, max(len(devices), len(visible)), options.gpu_order)
+            devices = tuple(each for each in in_turn if each not in busy)[: len(devices)]
+        return cls(options.num_cpus or limits.count, devices, limits, visible, busy)
 
     def resource_pool(self, options: Options) -> ResourcePool:
         cores = cpus.topology(self.limits.mask) if options.pin_cpus else ()
@@ -51,6 +58,13 @@ class Capacity:
             )
         if short:
             needed = math.ceil(short.needed)
+            if self.busy:
+                raise UsageError(
+                    f"a trial needs {amount(needed, 'GPU')}, but other processes are using "
+                    f"{self._busy_names}, which leaves {len(self.devices)}. Wait for them, use "
+                    f"the GPUs anyway with --gpus {','.join(self.visible)}, or train on CPUs with "
+                    "-Fo gpus-per-trial=0."
+                )
             raise UsageError(
                 f"a trial needs {amount(needed, 'GPU')} ({each}gpus-per-trial={request.gpus}), but "
                 f"the search has {len(self.devices)}. Lower gpus-per-trial, or make more GPUs "
@@ -68,6 +82,10 @@ class Capacity:
                 f"the affinity mask has {len(self.limits.mask)}. Lower cpus-per-trial, or drop "
                 "pin-cpus."
             )
+
+    @property
+    def _busy_names(self) -> str:
+        return f"GPU {', '.join(self.busy)}"
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -89,8 +107,11 @@ class Capacity:
             found.append(
                 f"Warning: num-gpus is {len(self.devices)}, but {len(self.visible)} were detected"
             )
-        if self.devices and not options.gpus_per_trial and options.resize == "no":
-            found.append("Trials see no GPU; set gpus-per-trial to give them one")
+        if self.busy:
+            found.append(
+                f"Left alone {self._busy_names}, which another process is using (--gpus names the "
+                "GPUs to use)"
+            )
         if (bound := environment.bindings(env)) and options.openmp_binding == "drop":
             found.append(
                 f"Dropped {', '.join(bound)}, which would confine trials to one core "

@@ -78,6 +78,16 @@ def slots(
     return max(1, min(count, trials_on(request, _caps(options))))
 
 
+def notices(request: Allocation, totals: Allocation) -> list[str]:
+    """What a trial holds. Without GPUs there is little to choose."""
+    if not totals.gpus:
+        return []
+    line = f"Each trial gets {request.describe()}"
+    if request.gpus:
+        return [f"{line} (cpus-per-trial and gpus-per-trial change that)"]
+    return [f"{line}; if the script can use a GPU, add -Fo gpus-per-trial=1"]
+
+
 def check_cluster(request: Allocation, nodes: Sequence[Resources], options: Options) -> None:
     needed = f"{amount(request.total_cpus, 'CPU')} and {amount(request.total_gpus, 'GPU')}"
     bundles = [bundle(request)]

@@ -9,6 +9,7 @@ from typing import Any
 from guild_raytune.core.errors import UsageError
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+_IDLE_MEMORY = 0.25  # of a GPU's whole; a desktop takes less
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,37 @@ def _slices(nvml: Any, device: Any) -> Iterator[str]:
     for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(device)):
         with contextlib.suppress(nvml.NVMLError):  # that place is empty
             yield nvml.nvmlDeviceGetUUID(nvml.nvmlDeviceGetMigDeviceHandleByIndex(device, index))
+
+
+def in_use(devices: Collection[str]) -> tuple[str, ...]:
+    """Those on which some process computes."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return ()
+    busy = tuple(name for name in devices if _is_in_use(pynvml, name))
+    pynvml.nvmlShutdown()
+    return busy
+
+
+def _is_in_use(nvml: Any, name: str) -> bool:
+    """In a container NVML lists no process of another container, but counts its memory."""
+    try:
+        device = handle(nvml, name)
+        if nvml.nvmlDeviceGetComputeRunningProcesses(device):
+            return True
+        memory = nvml.nvmlDeviceGetMemoryInfo(device)
+    except (nvml.NVMLError, AttributeError):  # this driver or binding cannot tell
+        return False
+    return bool(memory.used > _IDLE_MEMORY * memory.total)
+
+
+def handle(nvml: Any, name: str) -> Any:
+    if name.isdecimal():
+        return nvml.nvmlDeviceGetHandleByIndex(int(name))
+    return nvml.nvmlDeviceGetHandleByUUID(name)
 
 
 def refuse_slices_among(devices: Collection[str]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from guild_raytune.client.connection import MAX_STEPS
 from guild_raytune.client.entry import OP_MAIN, Entry
 from guild_raytune.compat.guild.operation import Operation, add_output_scalars
-from guild_raytune.compat.guild.runs import Run
+from guild_raytune.compat.guild.runs import LAUNCH, Run
 from guild_raytune.core import measurements
 from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
@@ -24,6 +24,7 @@ from guild_raytune.resources import environment, gpus, threads
 from guild_raytune.runner import import_scan
 from guild_raytune.runner.import_scan import ImportScan
 from guild_raytune.runner.job import Job
+from guild_raytune.runner.project_files import ProjectFiles
 from guild_raytune.search.trial_state import TrialData
 
 _CHECK_CMD = "Check cmd, and run it from your project's folder."
@@ -40,6 +41,7 @@ class TrialCommand:
         self.operation = Operation(proto)
         self._invocation = Invocation(self.operation)
         self.passing, self.outputs = self._invocation.passing, self._invocation.outputs
+        self._files = ProjectFiles.load(proto.extra(LAUNCH))
         self.typical = plan.space.constants | plan.space.sample(plan.seed, 0) | plan.members[0]
         self._args, self._added = self._invocation.command(self.typical, proto)
         self.entry = Entry.parse(self._args)
@@ -60,7 +62,9 @@ class TrialCommand:
             return  # it may come from there
         program, entry, root = self._args[0], self.entry, self.operation.source_dir
         path = (dict(self._env) | self._added).get("PATH")
-        if not shutil.which(root / program if "/" in program else program, path=path):
+        folders = [root, Path(self._files.root or root)]  # a binary is no source, and gets a link
+        places = [folder / program for folder in folders] if "/" in program else [Path(program)]
+        if not any(shutil.which(place, path=path) for place in places):
             raise UsageError(f"the operation runs '{program}', but there is no such program")
         if entry and not entry.source(root) and not entry.source(self.operation.proto.dir):
             top = entry.main.partition(".")[0]
@@ -76,8 +80,7 @@ class TrialCommand:
     def cold_because(self) -> str | None:
         """Why trials cannot be forks of the fork server, where the user may wonder."""
         options = self._plan.options
-        uses_gpus = options.gpus_per_trial or "GPU" in (options.resize_by or {})
-        if uses_gpus and options.preload != "always":
+        if options.uses_gpus and options.preload != "always":
             return "forking has not been tried on a real GPU (preload=always forks anyway)"
         if options.openmp_binding == "keep" and environment.bindings(self._env):
             return "OpenMP binds at import"
@@ -103,8 +106,11 @@ class TrialCommand:
         self.set_flags(run, flags)
 
     def set_flags(self, run: Run, flags: Flags) -> None:
-        flags = self._invocation.with_own_outputs(flags, run)
+        flags = self._as_passed(flags, run)
         self.operation.set_flags(run, flags, self._invocation.command(flags, run)[0])
+
+    def _as_passed(self, flags: Flags, run: Run) -> Flags:
+        return self._invocation.with_own_outputs(self._files.with_absolute_paths(flags), run)
 
     def given_files(self, run: Run) -> list[str]:
         """The paths in a trial's run that were there before its script started."""
@@ -139,7 +145,7 @@ class TrialCommand:
     ) -> Job:
         """`chosen` says where other trials' objective was read."""
         options = self._plan.options
-        flags = self._invocation.with_own_outputs(trial.flags, run)
+        flags = self._as_passed(trial.flags, run)
         args, env = self._invocation.command(flags, run)
         self._invocation.write_files(flags, run)
         context = TrialContext(
@@ -166,5 +172,6 @@ class TrialCommand:
             wind_down=options.wind_down,
             own_variables=self._own_variables(trial.flags),
             secrets=tuple(self._plan.secrets),
+            project_files=self._files,
             outputs=self._invocation.output_folders(flags, run),
         )

@@ -156,7 +156,7 @@ class TestFiles:
             epochs, secret = open("params.yml").read().split()[1], os.environ["HF_TOKEN"]
             print(epochs, open("notes/a.txt").read(), secret[:3])
             wait_for()
-            print(open("shared/rows.txt" if lr < 4 else "hidden/rows.bin").read())
+            print(open("shared/rows.txt" if lr < 4 else "runs/rows.BIN".lower()).read())
             print("loss: 1")
             """,
         )
@@ -168,11 +168,11 @@ class TestFiles:
               flags-dest: config:params.yml
               flags: {lr: 0}
               env: {HF_TOKEN: hf_AbCdEf123456, MAX_TOKENS: "123456789012"}
-              sourcecode: [{exclude: {dir: hidden}}]
+              sourcecode: [{exclude: {dir: runs}}]
               requires: [{file: notes/a.txt, preserve-path: yes}, {file: large.bin}]
             """,
         )
-        for name in ("notes/a.txt", "shared/rows.txt", "hidden/rows.bin"):
+        for name in ("notes/a.txt", "shared/rows.txt", "runs/rows.bin"):
             shared.write(name, "before")
         shared.write("params.yml", "epochs: 1\nlr: 0")
         with (shared.dir / "large.bin").open("wb") as file:
@@ -192,8 +192,8 @@ class TestFiles:
 
     def test_the_warnings(self, console):
         assert console.count("and most of it is large.bin. Share that with -Fo link=large.bin") == 1
-        assert "hidden/rows.bin is in the project, but not in the trial's run" in console
-        assert "Share it with -Fo link=hidden" in console
+        assert "runs/rows.bin is in the project, but not in the trial's run" in console
+        assert "Share it with -Fo link=runs/rows.bin" in console
         assert console.count("3 trials that differ in lr gave identical results") == 1
 
     @pytest.mark.parametrize("arguments", ["--proto {}", "--proto {} lr=2"])

@@ -48,6 +48,16 @@ class Launch:
         return self._user._op_flag_vals
 
     @property
+    def given_flags(self) -> Flags:
+        """Those of the command line."""
+        return self._user._user_flag_vals
+
+    @property
+    def given_options(self) -> Flags:
+        """Those of the command line."""
+        return self.plain_options | self._batch._user_flag_vals
+
+    @property
     def rows(self) -> list[Flags]:
         return self._user._batch_trials or []
 
@@ -116,7 +126,14 @@ class Launch:
         """Guild gives it relative to the process's own folder, and not to that of `-C`."""
         return Path(self._user._op_cmd.cmd_env.get("PROJECT_DIR") or self.cwd).absolute()
 
-    def store_passing(self, passing: dict[str, Any], is_needed: bool, takes_args: bool) -> None:
+    @property
+    def project_files(self) -> dict[str, Any]:
+        """As the repeated run has them."""
+        return (self._user._flags_extra or {}).get(LAUNCH, {}).get("project-files", {})
+
+    def store_passing(
+        self, passing: dict[str, Any], files: dict[str, Any], is_needed: bool, takes_args: bool
+    ) -> None:
         """Where Guild alone would not start a run rightly, its stored command becomes our launcher.
 
         That is so if `is_needed`, if secrets are left out, or if a switch is on by default, since
@@ -138,6 +155,7 @@ class Launch:
         restores_secrets = SECRETS in extra and "guild.op_main" not in command.cmd_args
         if is_needed or restores_secrets or stored.get("switched-off") or LAUNCH in extra:
             launch = {"command": command.cmd_args} | stored | {"passing": passing}
+            launch |= {"project-files": files} if files else {}
             user._flags_extra, command.cmd_args = extra | {LAUNCH: launch}, list(LAUNCHER)
         if takes_args:
             command.flags_dest = command.cmd_env["FLAGS_DEST"] = "args"
