@@ -72,7 +72,7 @@ def _files(path: Path) -> list[Path]:
 def find_weights(run_dir: Path) -> dict[Path, Stamp]:
     """The files in the run that may hold weights, by their paths within it."""
     found = {}
-    for folder, inner, names in os.walk(run_dir):
+    for folder, inner, names, _ in os.fwalk(run_dir):  # os.walk would open the links to data
         inner[:] = [name for name in inner if not _NOT_SAVED_BY_HAND.fullmatch(name)]
         for path in (Path(folder, name) for name in names if name.endswith(_WEIGHTS)):
             if not path.is_symlink():
