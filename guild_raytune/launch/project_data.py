@@ -20,6 +20,8 @@ from guild_raytune.runner.project_files import ProjectFiles, matches
 
 _CODE = (".py", ".ipynb", ".sh")
 _MOST_LOOKED_AT = 1000  # entries of a folder; one that has more is data
+# Other names of output, such as `models` and `experiments`, may as well hold configuration.
+_OUTPUT_FOLDERS = "checkpoints ckpt logs out output outputs results runs".split()
 _GOES_ON_FROM = {"from", "load", "restore", "resume"}
 
 
@@ -106,6 +108,8 @@ def _not_source(files: ProjectFiles, folder: str = "") -> Iterator[str]:
 def _is_written(files: ProjectFiles, name: str, inside: list[str]) -> bool:
     if not inside:
         return matches(name, files.written) and path_names.is_output(name)
+    if name in _OUTPUT_FOLDERS and not all(each.endswith((".yaml", ".yml")) for each in inside):
+        return True
     holds_output = any(Path(path).is_relative_to(name) for path in files.written)
     holds_output |= any(path_names.is_state(each) and not each.endswith(CONFIGS) for each in inside)
     return holds_output and (path_names.is_output(name) or name in files.written)
