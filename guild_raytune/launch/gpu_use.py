@@ -55,9 +55,11 @@ def _can_use_one(source: TrialSource) -> bool:
 
 
 def _is_built_on_a_framework(library: str) -> bool:
-    """Such a library may choose the device. Those named after torch leave that to the script."""
+    """Such a library may choose the device. Torch's own and this one leave that to the script."""
+    if library.startswith(("torch", "guild")):
+        return False
     try:
-        needs = [] if library.startswith("torch") else metadata.requires(library) or []
+        needs = metadata.requires(library) or []
     except metadata.PackageNotFoundError:
         return False
     return any(re.match(r"(torch|tensorflow|jax)(?![\w-]|.*extra)", need) for need in needs)

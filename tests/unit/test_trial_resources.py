@@ -58,7 +58,7 @@ def test_a_trials_share(tmp_path, options, more, expected):
         ("import keras", {}, 1),
         ("import lightning as L\nL.Trainer(devices=2)", {}, 2),
         ("import lightning", {"trainer.devices": 4}, 4),
-        ("import xgboost", {}, 0),
+        ("import xgboost, guild_raytune", {}, 0),
         ("import xgboost\nxgboost.XGBClassifier(device='cuda')", {}, 1),
         ("import helper", {}, 1),
     ],
