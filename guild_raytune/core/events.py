@@ -25,6 +25,7 @@ class Started:
     forked: bool = False
     env: dict[str, str] = field(default_factory=dict)
     uploads: bool = False  # its files are on the node alone, until `Uploaded`
+    command: str = ""  # for people, with its secrets masked
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,16 @@ class Warned:
 
 
 @dataclass(frozen=True)
+class FlagUse:
+    """What an attempt was seen to do with the value of a searched flag."""
+
+    is_used: bool = False
+    is_lost: bool = False  # the script had other values under that name, or its parser skipped it
+    instead: tuple[object, ...] = ()  # the first of those other values
+    after: tuple[str, ...] = ()  # the flags that it had used by then
+
+
+@dataclass(frozen=True)
 class Ended:
     exit_code: int  # negative for a signal
     stop_reason: StopReason | None = None  # set if it was still running when told to end
@@ -106,6 +117,7 @@ class Ended:
     has_finished: bool = False  # but for that error, it would have completed
     cause: str = ""  # the line of its output that says why it failed
     reset: Reset | None = None  # what it might do better without, since it came no further
+    flag_use: dict[str, FlagUse] = field(default_factory=dict)  # of the flags that were seen
 
 
 Event = (

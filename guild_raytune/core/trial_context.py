@@ -30,6 +30,7 @@ class TrialContext:
     has_new_flags: bool = False  # it is a PBT clone, and other flags led to that checkpoint
     saves_checkpoints: bool = True
     claims: str = ""  # the folder in which trials note the shared files that they write
+    watched: dict[str, Any] = field(default_factory=dict)  # flags that may not reach the script
 
     @staticmethod
     def path(run_dir: Path) -> Path:

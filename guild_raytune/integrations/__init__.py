@@ -20,6 +20,7 @@ from types import ModuleType
 from typing import Any
 
 from guild_raytune.client import connection, received_signals, shared_files
+from guild_raytune.client.flag_use import watch
 from guild_raytune.compat import patching
 from guild_raytune.core.trial_context import TrialContext
 
@@ -55,6 +56,7 @@ def install() -> None:
         received_signals.record(Path(os.environ["RUN_DIR"]))
     if "RUN_DIR" in os.environ and TrialContext.path(Path(os.environ["RUN_DIR"])).exists():
         shared_files.watch(Path(os.environ["RUN_DIR"]))
+        watch.start(Path(os.environ["RUN_DIR"]))
         if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():  # as torchrun sets it
             connection.current().state_ranks(int(ranks))
     for module, hook in _collect("HOOKS"):

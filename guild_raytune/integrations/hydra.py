@@ -25,4 +25,31 @@ def _run(hydras_own: Any, /, *args: Any, **kwargs: Any) -> Any:
     return job
 
 
-HOOKS = {"hydra._internal.hydra": lambda module: patching.wrap(module.Hydra, "run", _run)}
+def _run_and_report(hydras_own: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Hydra prints its own error and a hint, and hides the error that led to it."""
+    try:
+        return hydras_own(*args, **kwargs)
+    except SystemExit as request:
+        if isinstance(error := request.__context__, Exception) and _is_hydras(error):
+            connection.current().send(cause=_cause(error))
+        raise
+
+
+def _is_hydras(error: BaseException) -> bool:
+    return type(error).__module__.startswith("hydra.")
+
+
+def _cause(error: BaseException) -> str:
+    first = str(error).strip().partition("\n")[0].partition(", set env var")[0].rstrip(":")
+    root = error
+    while root.__cause__:
+        root = root.__cause__
+    if _is_hydras(root) or not first:
+        return f"{type(error).__name__}: {first}"
+    return f"{type(root).__name__}: {' '.join(str(root).split())[:200]} ({first})"
+
+
+HOOKS = {
+    "hydra._internal.hydra": lambda module: patching.wrap(module.Hydra, "run", _run),
+    "hydra._internal.utils": lambda m: patching.wrap(m, "run_and_report", _run_and_report),
+}

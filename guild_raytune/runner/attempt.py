@@ -26,9 +26,11 @@ from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.flags import outputs
 from guild_raytune.metrics.readings import Announcement
+from guild_raytune.runner import shown_command
 from guild_raytune.runner.channel import Channel
 from guild_raytune.runner.ending import Ending
 from guild_raytune.runner.event_buffer import EventBuffer, Wakeup
+from guild_raytune.runner.flag_use import FlagUses
 from guild_raytune.runner.forkserver_client import Child, log_tail
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.overwrites import Overwrites
@@ -47,7 +49,7 @@ class Attempt:
         self._job, self._buffer = job, EventBuffer(wakeup)
         self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
         self._written_at = time.monotonic()
-        self._ending = Ending(job)
+        self._ending, self._flag_uses = Ending(job), FlagUses()
         self._overwrites = Overwrites(
             job.context.step_mark(job.run_dir) if job.context.claims else None
         )
@@ -156,7 +158,7 @@ class Attempt:
                 self._recording.measurements.start(job.allocation, message)
                 env = privacy.public(job.env, job.secrets)
                 started = Started(job.node, job.allocation, message["forked"], env, job.uploads)
-                self._recording.put(started)
+                self._recording.put(replace(started, command=shown_command.of(job)))
 
     def _update(self) -> None:
         now = time.monotonic()
@@ -265,6 +267,10 @@ class Attempt:
                 recording.drop_repeated()
             elif "error" in message:
                 self._told_error = message["error"]
+            elif "flag" in message or "imports_only" in message:
+                self._flag_uses.add(message)
+            elif "cause" in message:
+                self._ending.cause = recording.masked(message["cause"])
             elif "refusal" in message:
                 self._ending.refusal = message["refusal"]
             elif "cannot_resume" in message and recording.continuation:
@@ -292,7 +298,7 @@ class Attempt:
                 continuation.refusal = "never came to the training that saved its checkpoint"
             ended = continuation.end(ended, self._steps.count)
             self._buffer.put(*continuation.before(None))
-        return replace(ended, overran=self._steps.overran)
+        return replace(ended, overran=self._steps.overran, flag_use=self._flag_uses.found)
 
 
 def _enlarge(pipe: int) -> None:

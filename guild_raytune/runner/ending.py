@@ -14,6 +14,7 @@ class Ending:
     def __init__(self, job: Job) -> None:
         self.exit_code: int | None = None
         self.refusal = ""  # why the script refused its flags
+        self.cause = ""  # if a framework has told it
         self.is_lost = False
         self._job, self._output = job, ""
         self._kernel_kills = last_error.kernel_kills()
@@ -37,7 +38,7 @@ class Ending:
         code, job = self.exit_code, self._job
         assert code is not None
         output = privacy.mask(self._output, privacy.secret_values(job.env, job.secrets))
-        error = last_error.LastError(code, output)
+        error = last_error.LastError(code, output, self.cause)
         if code > 0 and not (stop_reason or self.refusal or has_steps):
             self.refusal = unknown_flag.refusal(output[-8192:], job.flags) or ""
         if self.refusal:

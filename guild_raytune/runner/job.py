@@ -47,6 +47,7 @@ class Job:
     own_variables: tuple[str, ...] = ()  # that a fork may have of its own, beyond Guild's
     earlier: Earlier | None = None
     outputs: dict[str, bool] = field(default_factory=dict)  # its own folders; whether to make each
+    given: dict[str, Any] = field(default_factory=dict)  # the values of `flags`
     # The node fills in the rest.
     node: str = ""
     forkserver: str = ""

@@ -11,6 +11,11 @@ LOOKBACK = 32_768  # characters; torchrun and TensorFlow print that much after t
 _TRACEBACK = "Traceback (most recent call last)"
 _RANK = re.compile(r"^\[(?:rank|default) ?\d+\]: ?", re.MULTILINE)
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Interrupt)\b")
+# Hints and closing lines that libraries print after any error.
+_NO_CAUSE = re.compile(
+    r"Set the environment variable HYDRA_FULL_ERROR|full_key: |See https://hydra\.cc|wandb: (?!ERR)"
+    r"|Config search path:|Execution halted|[\u2500-\u257f]+$"
+)
 # Errors that only follow from that of another process.
 _SECONDARY = re.compile(
     r"ChildFailedError|ProcessExitedException|CalledProcessError|Dist(?:Backend|Network)Error"
@@ -51,7 +56,9 @@ def kernel_kills() -> int:
 class LastError:
     """Only the final error counts: a script may have caught an earlier one and gone on."""
 
-    def __init__(self, exit_code: int, output: str) -> None:
+    def __init__(self, exit_code: int, output: str, told: str = "") -> None:
+        """`told` is the cause as a framework in the trial has given it."""
+        self._told = told if exit_code > 0 else ""
         self._code, self._tail = exit_code, output[-4096:]
         self._is_killed = exit_code in (-signal.SIGKILL, 128 + signal.SIGKILL)
         # When another rank fails, Lightning kills the first. Any other kill leaves no message.
@@ -67,13 +74,14 @@ class LastError:
 
     @property
     def _last_lines(self) -> list[str]:
-        return [line for line in self._text.splitlines() if line[:1].strip()][-8:]
+        lines = (line for line in self._text.splitlines() if not _NO_CAUSE.match(line))
+        return [line for line in lines if line[:1].strip()][-8:]
 
     @property
     def cause(self) -> str:
         exception = self._exception(self._text) if self._has_traceback else ""
         last = "" if self._is_killed else "".join(self._last_lines[-1:])
-        return (exception or last).strip()[:300]
+        return (self._told or exception or last).strip()[:300]
 
     def memory_fault(self, kernel_killed: bool) -> Fault | None:
         """`kernel_killed` says that during the attempt some process was killed for memory."""

@@ -2,18 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from guild_raytune.algorithms.scheduler import Scheduler
 from guild_raytune.algorithms.searcher import Searcher
 from guild_raytune.core import metric_names
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.events import Ended
 from guild_raytune.core.rule import AUTO
 from guild_raytune.core.states import State
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.plan.plan import Plan
 from guild_raytune.plan.rules import AS_GIVEN
 from guild_raytune.search import failures
+from guild_raytune.search.first_failures import FirstFailures
+from guild_raytune.search.lost_flags import LostFlags
 from guild_raytune.search.trial_state import TrialData
 
 _TRIALS_WITHOUT_OBJECTIVE = 3
@@ -40,6 +43,16 @@ class RepeatedFailureError(UsageError):
         )
 
 
+class FirstFailuresError(RepeatedFailureError):
+    def __init__(self, trials: list[TrialData]) -> None:
+        UsageError.__init__(
+            self,
+            f"the search stopped, since its first {len(trials)} trials failed alike before any "
+            f"step: {failures.describe(trials[0])}\nMend the cause and run it again. If other "
+            "values will not fail, add -Fo max-failures-in-a-row=0.",
+        )
+
+
 class Checks:
     def __init__(
         self, plan: Plan, stops_at_failure: bool, searcher: Searcher, scheduler: Scheduler
@@ -50,10 +63,27 @@ class Checks:
         self._has_objective = self._has_checkpoint = self._is_objective_checked = False
         self._without_objective: list[TrialData] = []
         self._failures = Counter[str]()  # since the last trial that did not fail
+        self._first_failures, self._lost_flags = FirstFailures(plan), LostFlags(plan)
 
     def observe(self, trial: TrialData) -> None:
         self._has_objective |= trial.steps > 0
         self._has_checkpoint |= trial.saved is not None
+        if trial.steps or trial.state == State.COMPLETED:
+            self._first_failures.dismiss()
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether no trial should start before those that run have ended or given a step."""
+        return self._first_failures.is_deciding
+
+    def check_attempt(self, trial: TrialData, ended: Ended, running: Collection[str]) -> None:
+        """For the end of any attempt. `running` has the ids of the other trials that run."""
+        self._first_failures.note_ended(trial)
+        if trial.state == State.FAILED:
+            self._first_failures.add(trial, ended, running)
+        if self._first_failures.is_mistake:
+            raise FirstFailuresError(self._first_failures.trials)
+        self._lost_flags.check(trial, ended)
 
     def check_objective(self, trial: TrialData) -> str | None:
         """A bare `loss` beside a `val_loss` is the training loss. Returns a warning."""

@@ -9,15 +9,15 @@ from pathlib import Path
 from guild_raytune.algorithms.history import History
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.allocation import Allocation
-from guild_raytune.core.events import Resumed, SourceChosen, Warned
+from guild_raytune.core.events import Resumed, SourceChosen, Started, Warned
 from guild_raytune.core.files import set_aside_folder
 from guild_raytune.core.states import MEMORY_FAULTS, Fault, State
 from guild_raytune.core.text import duration
 from guild_raytune.reporting import formatting, value_lines
 from guild_raytune.reporting.console import missing_path
 from guild_raytune.reporting.console.printer import Console
+from guild_raytune.search import failures, other_winners
 from guild_raytune.search import notifications as told
-from guild_raytune.search import other_winners
 from guild_raytune.search.identical import IdenticalResults
 from guild_raytune.search.trial_state import TrialData
 
@@ -50,6 +50,7 @@ class ProgressReporter:
         self._failures = Counter[str]()
         self._flag_width = 0
         self._sources: set[str] = set()
+        self._has_started = False
 
     def recall(self, earlier: Iterable[TrialData]) -> None:
         for trial in earlier:
@@ -66,6 +67,9 @@ class ProgressReporter:
         match notification:
             case told.EventReceived(event=SourceChosen() as chosen):
                 self._show_source(chosen)
+            case told.EventReceived(trial, Started(command=command)) if not self._has_started:
+                self._has_started = True
+                say(f"{trial.short_id} runs: {formatting.printable(command)}")
             case told.EventReceived(event=Warned(text)):
                 self._console.say_once(f"Warning: {formatting.printable(text)}")
             case told.EventReceived(trial, Resumed()):
@@ -179,10 +183,13 @@ class ProgressReporter:
         run = Run.with_id(trial.id)
         output = run.last_lines(_LAST_LINES)
         lines = [formatting.printable(line)[:300] for line in output]
-        ending = "".join(lines[-1:])
-        self._failures[ending] += 1
-        for line in lines if self._failures[ending] <= _FAILURES_SHOWN_WHOLE else lines[-1:]:
+        self._failures[kind := failures.kind(trial)] += 1
+        if self._failures[kind] > _FAILURES_SHOWN_WHOLE:
+            lines = []
+        for line in lines:
             self._console.say(f"    | {line}")
+        if trial.cause and not any(trial.cause[:200] in line for line in lines):
+            self._console.say(f"    {formatting.printable(trial.cause)}")
         self._console.say(f"    {trial.message}; see 'guild cat --output {trial.short_id}'")
         if hint := missing_path.explain(output, self._project, run.dir):
             self._console.say_once(f"    {formatting.printable(hint)}")
