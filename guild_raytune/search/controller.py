@@ -174,6 +174,8 @@ class Controller:
     def _start_trials(self) -> None:
         if self._deadline is not None or (self._running and not self._scheduling.may_have_room):
             return
+        if self._running and self._checks.holds_back:
+            return
         self._scheduling.may_have_room = False
         for trial, allocation in self._queue.admit(len(self._running)):
             if not trial.has_run:
@@ -253,6 +255,7 @@ class Controller:
             self._conclude(trial, configuration)
         if ended.error:
             raise UnclearObjectiveError(ended.error) if ended.is_unread else UsageError(ended.error)
+        self._checks.check_attempt(trial.data, ended, self._running)
         if configuration.was_paused:
             self._checks.check_can_pause(trial.data)
 

@@ -21,6 +21,7 @@ from guild_raytune.core.scalars import OUTPUT
 from guild_raytune.core.states import Fault
 from guild_raytune.plan.plan import Plan
 from guild_raytune.runner.command import TrialCommand
+from guild_raytune.runner.flag_use import Watchlist
 from guild_raytune.runner.job import Earlier, Job
 from guild_raytune.search import notifications as told
 from guild_raytune.search.commands import Abort, CommandQueue, StopTrial
@@ -48,6 +49,7 @@ class Recorder:
         self._shown: dict[str, tuple[int, float]] = {}  # each trial's last written step, and when
         for record in self._records.values():
             record.keep_checkpoints = plan.options.keep_checkpoints or 1
+        self._watchlist = Watchlist()
         self._looked = 0.0
         self._retention = Retention(search) if plan.options.keep_checkpoints is None else None
         self._undone_clones: set[str] = set()
@@ -147,6 +149,7 @@ class Recorder:
             with self._downloading:
                 self._command.operation.resolve_dependencies(record.run, self.freeze)
         job = self._command.job(trial, record.run, checkpoint, allocation, self._chosen)
+        job = self._watchlist.add_to(job, trial, self._plan.varied(trial.flags))
         if not trial.attempts:
             return job
         return replace(job, earlier=self._go_on(record, trial, allocation))
@@ -166,6 +169,7 @@ class Recorder:
 
     def _write(self, trial: TrialData, event: Event) -> None:
         if isinstance(event, Ended):
+            self._watchlist.learn(trial, event)
             return
 
         def write() -> None:
