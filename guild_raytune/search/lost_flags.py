@@ -57,7 +57,8 @@ class LostFlags:
 
 
 def _message(name: str, given: list[object], use: FlagUse) -> str:
-    first, second = (f"{name}={privacy.masked_flag(name, value)}" for value in given[:2])
+    shown = (privacy.masked_flag(name, value) for value in given[:2])
+    first, second = (f"{name}={v:.6g}" if type(v) is float else f"{name}={v}" for v in shown)
     trials = f"Trials were given {first} and {second}"
     if not use.instead:
         return (

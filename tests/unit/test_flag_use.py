@@ -37,13 +37,15 @@ def seen(tmp_path, monkeypatch):
         claims = str(tmp_path / "claims")
         TrialContext(allocation=Allocation(), claims=claims, watched={name: 0.25}).write(tmp_path)
         (path := tmp_path / "train.py").write_text(textwrap.dedent(script))
-        tracer = sys.gettrace()
-        sys.settrace(None)
+        tracer, settrace = sys.gettrace(), sys.settrace
+        for own in ("gettrace", "settrace"):  # which the watch wraps
+            monkeypatch.setattr(sys, own, getattr(sys, own))
+        settrace(None)
         try:
             watch.start(tmp_path)
             runpy.run_path(str(path), variables, "__main__")
         finally:
-            sys.settrace(tracer)
+            settrace(tracer)
         return uses.found.get(name)
 
     return run
@@ -121,6 +123,10 @@ def test_a_value_that_waits_is_neither_used_nor_lost(seen):
 
 def test_a_script_that_has_only_imported_has_used_nothing(seen):
     assert seen("import json") == FlagUse()
+
+
+def test_the_script_finds_no_debugger(seen):
+    seen(ARGS + "assert sys.gettrace() is None")
 
 
 def test_the_locals_of_a_function_stay_as_they_were_taken(seen):

@@ -20,6 +20,7 @@ from typing import Any
 from guild_raytune.client import connection
 from guild_raytune.client.flag_use import holders, lookups
 from guild_raytune.client.flag_use.lookups import Lookup, Variable
+from guild_raytune.compat import patching
 from guild_raytune.core.trial_context import TrialContext
 
 _MOST_EVENTS = 3_000_000  # calls and lines, which slow a script by about a second
@@ -76,9 +77,7 @@ def start(run_dir: Path) -> None:
     with contextlib.suppress(OSError):
         context = TrialContext.read(run_dir)
         if context.watched and not sys.gettrace():
-            watch = _Watch(context, run_dir)
-            os.register_at_fork(after_in_child=watch.stop)
-            sys.settrace(watch.trace)
+            _Watch(context, run_dir).start()
 
 
 class _Watch:
@@ -89,6 +88,18 @@ class _Watch:
         self._modules: dict[str, dict[str, Any]] = {}  # the project's, each with its globals
         self._looks = Counter[tuple[str, int]]()
         self._events, self._has_begun = 0, False
+
+    def start(self) -> None:
+        """Scripts and libraries act differently if they find tracing, as under a debugger."""
+        self._gettrace, self._settrace = sys.gettrace, sys.settrace
+        patching.wrap(sys, "gettrace", lambda own: None if own() == self.trace else own())
+        patching.wrap(sys, "settrace", self._give_way)
+        os.register_at_fork(after_in_child=self.stop)
+        self._settrace(self.trace)
+
+    def _give_way(self, settrace: Any, function: Any) -> None:
+        self._use(self._flags)
+        settrace(function)
 
     def trace(self, frame: FrameType, event: str, value: Any) -> Any:
         try:
@@ -226,8 +237,8 @@ class _Watch:
 
     def stop(self, frame: FrameType | None = None) -> None:
         self._flags = []
-        if sys.gettrace() == self.trace:
-            sys.settrace(None)
+        if self._gettrace() == self.trace:
+            self._settrace(None)
         # Up to Python 3.12, `f_locals` is a copy, which would keep deleted variables alive.
         for each in _stack(frame):
             code = each.f_code
