@@ -41,7 +41,7 @@ def test_the_python_names():
 
 
 def test_the_operations():
-    names = "train command status add set confirm publish import check".split()
+    names = "train command status add set confirm publish import check export".split()
     assert set(names) <= set(definitions.built_in())
 
 

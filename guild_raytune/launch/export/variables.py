@@ -1,0 +1,80 @@
+"""Writes the flags that are plain variables into the exported copy of a script."""
+
+import ast
+import math
+import re
+import tokenize
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+
+def set_in(script: Path, values: Mapping[str, Any], secret: re.Pattern[str]) -> None:
+    """Guild sets each variable before the script starts, and skips its first assignment.
+
+    A text that matches `secret` names the environment variable that has the value.
+    """
+    with tokenize.open(script) as file:
+        text, encoding = file.read(), file.encoding
+    for name, value in values.items():
+        text = _with_value(text, name, _written(value, secret))
+    script.write_text(text, encoding, errors="backslashreplace")
+
+
+def _with_value(text: str, name: str, value: str) -> str:
+    tree, (variable, *keys) = ast.parse(text), name.split(".")
+    first = next((node for node in _assignments(tree.body) if _assigns(node, variable)), None)
+    if first and keys:  # an entry of a dict
+        entry = variable + "".join(f"[{key!r}]" for key in keys)
+        return _replaced(text, first, f"{ast.get_source_segment(text, first)}; {entry} = {value}")
+    if not name.isidentifier():
+        return text
+    if first:
+        text = _replaced(text, first.value, value)
+        if first in tree.body:
+            return text
+    # The assignment is missing, or lies in a branch that may not run.
+    start = next(node for node in tree.body if not _must_come_first(node))
+    line = min([start.lineno, *(each.lineno for each in getattr(start, "decorator_list", ()))])
+    lines = text.split("\n")
+    return "\n".join([*lines[: line - 1], f"{name} = {value}", *lines[line - 1 :]])
+
+
+def _assignments(body: list[ast.stmt]) -> Iterator[ast.Assign]:
+    for node in body:
+        if isinstance(node, ast.Assign):
+            yield node
+        elif isinstance(node, ast.If):
+            yield from _assignments(node.body)
+
+
+def _assigns(node: ast.Assign, name: str) -> bool:
+    return any(isinstance(target, ast.Name) and target.id == name for target in node.targets)
+
+
+def _must_come_first(node: ast.stmt) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
+
+
+def _replaced(text: str, node: ast.expr | ast.stmt, new: str) -> str:
+    """A node's columns count bytes."""
+    lines = text.encode().split(b"\n")
+    assert node.end_lineno
+    before = [*lines[: node.lineno - 1], lines[node.lineno - 1][: node.col_offset]]
+    after = [lines[node.end_lineno - 1][node.end_col_offset :], *lines[node.end_lineno :]]
+    return b"\n".join(before).decode() + new + b"\n".join(after).decode()
+
+
+def _written(value: Any, secret: re.Pattern[str]) -> str:
+    if isinstance(value, str) and (found := secret.fullmatch(value)):
+        return f'__import__("os").environ["{found[1]}"]'
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if isinstance(value, list):
+        return f"[{', '.join(_written(item, secret) for item in value)}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{k!r}: {_written(v, secret)}" for k, v in value.items()) + "}"
+    if hasattr(value, "__dict__"):  # for `flags-dest: namespace:NAME`
+        return f'__import__("types").SimpleNamespace(**{_written(vars(value), secret)})'
+    return repr(value)
