@@ -11,15 +11,17 @@ from guild_raytune.search.trial_state import TrialData
 
 
 class Watchlist:
-    """A flag is watched until the script has used two of its values."""
+    """A flag is watched until two of its values have trained without being lost."""
 
     def __init__(self) -> None:
         self._used = defaultdict[str, set[str]](set)
 
     def learn(self, trial: TrialData, ended: Ended) -> None:
-        for name, use in ended.flag_use.items():
-            if use.is_used:
-                self._used[name].add(repr(trial.flags.get(name)))
+        for name, value in trial.flags.items():
+            if (trial.steps or not ended.exit_code) and not ended.flag_use.get(
+                name, FlagUse()
+            ).is_lost:
+                self._used[name].add(repr(value))
 
     def add_to(self, job: Job, trial: TrialData, searched: list[str]) -> Job:
         """A later attempt may rightly take its settings from a checkpoint."""

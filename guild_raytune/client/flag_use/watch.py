@@ -127,7 +127,9 @@ class _Watch:
         """Returns whether to follow it."""
         code, caller = frame.f_code, frame.f_back
         path = code.co_filename
-        if (path.startswith(self._roots) or path[0] not in "/<") and "-packages/" not in path:
+        is_own = (path.startswith(self._roots) or path[0] not in "/<") and "-packages/" not in path
+        # Where the main code is not the project's, as in a notebook's kernel, uses would be missed.
+        if is_own and (self._modules or frame.f_globals.get("__name__") == "__main__"):
             if not self._modules:
                 connection.current().send(imports_only=[flag.name for flag in self._flags])
             self._modules[path] = frame.f_globals

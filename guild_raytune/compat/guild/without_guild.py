@@ -7,6 +7,8 @@ from typing import Any
 
 from guild import config, op_main, op_util
 
+NOTEBOOK_RUNNER = "guild.plugins.nbexec"
+
 _OWN_VARIABLES = """GUILD_ RUN_DIR RUN_ID PROJECT_DIR CMD_DIR MODEL_DIR FLAGS_DEST LOG_LEVEL
 NO_OP_INTERRUPTED_MSG""".split()
 

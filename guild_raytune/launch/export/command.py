@@ -21,7 +21,7 @@ from guild_raytune.launch.export import variables
 from guild_raytune.launch.export.copying import Copier
 
 _SECRET = re.compile(r"SECRET_OF_(\w+?)_GOES_HERE")
-_NOTEBOOK = "jupyter nbconvert --to notebook --execute --inplace".split()
+_NOTEBOOK = "jupyter execute --inplace".split()
 
 
 class PlainCommand:
@@ -38,18 +38,15 @@ class PlainCommand:
                 self._env[name] = _stand_in(name)
         self._entry = Entry.parse(self._args)
         self._needed: list[str] = []  # the variables from which the script itself takes secrets
-        self._notebook = next((arg for arg in self._args[2:] if arg.endswith(".ipynb")), None)
-        if not (self._entry and re.search("nbexec|guild_raytune", self._entry.main)):
-            self._notebook = None
-        is_ours = self._entry and self._entry.main.startswith("guild_raytune.")
-        self.needs_plugin = bool(is_ours and not self._notebook)
+        self._main = self._entry.main if self._entry else ""
+        self.needs_plugin = self._main.startswith("guild_raytune.")
 
     def write(self, folder: Path, shown: Path, copier: Copier) -> Iterator[str]:
         """Also sets the flags that are plain variables. Returns lines for the user."""
         source, env = folder / "source", without_guild.users_variables(self._env)
         args = list(self._args)
-        if self._notebook:
-            args = [*_NOTEBOOK, os.path.basename(self._notebook)]
+        if self._main == without_guild.NOTEBOOK_RUNNER:  # the run's copy has the flags in it
+            args = [*_NOTEBOOK, os.path.basename(args[args.index(self._main) + 1])]
         elif self._entry and self._entry.module == OP_MAIN:
             args = self._without_op_main(self._entry, source, env)
         if args[0] in (sys.executable, self._operation.python):

@@ -54,6 +54,8 @@ class TrialExport:
         lines += self._write_command(given, written)
         if masked := [os.path.relpath(path, self._folder) for path in self._copier.masked]:
             lines.append(f"  Secrets are replaced by {privacy.MASK} in {some(masked, 5)}.")
+        if kept := [os.path.relpath(path, self._folder) for path in self._copier.unmasked]:
+            lines.append(f"  Warning: a secret could not be taken out of {some(kept, 5)}.")
         return lines
 
     def _line(self, label: str, name: str | Path) -> str:
@@ -63,7 +65,7 @@ class TrialExport:
         """What the run had before its script started, each with the path to copy it from."""
         proto, given = self._search.run.proto, {}
         for name in operation.source_files(self._run) if self._run.listed_files() else ():
-            is_kept = (proto.dir / name).is_file()
+            is_kept = (proto.dir / name).is_file() and not name.endswith(".py")  # it may hold flags
             given[os.path.normpath(name)] = (proto.dir if is_kept else self._run.dir) / name
         own = list(operation.dependency_files(self._run)) if given else []
         own += self._invocation.passing.links if self._invocation else ()
@@ -138,13 +140,22 @@ class TrialExport:
     ) -> None:
         assert self._operation and self._invocation
         source.mkdir()
+        project = self._operation.project_dir.absolute()
         moved = {str(self._trial.flags[name]): str(flags[name]) for name in self._outside}
         for name, origin in given.items():
-            if name.endswith(".ipynb") and name in written:  # Guild sets the flags in the notebook
-                origin = self._run.dir / name
-            if os.path.lexists(origin) and not os.path.lexists(source / name):
+            if _is_credentials(name) and (project / name).exists():
+                (source / name).parent.mkdir(parents=True, exist_ok=True)
+                (source / name).symlink_to(project / name)
+            elif os.path.lexists(origin) and not os.path.lexists(source / name):
                 self._copier.copy(origin, source / name, moved)
+        for name in (name for name in written if name.endswith(".ipynb")):  # they hold the flags
+            self._copier.copy(self._run.dir / name, source / name, moved)
         self._invocation.write_files(flags, Run(source))
         if config := self._invocation.passing.config_file:
             self._copier.clean(source / self._operation.source_dest / config)
-        copying.link_project(self._operation.project_dir, source, written, self._folder)
+        copying.link_project(project, source, written, self._folder)
+
+
+def _is_credentials(name: str) -> bool:
+    path = Path(name)
+    return path.suffix != ".py" and any(map(path.match, privacy.CREDENTIAL_FILES))

@@ -17,19 +17,14 @@ def set_in(script: Path, values: Mapping[str, Any], secret: re.Pattern[str]) -> 
     with tokenize.open(script) as file:
         text, encoding = file.read(), file.encoding
     for name, value in values.items():
-        text = _with_value(text, name, _written(value, secret))
+        if name.isidentifier():
+            text = _with_value(text, name, _written(value, secret))
     script.write_text(text, encoding, errors="backslashreplace")
 
 
 def _with_value(text: str, name: str, value: str) -> str:
-    tree, (variable, *keys) = ast.parse(text), name.split(".")
-    first = next((node for node in _assignments(tree.body) if _assigns(node, variable)), None)
-    if first and keys:  # an entry of a dict
-        entry = variable + "".join(f"[{key!r}]" for key in keys)
-        return _replaced(text, first, f"{ast.get_source_segment(text, first)}; {entry} = {value}")
-    if not name.isidentifier():
-        return text
-    if first:
+    tree = ast.parse(text)
+    if first := next((node for node in _assignments(tree.body) if _assigns(node, name)), None):
         text = _replaced(text, first.value, value)
         if first in tree.body:
             return text
@@ -57,7 +52,7 @@ def _must_come_first(node: ast.stmt) -> bool:
     return is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
 
 
-def _replaced(text: str, node: ast.expr | ast.stmt, new: str) -> str:
+def _replaced(text: str, node: ast.expr, new: str) -> str:
     """A node's columns count bytes."""
     lines = text.encode().split(b"\n")
     assert node.end_lineno
