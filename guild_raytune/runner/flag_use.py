@@ -35,6 +35,7 @@ class FlagUses:
     def __init__(self) -> None:
         self._held: set[str] = set()
         self._unread: list[str] = []  # all, while the script has run nothing but imports
+        self._as_argument: set[str] = set()  # the script has read a command line that names them
         self._used: list[str] = []
         self._others: dict[str, list[Any]] = {}
         self._used_before: dict[str, tuple[str, ...]] = {}
@@ -46,6 +47,8 @@ class FlagUses:
         name, seen = message["flag"], message["seen"]
         if seen == "held":
             self._held.add(name)
+        elif seen == "argument":
+            self._as_argument.add(name)
         elif seen == "used":
             self._used.append(name)
         else:
@@ -61,4 +64,5 @@ class FlagUses:
         for name, others in self._others.items():
             if others or name not in self._held:
                 found[name] = FlagUse(False, True, tuple(others), self._used_before[name])
-        return found | {name: FlagUse(is_used=True) for name in self._used}
+        used = {*self._used, *(self._as_argument - self._held)}
+        return found | dict.fromkeys(used, FlagUse(is_used=True))

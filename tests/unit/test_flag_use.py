@@ -57,6 +57,7 @@ def seen(tmp_path, monkeypatch):
         "args.lr = 0.001\npass",
         "print(f'lr {args.lr}', args)\nargs.lr = 0.001\nrate = args.lr * 2",
         "for k, v in json.loads('{\"lr\": 0.001}').items():\n    setattr(args, k, v)\nabs(args.lr)",
+        "names = ['lr']\nlen(names), len(sys.argv)\nargs.lr = 0.001\npass",
         "vars(args).update(lr=0.001)\nstatistics.mean([args.lr])",
         "config = {**vars(args), **{'lr': 0.001}}\nabs(config['lr'])",
         f"config = vars(args) | dict(lr=0.001)\nabs(config['lr'])\n{LONG}abs(config['lr'])",

@@ -64,7 +64,7 @@ class _Flag:
         """Whether that is a command line which names it."""
         if type(arguments) is not list:
             return False
-        words = (word for word in arguments[:500] if type(word) is str)
+        words = (word for word in arguments[:500] if type(word) is str and word != self.name)
         return any(word.partition("=")[0].strip("-+") == self.name.strip("+") for word in words)
 
 
@@ -193,7 +193,9 @@ class _Watch:
     def _reads(self, flag: _Flag, lookup: Lookup, keys: list[Any], value: Any) -> bool:
         """Whether the lookup may use the given value. Notes any other value of that name."""
         if keys[-1] not in flag.keys:
-            return lookup.is_use and flag.is_among(value)
+            if lookup.is_use and flag.is_among(value):
+                self._tell(flag, "argument")
+            return False
         if flag.is_given(value):
             return lookup.is_use or bool(flag.others)
         if value is holders.UNKNOWN:
