@@ -10,7 +10,7 @@ from guild_raytune.flags import command_line, defaults
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.defaults.default import Default, name_in
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
-from guild_raytune.plan.dimensions import Choice, Range, parse_dimension
+from guild_raytune.plan.dimensions import Choice, Normal, Range, parse_dimension
 
 
 class FlagChecks:
@@ -51,7 +51,7 @@ class FlagChecks:
     def warnings(self, flags: Flags, types: dict[str, str]) -> Iterator[str]:
         for name, value in flags.items():
             dimension = parse_dimension(name, value, types.get(name))
-            draws_reals = dimension and not isinstance(dimension, Choice) and not dimension.integer
+            draws_reals = isinstance(dimension, Range | Normal) and not dimension.integer
             if draws_reals and self._default(name, flags).kind == "int":
                 yield (
                     f"Warning: {name}={value} draws reals, but the default of {name} is an "

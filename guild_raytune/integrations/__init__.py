@@ -20,6 +20,7 @@ from types import ModuleType
 from typing import Any
 
 from guild_raytune.client import connection, own_copies, received_signals, shared_files
+from guild_raytune.client.flag_use import watch
 from guild_raytune.compat import patching
 from guild_raytune.core.trial_context import TrialContext
 
@@ -57,6 +58,7 @@ def install() -> None:
         own_copies.watch()
     if "RUN_DIR" in os.environ and TrialContext.path(Path(os.environ["RUN_DIR"])).exists():
         shared_files.watch(Path(os.environ["RUN_DIR"]))
+        watch.start(Path(os.environ["RUN_DIR"]))
         if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():  # as torchrun sets it
             connection.current().state_ranks(int(ranks))
     for module, hook in _collect("HOOKS"):

@@ -49,6 +49,7 @@ class Job:
     earlier: Earlier | None = None
     outputs: dict[str, bool] = field(default_factory=dict)  # its own folders; whether to make each
     project_files: ProjectFiles = field(default_factory=ProjectFiles)
+    given: dict[str, Any] = field(default_factory=dict)  # the values of `flags`
     # The node fills in the rest.
     node: str = ""
     forkserver: str = ""
