@@ -80,7 +80,7 @@ class FlagChecks:
                 passing.text(name, flags[name])
         passed = {name: value for name, value in passed.items() if only in (None, name)}
         if self._config:
-            self._config.with_flags(passed)
+            self._config.with_flags(passing.for_config(passed))
         elif passing.style == "env":
             passing.variables(passed)
         for name, value in passed.items():

@@ -207,9 +207,10 @@ def _with_files(definition: Definition, script: Script, passing: Passing) -> Pas
     if name := passing.config_file:
         if not (inside := _within(root, root / name)):
             raise UsageError(f"the config file {name} must lie in {root}. Copy it there.")
-        ConfigFile(root / name)
+        keys = {part for key in ConfigFile(root / name).values() for part in (key, *key.split("."))}
+        beside = [n for n in definition.defaults if n not in keys and passing.declaration(n).option]
         definition.extras.included.append(inside)
-        return replace(passing, style=f"config:{inside}", leading=[])
+        return replace(passing, style=f"config:{inside}", leading=[], beside_config=beside)
     style = "args" if passing.style == "equals" else passing.style
     if script.module and style == script.parser.style:
         leading = script.parser.leading_arguments(script.module, script.command)

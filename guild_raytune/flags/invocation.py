@@ -88,7 +88,7 @@ class Invocation:
                 path.symlink_to(target)
         if config := self.passing.config_file:
             path = Path(run.dir, self._operation.source_dest, config)
-            write_whole(path, ConfigFile(path).with_flags(self.passed(flags)))
+            write_whole(path, ConfigFile(path).with_flags(self.passing.for_config(self.passed(flags))))
         if source := self.passing.source:
             path = Path(run.dir, self._operation.source_dest, source)
             text = Variables(path).with_flags(self.passing.written(flags))

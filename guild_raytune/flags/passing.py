@@ -29,6 +29,7 @@ class Passing:
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)  # each flag's `SharedOutput`
     source: str | None = None  # a script or notebook, in whose copy some flags are written
     in_source: list[str] = field(default_factory=list)  # the names that can be written there
+    beside_config: list[str] = field(default_factory=list)  # the script's options that it lacks
 
     @property
     def parser(self) -> FlagParser:
@@ -40,11 +41,11 @@ class Passing:
         return name if kind == "config" else None
 
     def declaration(self, name: str) -> Declared:
-        """If `model.lr` is not declared, it takes the type and the default of `lr`."""
+        """If `model.lr` is not declared, it takes the type of `lr`."""
         if (whole := base.key(name)) in self.declared:
             return Declared(**self.declared[whole])
         last = Declared(**self.declared.get(whole.rpartition(".")[2], {}))
-        return Declared(kind=last.kind, default=last.default)
+        return Declared(kind=last.kind)
 
     def for_flags(self, names: Iterable[str]) -> "Passing":
         """With only the declarations that those flags need."""
@@ -54,6 +55,9 @@ class Passing:
     def passed(self, flags: Flags) -> Flags:
         """Those that go by `pass-as`."""
         return {n: v for n, v in self._for_script(flags).items() if n not in self.in_source}
+
+    def for_config(self, passed: Flags) -> Flags:
+        return {name: value for name, value in passed.items() if name not in self.beside_config}
 
     def written(self, flags: Flags) -> Flags:
         """Those that go into the run's copy of `source`."""
@@ -71,7 +75,7 @@ class Passing:
         value = self.parser.typed(value, declared)
         if self.style == "overrides":
             return [f"{name}={self.text(name, value)}"]
-        if self.style not in OPTION_STYLES:
+        if self.style not in OPTION_STYLES and name not in self.beside_config:
             return []
         if self.style == "equals" and isinstance(value, list) and not self.library:
             value = self.text(name, value)

@@ -45,6 +45,22 @@ def test_with_nothing_clearly_worth_tuning_the_candidates_are_listed(project):
     assert not project.runs
 
 
+def test_the_config_file_that_a_flag_names_is_searched(project):
+    project.write("big.yaml", "optim: {lr: 0.01, weight_decay: 0}")
+    project.write(
+        "train.py",
+        "import argparse, yaml\n"
+        "parser = argparse.ArgumentParser()\n"
+        "parser.add_argument('--config', required=True)\n"
+        "settings = yaml.safe_load(open(parser.parse_args().config))\n",
+    )
+    console = project.guild(f"{SEARCH} config=big.yaml -m 2 -Fo searcher=random --print-cmd")
+    flags = "optim.lr='around[0.01]' optim.weight_decay='around[0]'"
+    assert f"{flags} -Fo pass-as=config:big.yaml" in console
+    assert console.count("--config big.yaml") == 2
+    assert "Warning" not in console
+
+
 def test_around_keeps_to_the_limits_of_guild_yml(project):
     project.write("train.py", TRAIN)
     project.write("guild.yml", "train: {flags: {lr: {default: 0.001, min: 0.0005, max: 0.002}}}")

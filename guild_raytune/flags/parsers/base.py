@@ -20,7 +20,7 @@ class Declared:
     off: list[str] | None = None
     lists: str | None = None  # `spread`, `repeated` or `commas`
     kind: str | None = None  # the type of its default: `float`, `int`, `NoneType` and so on
-    default: float | str | None = None
+    default: float | str | None = None  # unused, but stored runs have it
 
 
 def key(name: str) -> str:
@@ -48,7 +48,7 @@ class FlagParser:
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         """By default, options are a function's parameters or a class's fields."""
         for name, annotation, default in module.parameters():
-            yield name, Declared(kind=kind_of(annotation, default), default=plain(default))
+            yield name, Declared(kind=kind_of(annotation, default))
 
     def leading_arguments(self, module: Module, given: Sequence[str]) -> list[str]:
         """What the script needs before its flags, beyond the `given` arguments."""
@@ -116,9 +116,3 @@ def kind_of(annotation: ast.expr | None, default: ast.expr | None) -> str | None
         return found[1]
     value = literal(default)
     return None if value is None else type(value).__name__
-
-
-def plain(default: ast.expr | None) -> float | str | None:
-    """Its value, if that is a number or a text."""
-    value = literal(default)
-    return value if isinstance(value, int | float | str) else None
