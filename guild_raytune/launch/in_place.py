@@ -54,7 +54,7 @@ def _add(prefix: str | None, given: Flags) -> None:
 def _set(prefix: str | None, given: Flags) -> None:
     search, plan = _open(prefix)
     values, old = additions.settings(plan, given), plan
-    plan = plan.changed(values)
+    plan = plan.after_set(values)
     for name in set(plan.flags) - set(old.flags):
         _check_flag(search, old, name)
     for position in range(_CHECKED_POINTS if plan.flags is not old.flags else 0):
@@ -73,7 +73,7 @@ def _open(prefix: str | None) -> tuple[SearchRecord, Plan]:
         )
     for request in inbox.read(search.run, search.data.commands_taken):
         if request.kind == "set":
-            plan = plan.changed(request.values)
+            plan = plan.after_set(request.values)
     return search, plan
 
 

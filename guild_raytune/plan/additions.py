@@ -18,7 +18,7 @@ def settings(plan: Plan, given: Flags) -> Flags:
         raise UsageError(f"give a value to one of {', '.join(SETTABLE)}, as in max-trials=80, or a range to a flag")
     if type(count := values.get("max-trials")) not in (int, type(None)):
         raise UsageError(f"max-trials must be a whole number, but is '{count}'")
-    rules.check(changed := plan.changed(values))
+    rules.check(changed := plan.after_set(values))
     changed.refuse_changes_from(plan)
     if changed.flags is not plan.flags and not (plan.searcher.follows_space and plan.scheduler.follows_space):
         raise UsageError(

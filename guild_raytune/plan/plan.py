@@ -105,12 +105,17 @@ class Plan:
         return slots if (most := self.options.max_concurrent) is None else min(slots, most)
 
     def changed(self, settings: Mapping[str, Any]) -> "Plan":
-        """With other limits, of which None takes one away, and with other values for flags."""
-        options = self.given_options | {n: v for n, v in settings.items() if n in SETTABLE}
+        """With other options, among which `max-trials` counts. None takes one away."""
+        options = self.given_options | dict(settings)
         count = options.pop("max-trials", self.max_trials)
         given = {name: value for name, value in options.items() if value is not None}
-        flags = self.flags | {n: v for n, v in settings.items() if n not in SETTABLE}
-        return replace(self, given_options=given, max_trials=count).with_flags(flags)
+        return replace(self, given_options=given, max_trials=count)
+
+    def after_set(self, settings: Mapping[str, Any]) -> "Plan":
+        """`raytune:set` takes both limits and flags."""
+        limits = {name: value for name, value in settings.items() if name in SETTABLE}
+        flags = {name: value for name, value in settings.items() if name not in SETTABLE}
+        return self.changed(limits).with_flags(self.flags | flags)
 
     def with_flags(self, flags: Flags) -> "Plan":
         """A flag that was fixed has had that value, whose type its range takes."""
@@ -124,7 +129,7 @@ class Plan:
         )
 
     def change(self, settings: Mapping[str, Any]) -> None:
-        new = self.changed(settings)
+        new = self.after_set(settings)
         if new.flags is self.flags:  # a new space would make the algorithms learn anew
             new.spaces = self.spaces
         vars(self).clear()

@@ -43,7 +43,7 @@ class Steering:
         if request.kind == "add":
             return f"Added {formatting.flags(values, self._plan.varied(values))}"
         try:
-            rules.check(changed := self._plan.changed(values))
+            rules.check(changed := self._plan.after_set(values))
             changed.refuse_changes_from(self._plan)
         except UsageError as error:  # a restart has changed other options since it was accepted
             return f"Warning: {formatting.flags(values, values)} is not applied, since {error}"
