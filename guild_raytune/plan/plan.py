@@ -26,7 +26,7 @@ NO_CAP = 10**9  # steps, for the schedulers that want a limit
 
 @dataclass
 class Plan:
-    """All parts of a search share one. Only `change` alters it, on the controller's loop."""
+    """All parts of a search share one. Only `become` alters it, on the controller's loop."""
 
     flags: Flags  # with their lists and functions
     rows: list[Flags] = field(default_factory=list)  # of batch files, to be laid over the flags
@@ -128,12 +128,10 @@ class Plan:
             self, flags=flags, types=self.types | reals, defaults=self.defaults | fixed, is_changed=True
         )
 
-    def change(self, settings: Mapping[str, Any]) -> None:
-        new = self.after_set(settings)
+    def become(self, new: "Plan") -> None:
         if new.flags is self.flags:  # a new space would make the algorithms learn anew
             new.spaces = self.spaces
-        vars(self).clear()
-        vars(self).update(vars(new))
+        self.__dict__ = dict(vars(new))
 
     def in_full(self, flags: Flags) -> Flags:
         """A trial from before a flag was searched has trained with its default."""

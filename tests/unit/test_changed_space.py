@@ -16,7 +16,7 @@ def changed_at(ended, flags, settings, **options):
 
     def listener(notification):
         if isinstance(notification, told.TrialEnded) and len(search.trials) == ended:
-            search.plan.change(additions.settings(search.plan, settings))
+            search.plan.become(search.plan.after_set(additions.settings(search.plan, settings)))
 
     return search.run(listener)
 

@@ -41,7 +41,7 @@ def test_an_added_configuration_runs_next_and_only_once(searcher):
 @pytest.mark.parametrize(("count", "expected"), [(1, 2), (6, 6)])
 def test_the_number_of_trials_can_be_changed(count, expected):
     search = Search({"x": UNIT}, count=3, num_cpus=1)
-    search.run(after_trials(search, 2, lambda: search.plan.change({"max-trials": count})))
+    search.run(after_trials(search, 2, lambda: search.plan.become(search.plan.after_set({"max-trials": count}))))
     assert [run.state for run in search.trials] == ["completed"] * expected
 
 
@@ -49,7 +49,7 @@ def test_with_no_concurrency_it_finishes_what_runs_and_waits():
     search = Search({"x": UNIT}, count=5, num_cpus=4, max_concurrent=1)
 
     def allow(most):
-        search.plan.change({"max-concurrent": most})
+        search.plan.become(search.plan.after_set({"max-concurrent": most}))
 
     def later(notification):
         if isinstance(notification, told.Tick) and search.clock.now == 50:

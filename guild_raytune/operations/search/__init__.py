@@ -78,7 +78,7 @@ def _settle_resources(plan: Plan, command: TrialCommand, env: dict[str, str]) ->
 
     source, template = command.operation.source_dir, command.operation.template
     lone = env | command.typical_job().env
-    plan.change(trial_resources.settle(plan, source, template, lone, nodes_at).given_options)
+    plan.become(trial_resources.settle(plan, source, template, lone, nodes_at))
 
 
 def _record(plan: Plan, search: SearchRecord) -> None:

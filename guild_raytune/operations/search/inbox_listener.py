@@ -47,5 +47,5 @@ class Steering:
             changed.refuse_changes_from(self._plan)
         except UsageError as error:  # a restart has changed other options since it was accepted
             return f"Warning: {formatting.flags(values, values)} is not applied, since {error}"
-        self._plan.change(values)
+        self._plan.become(changed)
         return f"Set {formatting.flags(values, values)}"
