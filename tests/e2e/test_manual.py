@@ -18,10 +18,10 @@ def commands(readme):
 
 
 def run_as_written(project, readme):
-    """But for a budget of hours."""
+    """But a budget of hours is cut, and its prompt is answered."""
     shutil.copytree(REPOSITORY / "examples", project.dir / "examples")
     shutil.copy(REPOSITORY / "guild.yml", project.dir)
-    script = "\n".join(commands(readme)).replace("time-budget=2h", "step-budget=400")
+    script = "\n".join(commands(readme)).replace("time-budget=2h", "step-budget=400 -y")
     output = project.finish(project.spawn(["bash", "-ec", script]))
     assert "WARNING" not in output
     assert {run.status for run in project.runs} == {"completed"}
