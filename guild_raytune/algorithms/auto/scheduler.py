@@ -123,13 +123,20 @@ class AutoScheduler(Scheduler):
             # Those that are to be stopped each report one more step first.
             reserve = len(order) - 1 if left < steps else 0
             fits = self._need(other) + reserve <= left
-            if other is order[0] and self._is_open_ended(other):
+            if self._is_open_ended(other) and (other is order[0] or self._only_waits(other)):
                 fits = True  # it may end at any step
             if other is entry:
                 return fits
             if fits:
                 left -= self._need(other)
         return True
+
+    def _only_waits(self, entry: Entry) -> bool:
+        """Whether it would win with an earlier step, and so may just be running out of patience."""
+        if not (self._history.rule.takes_best_step and self._lengths and self._lead_so_far(entry)):
+            return False
+        losses = entry.curve[:: self._history.width]
+        return losses[-1] > min(losses)
 
     def _lead_so_far(self, entry: Entry) -> float:
         """Below 0 if its best step beats every completed trial, which no forecast can outweigh."""

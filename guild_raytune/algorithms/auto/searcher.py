@@ -102,14 +102,15 @@ class AutoSearcher(Searcher):
         long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
         is_cheap = self._plan.scheduler.prunes and curves.values.shape[1] > 1
         is_cheap &= min(left.steps, left.seconds) < math.inf  # under -m, each trial costs one
-        if is_cheap and curves.objectives == 1:
-            self._long = features[long[-_MOST_LONG:]], _REPEATING * min(1, 3 * left.share)
+        is_noisy = self._is_noisy()  # then a second look at a point does teach
+        weight = _REPEATING if is_cheap and curves.objectives == 1 and not is_noisy else 0
+        self._long = features[long[-_MOST_LONG:]], weight * min(1, 3 * left.share)
         if limit and curves.objectives == 1:
             limit.note_results(features, expected[0].finals)
         found = rng.random((_CANDIDATES, size))
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
-        if not limit and (self._is_noisy() or (is_cheap and rng.random() < _FURTHER_OFF)):
+        if not limit and (is_noisy or (is_cheap and rng.random() < _FURTHER_OFF)):
             return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
         share_left = min(left.share, 1 - self._history.chosen / self._plan.configurations)
         optimism, centres = rng.choice(_OPTIMISMS) * max(0, share_left) ** 0.5, points[leaders]
