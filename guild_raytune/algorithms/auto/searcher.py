@@ -24,8 +24,9 @@ _NOISY = 0.02  # the deviation of one value, as a share of the gap between a typ
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
 _LONG_STEPS, _MOST_LONG = 8, 200
-_REPEATING = 2  # what a point loses that is the same as a long trial, until near the budget's end
-_FURTHER_OFF = 0.6  # the share of trials that are the best of so few random points
+_REPEATING = 2  # what a point loses that is the same as a long trial
+_FEW_TO_COME = 15  # trials
+_FURTHER_OFF = 0.7  # the share of trials that are the best of so few random points
 
 
 class AutoSearcher(Searcher):
@@ -98,22 +99,21 @@ class AutoSearcher(Searcher):
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         if not (leaders := self._acquisition.fit(features, expected, pending, rng)):
             return np.empty((0, size))
-        # A point next to a long trial could not be pruned, and would gain little on it.
+        share_left = max(0, min(left.share, 1 - self._history.chosen / self._plan.configurations))
+        # A point next to a long trial could not be pruned, and would gain little on it. But under
+        # noise, a second look does teach.
+        room, is_noisy = self._room(share_left), self._is_noisy()
         long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
-        is_cheap = self._plan.scheduler.prunes and curves.values.shape[1] > 1
-        is_cheap &= min(left.steps, left.seconds) < math.inf  # under -m, each trial costs one
-        is_noisy = self._is_noisy()  # then a second look at a point does teach
-        weight = _REPEATING if is_cheap and curves.objectives == 1 and not is_noisy else 0
-        self._long = features[long[-_MOST_LONG:]], weight * min(1, 3 * left.share)
+        weight = _REPEATING * room if curves.objectives == 1 and not is_noisy else 0
+        self._long = features[long[-_MOST_LONG:]], weight
         if limit and curves.objectives == 1:
             limit.note_results(features, expected[0].finals)
         found = rng.random((_CANDIDATES, size))
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
-        if not limit and (is_noisy or (is_cheap and rng.random() < _FURTHER_OFF)):
+        if not limit and (is_noisy or rng.random() < _FURTHER_OFF * room):
             return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
-        share_left = min(left.share, 1 - self._history.chosen / self._plan.configurations)
-        optimism, centres = rng.choice(_OPTIMISMS) * max(0, share_left) ** 0.5, points[leaders]
+        optimism, centres = rng.choice(_OPTIMISMS) * share_left**0.5, points[leaders]
         for spread in _SPREADS:
             near = centres[rng.integers(len(centres), size=_CANDIDATES)]
             is_moved = rng.random(near.shape) < max(0.5, 1 / size)
@@ -121,6 +121,13 @@ class AutoSearcher(Searcher):
             found = self._ranked(np.vstack([found[:_CANDIDATES], moved]), optimism, limit)
             centres = found[: len(leaders)]
         return found
+
+    def _room(self, share_left: float) -> float:
+        """From 0 to 1: whether so many cheap trials are to come that some may go further off."""
+        if not self._plan.scheduler.prunes or self._curves.values.shape[1] < 2:
+            return 0
+        to_come = self._history.chosen * share_left / max(1 - share_left, 1e-9)
+        return min(max(to_come / _FEW_TO_COME - 1, 0), 1)
 
     def _repeats(self) -> list[int]:
         """The rows whose whole curve is exactly that of an earlier one. They taught nothing, and
