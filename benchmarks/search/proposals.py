@@ -65,7 +65,11 @@ CHOSEN = {  # the objective, and the ranges, of which the learning rate's is the
     ),
     "recommender": (
         "val_rmse",
-        {"lr": "loguniform[1e-4:1e-1]", "reg": "loguniform[0.01:10]", "momentum": "uniform[0.0:0.95]"},
+        {
+            "lr": "loguniform[1e-4:1e-1]",
+            "reg": "loguniform[0.01:10]",
+            "momentum": "uniform[0.0:0.95]",
+        },
     ),
 }
 STARTS = {"good defaults": 1, "100 times too low": 0.01, "100 times too high": 100}
@@ -117,7 +121,9 @@ def main():
     with ProcessPoolExecutor() as pool:
 
         def mean(script):
-            return np.mean(list(pool.map(winner, [script] * arguments.seeds, range(arguments.seeds))))
+            return np.mean(
+                list(pool.map(winner, [script] * arguments.seeds, range(arguments.seeds)))
+            )
 
         for name in arguments.trainings:
             goal = mean(Script(name, is_proposed=False))

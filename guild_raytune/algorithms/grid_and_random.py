@@ -33,7 +33,9 @@ def points(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
 def _changed_grid(plan: Plan, earlier: Mapping[int, Flags]) -> Iterator[Suggestion]:
     """The earlier positions are those of another grid, so its points are known by their flags."""
     space = plan.space
-    tried = {space.key(flags) for position, flags in earlier.items() if plan.counts(position, flags)}
+    tried = {
+        space.key(flags) for position, flags in earlier.items() if plan.counts(position, flags)
+    }
     new = (flags for _, flags in _grid(plan, {}) if space.key(flags) not in tried)
     return map(Suggestion, itertools.count(max([-1, *earlier]) + 1), new)
 

@@ -21,7 +21,9 @@ class Meaning(enum.Enum):
     )
     MOMENTUM = r"(sgd )?momentum"
     SHARE = r"subsample|colsample by\w+|(feature|bagging) fraction|max features"
-    REGULARIZER = r"(reg|l[12]|lambda|lam) (lambda|alpha|l[12]|reg|leaf reg|regularization)|l[12]|reg"
+    REGULARIZER = (
+        r"(reg|l[12]|lambda|lam) (lambda|alpha|l[12]|reg|leaf reg|regularization)|l[12]|reg"
+    )
     ENTROPY = r"(ent|entropy) (coef\w*|weight|beta|cost)"
     DISCOUNT = r"gamma|discount( factor)?|gae( lambda)?"
 

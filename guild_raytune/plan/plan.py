@@ -119,13 +119,19 @@ class Plan:
 
     def with_flags(self, flags: Flags) -> "Plan":
         """A flag that was fixed has had that value, whose type its range takes."""
-        new = [name for name in flags if _canonical(flags[name]) != _canonical(self.flags.get(name))]
+        new = [
+            name for name in flags if _canonical(flags[name]) != _canonical(self.flags.get(name))
+        ]
         if not new:
             return self
         fixed = {n: self.flags[n] for n in new if n in self.flags and n not in self.searched}
         reals = {name: "float" for name, value in fixed.items() if type(value) is float}
         return replace(
-            self, flags=flags, types=self.types | reals, defaults=self.defaults | fixed, is_changed=True
+            self,
+            flags=flags,
+            types=self.types | reals,
+            defaults=self.defaults | fixed,
+            is_changed=True,
         )
 
     def become(self, new: "Plan") -> None:

@@ -87,7 +87,9 @@ def test_it_looks_further_while_all_trials_diverge():
 @pytest.mark.parametrize("searcher", ["auto", "random", "optuna", "hyperopt"])
 @pytest.mark.parametrize("flag", ["around[1e-4:1e-5:1e-3]", "loguniform[1e-5:1e-3:1e-4]"])
 def test_given_bounds_are_never_crossed(flag, searcher):
-    rates = [run.flags["lr"] for run in tuned(flag, lambda lr: -lr * 1000, searcher=searcher).trials]
+    rates = [
+        run.flags["lr"] for run in tuned(flag, lambda lr: -lr * 1000, searcher=searcher).trials
+    ]
     assert (rates[0], min(rates) >= 1e-5, max(rates) <= 1e-3) == (1e-4, True, True)
 
 

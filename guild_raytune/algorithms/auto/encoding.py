@@ -45,7 +45,9 @@ class Encoding:
         for at, each in enumerate(self._dimensions.values()):
             if isinstance(each, Around):
                 lows[at] = max(leaders[:, at].min(initial=_REACH) - _REACH, each.unit(each.low))
-                highs[at] = min(leaders[:, at].max(initial=1 - _REACH) + _REACH, each.unit(each.high))
+                highs[at] = min(
+                    leaders[:, at].max(initial=1 - _REACH) + _REACH, each.unit(each.high)
+                )
         return lows, highs
 
     def flags(self, point: Array) -> Flags:
@@ -101,7 +103,9 @@ def _index(size: int, unit: Array) -> Array:
 def _rounded(dimension: Dimension, unit: Array) -> Array:
     if isinstance(dimension, Around) and dimension.integer:
         units, places = np.unique(unit, return_inverse=True)
-        return np.array([dimension.unit(dimension.at_unit(each)) for each in units.tolist()])[places]
+        return np.array([dimension.unit(dimension.at_unit(each)) for each in units.tolist()])[
+            places
+        ]
     if not dimension.size:
         return unit
     if isinstance(dimension, Range) and dimension.log:
@@ -113,7 +117,9 @@ def _rounded(dimension: Dimension, unit: Array) -> Array:
 
 def _to_unit(dimension: Dimension, value: Any) -> float | None:
     if isinstance(dimension, Choice):
-        return (dimension.values.index(value) + 0.5) / dimension.size if value in dimension else None
+        return (
+            (dimension.values.index(value) + 0.5) / dimension.size if value in dimension else None
+        )
     if type(value) not in (int, float) or not math.isfinite(value):
         return None
     if isinstance(dimension, Normal):
