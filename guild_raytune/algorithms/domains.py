@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
 from guild_raytune.plan.around import Around
+from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
 
 _TAIL = 1e-9
 

@@ -8,19 +8,18 @@ from collections.abc import Mapping
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core import metric_names
-from guild_raytune.core.values import Flags
-from guild_raytune.flags import defaults
-from guild_raytune.launch import around_limits, guildfile
-from guild_raytune.plan.around import Around
-from guild_raytune.plan.dimensions import parse_dimension
-from guild_raytune.plan.options import Options
-from guild_raytune.plan.traits import SEARCHERS
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.metric_names import TRAIN, words
+from guild_raytune.core.values import Flags
+from guild_raytune.flags import defaults
 from guild_raytune.flags.defaults import Default
 from guild_raytune.flags.defaults.default import without
+from guild_raytune.launch import around_limits, guildfile
 from guild_raytune.plan import meanings
+from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.meanings import Meaning
+from guild_raytune.plan.options import Options
+from guild_raytune.plan.traits import SEARCHERS
 
 _MOST, _MOST_ALIKE, _MOST_LISTED = 5, 2, 12
 
@@ -84,7 +83,7 @@ def _open_flags(definition: Definition, given: Flags, pass_as: str | None) -> di
 
 def ranges(found: Mapping[str, Default], objective: str) -> dict[str, str]:
     meant = {name: _meaning(name, each, objective) for name, each in _numbers(found).items()}
-    chosen, counts = {}, Counter[Meaning]()
+    chosen, counts = dict[str, str](), Counter[Meaning]()
     for meaning in Meaning:
         for name in sorted((name for name in meant if meant[name] == meaning), key=len):
             counts[meaning] += 1

@@ -1,4 +1,4 @@
-"""Checks what a person asks of a running search: a further configuration, other limits or ranges."""
+"""Checks what a person asks of a running search: a configuration, or other limits or ranges."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def settings(plan: Plan, given: Flags) -> Flags:
     values = {_setting(plan, name, value): value for name, value in given.items()}
     if not values:
         raise UsageError(
-            f"give a value to one of {', '.join(SETTABLE)}, as in max-trials=80, or a range to a flag"
+            f"give a flag a range, or a value to one of {', '.join(SETTABLE)}, as in max-trials=80"
         )
     if type(count := values.get("max-trials")) not in (int, type(None)):
         raise UsageError(f"max-trials must be a whole number, but is '{count}'")
@@ -43,8 +43,9 @@ def _setting(plan: Plan, name: str, value: Any) -> str:
         return option
     if name in plan.flags or (option not in TABLE and parse_dimension(name, value)):
         return name
+    hint = did_you_mean(option, [*SETTABLE, *plan.flags])
     raise UsageError(
-        f"{option} cannot be set while a search runs.{did_you_mean(option, [*SETTABLE, *plan.flags])} "
+        f"{option} cannot be set while a search runs.{hint} "
         f"These can: {', '.join(SETTABLE)}, and the range of a flag. For other options, stop it "
         "and use --restart with -Fo."
     )

@@ -1,7 +1,6 @@
 """Advice on the space: ranges that end too soon, and flags that make no difference."""
 
 import math
-import shlex
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -11,7 +10,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.plan.dimensions import Choice, Dimension, Range
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
-from guild_raytune.reporting.advice import ranks
+from guild_raytune.reporting.advice import ranks, widening
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
@@ -35,10 +34,9 @@ def advice(search: SearchRecord, plan: Plan, scores: Sequence[Score[TrialRecord]
         ]
         if len(pairs) >= _LEAST_FOR_EDGE and name in points[0] and (end := _edge(dimension, pairs)):
             assert isinstance(dimension, Range | Choice)
-            wider = f"{shlex.quote(name)}={shlex.quote(_widened(dimension, end))}"
             yield (
-                f"The best values of {name} lie at the {end} end of its range. To search beyond it: "
-                f"guild run --restart {search.run.short_id} {wider}{_more_budget(search, plan)}"
+                f"The best values of {name} lie at the {end} end of its range. To search beyond "
+                f"it: {widening.command(search, plan, name, dimension, end)}"
             )
     if not plan.goals.is_plain:
         return
@@ -67,45 +65,6 @@ def _edge(dimension: Dimension, pairs: list[tuple[Any, float]]) -> str | None:
     if max(units) < _EDGE and lean > 2 and not (low == 0 or (low == 1 and type(values[0]) is int)):
         return "low"
     return "high" if min(units) > 1 - _EDGE and lean < -2 and (high != 1 or log) else None
-
-
-def _widened(dimension: Range | Choice, end: str) -> str:
-    """As one would write it. A positive range stays positive, and a share stays at most 1."""
-    if isinstance(dimension, Choice):
-        values = sorted(dimension.values, reverse=end == "low")
-        inner, edge = values[-2:]
-        further = edge * edge / inner if inner * edge > 0 else 2 * edge - inner
-        if all(type(value) is int for value in values):
-            further = math.floor(further) if end == "low" else math.ceil(further)
-        else:
-            further = float(f"{min(further, (1 + edge) / 2) if 0 < edge < 1 else further:.3g}")
-        listed = [str(value) for value in sorted([*values, further])]
-        return f"[{','.join(listed)}]" if dimension.listed else f"choice[{':'.join(listed)}]"
-    low, high, step = dimension.low, dimension.high, dimension.step
-    factor = 4 if dimension.integer else 10
-    if end == "low":
-        least = low / factor if low > 0 else -math.inf
-        low = least if dimension.log else max(2 * low - high, least)
-        low = dimension.low - step * max(1, (dimension.low - low) // step) if step else low
-    else:
-        most = 1 if high < 1 else math.inf
-        high = min(high * factor if dimension.log else 2 * high - low, most)
-    numbers = [low, high, *filter(None, [step])]
-    if dimension.integer:
-        name, texts = "logint" if dimension.log else "randint", [math.ceil(n) for n in numbers]
-    else:
-        name = "loguniform" if dimension.log else "uniform"
-        texts = [float(f"{n:.10g}") for n in numbers]
-    return f"{'quniform' if step else name}[{':'.join(map(str, texts))}]"
-
-
-def _more_budget(search: SearchRecord, plan: Plan) -> str:
-    """As much again. A restart has its time budget anew."""
-    counted = {"step-budget": plan.options.step_budget, "patience": plan.options.patience}
-    more = "".join(f" -Fo {name}={2 * limit}" for name, limit in counted.items() if limit)
-    if plan.is_open_ended or (plan.grid_size and not plan.max_trials):
-        return more
-    return f"{more} -m {2 * max(plan.configurations, len(search.configurations))}"
 
 
 def _are_numbers(values: Sequence[Any]) -> bool:

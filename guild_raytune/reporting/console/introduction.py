@@ -51,10 +51,11 @@ def lines(
         yield f"Resuming: {done} of them are done"
         if changed := _changed_source(command):
             yield (
-                f"Warning: the project's source has changed since the search began: {some(changed, 3)}. "
-                "Its trials keep the old source, so that they stay comparable. A new search takes the new."
+                "Warning: the project's source has changed since the search began: "
+                f"{some(changed, 3)}. Its trials keep the old source, so that they stay "
+                "comparable. A new search takes the new."
             )
-        if done >= total and not plan.grid_size:
+        if plan.is_changed and done >= total and plan.configurations != plan.space.size:
             yield f"No trial is left to run. For more, add -m {2 * plan.configurations}"
     if options.rank_by == "best" and (further := plan.goals.further_names):
         yield (
