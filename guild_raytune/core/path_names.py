@@ -9,10 +9,10 @@ INPUT = frozenset(
 )
 _SPLITS = frozenset("dev images labels test train val valid validation".split())
 _OUTPUT = frozenset(
-    """artifacts best checkpoint checkpoints ckpt ckpts exp experiment experiments exps final
-    history last latest log logs metrics mlruns model models multirun out output outputs preds
-    predictions result results run runs save saved saves snapshot snapshots state tb tensorboard
-    wandb weights""".split()
+    """artifacts backup backups best checkpoint checkpoints ckpt ckpts exp experiment experiments
+    exps final history last latest log logs metrics mlruns model models multirun out output
+    outputs preds predictions result results run runs save saved saves snapshot snapshots state tb
+    tensorboard wandb weights""".split()
 )
 DATABASES = (".db", ".sqlite", ".sqlite3")
 _MODELS = (".ckpt", ".joblib", ".keras", ".onnx", ".pt", ".pth", ".safetensors", ".tar")

@@ -22,7 +22,7 @@ UNKNOWN: Any = object()  # the value of what takes running code
 
 
 class Variables:
-    """The entries of a file's dicts, as `params.depth`, and a notebook's plain variables too.
+    """The entries of a file's dicts and classes, as `params.depth`, and a notebook's variables.
 
     Guild sets a script's plain variables itself.
     """
@@ -49,6 +49,11 @@ class Variables:
     def _named_values(self, tree: ast.Module) -> Iterator[tuple[str, ast.expr]]:
         for name, node in assignments(ast.walk(tree)):
             yield from _entries(name, node)
+        for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+            for name, node in assignments(owner.body):
+                entry = f"{owner.name}.{name}"
+                if value_of(node) is not UNKNOWN or _items(node):
+                    yield from _entries(entry, node) if _items(node) else [(entry, node)]
         for name, node in assignments(tree.body if self._notebook else ()):
             if value_of(node) is not UNKNOWN and not isinstance(node, ast.Dict):
                 yield name, node

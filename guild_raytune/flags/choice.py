@@ -39,6 +39,7 @@ def choose(
     source = SourceFlags(definition, flags)
     script = source.script
     definition.undeclare(definition.extras.optional - set(flags))
+    _leave_defaults_to_script(definition, script, flags)
     nulls = {name for name, value in flags.items() if None in as_list(value)}
     nulls -= set(stored.optional if stored.style else earlier) - set(given)
     defaults = definition.defaults if definition.is_from_guildfile or not pass_as else {}
@@ -68,6 +69,7 @@ def choose(
     if style:
         passing = replace(passing, style=style)
         keeps_imported_flags = script.is_imported and definition.is_guild_import and not pass_as
+        keeps_imported_flags &= not passing.config_file
         if style != GLOBALS and not keeps_imported_flags:
             if not (definition.is_from_guildfile or passing.is_command):
                 definition.undeclare(definition.defaults.keys() - definition.extras.optional)
@@ -83,6 +85,19 @@ def choose(
     if passing.style in (None, GLOBALS):
         return passing
     return _with_files(definition, script, passing)
+
+
+def _leave_defaults_to_script(definition: Definition, script: Script, flags: Flags) -> None:
+    """Guild passes each default as text, which a `type=` of the script's own, or none, changes."""
+    if not (script.is_imported and script.parser.name == "argparse"):
+        return
+    passing, attributes = Passing(declared=script.declared), definition.flag_attributes
+    for name in definition.imported - set(flags) - definition.extras.optional:
+        declared, default = passing.declaration(name), definition.defaults[name]
+        is_switch = declared.on is not None and not declared.takes_word
+        is_safe = isinstance(default, str) or declared.keeps_default or is_switch
+        if not (is_safe or attributes.has_own_form(name)):
+            definition.set_default(name, None)
 
 
 def _with_source(
@@ -129,6 +144,8 @@ def _guild_loses_flags(
     plain = (passing.declaration(n) for n in definition.defaults if not attributes.has_own_form(n))
     if any(len(each.on or ()) == len(each.off or ()) == 1 for each in plain):
         return True  # Guild can write only one of a switch's two names
+    if any(passing.declaration(name).takes_word for name in flags):
+        return True  # Guild would write a boolean as 1 or as nothing
     if any(passing.declaration(name).lists == "repeated" for name in flags):
         return True
     return any(_may_look_like_an_option(v) for flag in flags.values() for v in as_list(flag))

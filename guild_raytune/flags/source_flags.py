@@ -92,11 +92,13 @@ class SourceFlags:
         for name, found in values.items():
             if name not in known and (name in flags or definition.imports_all_flags):
                 definition.offer(name, _default(found))
-        # Guild would search a notebook's list, and put a default in place of a config file's value.
+        # Guild would search a list, and put a default in place of a config file's value.
         for name in definition.imported & known.keys() - set(definition.replaced_by_pattern):
             default = _default(values.get(name, []))
             if self.is_read_by_hand or (definition.notebook and default is None):
                 definition.offer(name, default)
+            elif self.script.is_imported and isinstance(known[name], list):
+                definition.set_default(name, None)
         self._refuse_unknown_entries(flags)
 
     def _refuse_unknown_entries(self, flags: Flags) -> None:

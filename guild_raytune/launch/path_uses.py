@@ -17,6 +17,7 @@ from guild_raytune.launch.trial_source import TrialSource, last_name, strings
 
 _WRITES = re.compile(
     r"save|dump|export|.write|write.|^tofile$|Writer|[A-Z]\w*Logger$|Checkpoint$|FileHandler$"
+    r"|^BackupAndRestore$"
     r"|^to_(csv|excel|feather|hdf|json|netcdf|parquet|pickle|zarr)$"
 )
 _READS = re.compile(r"load|read|^from_|^connect$|^create_engine$|InferenceSession|^YOLO$")

@@ -123,7 +123,7 @@ class _Training:
         for _, statement in self.said(Says.KEEPS_BEST):
             return best, statement.evidence, False
         if self._saves_gains(objective) and not self.is_opened_by(Says.NEW_MODEL, Says.SAME_MODEL):
-            return best, f"{saves[0][1].evidence} only after a gain", False
+            return best, f"{saves[0][1].evidence or 'it saves'} only after a gain", False
         if self.closings(Says.KEEPS_LAST):
             return None
         for statement in self.closings(Says.BEST):

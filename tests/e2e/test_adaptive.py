@@ -12,11 +12,11 @@ def steps(project):
 
 
 def test_asha_prunes_at_its_rungs_and_has_no_cap(project):
-    project.define("curve.py", {"x": [1.0, 2.0, 0.0], "steps": 500}, raytune={"minimize": "loss"})
+    project.define("curve.py", {"x": [1.0, 2.0, 0.5], "steps": 500}, raytune={"minimize": "loss"})
     console = project.guild("run op -Fo scheduler=asha -Fo grace-period=4 -Fo max-concurrent=1")
-    assert steps(project) == {1: 500, 2: 4, 0: 500}
+    assert steps(project) == {1: 500, 2: 4, 0.5: 500}
     assert re.search(r"x=2\S* +pruned at step 4 +loss=2.250", console)
-    assert (project.by("x")[2].status, project.best.flags["x"]) == ("completed", 0)
+    assert (project.by("x")[2].status, project.best.flags["x"]) == ("completed", 0.5)
     assert "pruned" in project.by("x")[2].tags
 
 
@@ -38,15 +38,15 @@ def test_a_pruned_script_gets_a_signal_and_then_loses_its_tree(project):
             signal.signal(signal.SIGTERM, lambda *_: print("got the signal"))
             subprocess.Popen(["sleep", "1000"], start_new_session=True)
             time.sleep(2)  # an epoch that is long enough for pruning to save time
-        print("epoch 1 loss:", os.environ["FLAG_X"])
+        print("epoch 1/2 loss:", os.environ["FLAG_X"])
         while os.environ["FLAG_X"] == "2.5":
             time.sleep(1)
-        print("epoch 2 loss: 0")  # or else the other might only be saving its model
+        print("epoch 2/2 loss: 0")  # or else the other might only be saving its model
         """,
     )
     project.write("guild.yml", "op: {exec: python stubborn.py, flags: {x: [1, 2.5]}, raytune: {}}")
     project.guild("run op -Fo scheduler=asha -Fo max-concurrent=1")
-    assert project.by("x")[2.5].output == "epoch 1 loss: 2.5\ngot the signal\n"
+    assert project.by("x")[2.5].output == "epoch 1/2 loss: 2.5\ngot the signal\n"
     assert project.by("x")[2.5].get("pruned")
     project.assert_nothing_left()
 

@@ -1,5 +1,7 @@
 """A script, an objective and a budget are enough, and the space can change afterwards."""
 
+import json
+
 TRAIN = """
 import argparse, math
 parser = argparse.ArgumentParser()
@@ -59,6 +61,35 @@ def test_the_config_file_that_a_flag_names_is_searched(project):
     assert f"{flags} -Fo pass-as=config:big.yaml" in console
     assert console.count("--config big.yaml") == 2
     assert "Warning" not in console
+
+
+def test_the_first_trial_gets_what_the_plain_command_gets(project):
+    script = """
+        import argparse
+        def word(text):
+            return text.lower() in ("true", "yes")
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--lr", type=float, default=0.1)
+        parser.add_argument("--augment", type=word, default=True)
+        parser.add_argument("--flip", type=word, default=False)
+        parser.add_argument("--exact", type=eval, default=False)
+        parser.add_argument("--epochs", default=5)
+        parser.add_argument("--share", type=lambda text: float(text) / 100, default=0.5)
+        parser.add_argument("--milestones", type=list, default=[10, 20])
+        print(parser.parse_args())
+    """
+    project.write("train.py", script)
+    console = project.guild(f"{SEARCH} flip=yes exact=yes -m 2 -Fo searcher=random --print-cmd")
+    assert " train --exact True --flip true --lr 0.1\n" in console
+
+
+def test_a_class_and_a_notebook_get_proposals(project):
+    project.write("train.py", "class CFG:\n    seed = 1\n    lr = 0.05\nprint(CFG.lr)")
+    assert "\n  CFG.lr='around[0.05]'\n" in project.guild(f"{SEARCH} -m 2 --stage")
+    cell = {"cell_type": "code", "source": "eta = 0.1\nparams = {'max_depth': 4}", "metadata": {}}
+    project.write("train.ipynb", json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}))
+    console = project.guild("run train.ipynb -o raytune --minimize rmse -m 2 --stage")
+    assert "\n  eta='around[0.1]' params.max_depth='around[4]'\n" in console
 
 
 def test_around_keeps_to_the_limits_of_guild_yml(project):

@@ -7,6 +7,7 @@ import pytest
 from guild_raytune.core import data_links
 from guild_raytune.launch import project_data
 from guild_raytune.launch.trial_source import TrialSource
+from guild_raytune.runner.project_files import ProjectFiles
 
 SAVES = "torch.save(model, f'checkpoints/{epoch}.pt')\n"
 HELPERS = """
@@ -76,3 +77,7 @@ def test_a_database_that_the_script_changes_is_copied(tmp_path):
 def test_a_large_folder_is_one_link(tmp_path):
     run = linked(tmp_path, "", [f"data/train/{number}.jpg" for number in range(300)])
     assert (run / "data").is_symlink()
+
+
+def test_the_backup_of_an_interrupted_training_is_hidden():
+    assert ProjectFiles("/project").is_hidden("backup", is_folder=True, is_data=False)

@@ -91,7 +91,7 @@ def test_a_configuration_is_checked(given, message):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({}, "give a value"),
+        ({}, "give a flag a range"),
         ({"scheduler": "asha"}, "cannot be set"),
         ({"max_trials": 0}, "1 or more"),
         ({"max-trials": "many"}, "whole number"),

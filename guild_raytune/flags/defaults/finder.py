@@ -56,6 +56,8 @@ class Finder:
             found = config_files.read(self._root / file)
         elif style == "env":
             found = options.variables(self._code) if self._code else {}
+        elif definition.notebook:
+            return self._with_definition({})
         elif style == GLOBALS or (not style and self._sets_variables()):
             return self._without_replaced(self._with_definition({}))
         else:

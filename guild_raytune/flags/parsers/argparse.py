@@ -17,10 +17,10 @@ class Argparse(FlagParser):
     def declarations(self, module: Module) -> Iterator[tuple[str, Declared]]:
         for call in module.calls(".add_argument"):
             for option in (text for text in strings(call) if text.startswith("-")):
-                yield option, _declared(option, call)
+                yield option, _declared(option, call, module)
 
 
-def _declared(option: str, call: ast.Call) -> Declared:
+def _declared(option: str, call: ast.Call, module: Module) -> Declared:
     action, type_, default = (keyword(call, name) for name in ("action", "type", "default"))
     action_name = literal(action) or (ast.unparse(action) if action else "")
     if action_name == "store_true":
@@ -31,8 +31,19 @@ def _declared(option: str, call: ast.Call) -> Declared:
         return Declared(option, [option], [f"--no-{option[2:]}"])
     if type_ and ast.unparse(type_) == "bool":  # bool("false") is True
         return Declared(option, [option, "1"], [option, ""])
+    if type_ and type(literal(default)) is bool:  # a function that reads a word
+        on, off = ("true", "false") if _reads_small_letters(type_, module) else ("True", "False")
+        return Declared(option, [option, on], [option, off])
     lists = "repeated" if action_name == "append" else None
     if literal(keyword(call, "nargs")) not in (None, "?"):
         lists = "spread"
     kind = kind_of(type_, default) if default else "NoneType"
-    return Declared(option, lists=lists, kind=kind)
+    is_converted = type_ and ast.unparse(type_) in ("int", "float") and not action
+    return Declared(option, lists=lists, kind=kind, keeps_default=bool(is_converted))
+
+
+def _reads_small_letters(type_: ast.expr, module: Module) -> bool:
+    """Nearly all do, but `eval` and `lambda text: text == "True"` do not."""
+    defined = (n for n in ast.walk(module.tree) if isinstance(n, ast.FunctionDef))
+    code = ast.unparse(next((n for n in defined if n.name == ast.unparse(type_)), type_))
+    return "'true'" in code or not ("'True'" in code or "eval" in code)

@@ -20,7 +20,13 @@ class Declared:
     off: list[str] | None = None
     lists: str | None = None  # `spread`, `repeated` or `commas`
     kind: str | None = None  # the type of its default: `float`, `int`, `NoneType` and so on
+    keeps_default: bool = False  # whether its default, passed as text, arrives as it is
     default: float | str | None = None  # unused, but stored runs have it
+
+    @property
+    def takes_word(self) -> bool:
+        """Whether it is a boolean that a function of the script's reads."""
+        return bool(self.on and self.on[-1].lower() == "true")
 
 
 def key(name: str) -> str:

@@ -32,18 +32,19 @@ def advice(search: SearchRecord, plan: Plan, scores: Sequence[Score[TrialRecord]
         if gap < 2 * noise:
             yield (
                 f"The two leaders are {gap:.2g} apart, and that gap varies by {noise:.2g} from "
-                f"step to step. To tell them apart: {_confirm_command(search, plan)}"
+                f"step to step. {_confirm_advice(search, plan)}"
             )
 
 
-def _confirm_command(search: SearchRecord, plan: Plan) -> str:
+def _confirm_advice(search: SearchRecord, plan: Plan) -> str:
     """A seed with which a leader has been chosen would flatter it."""
     name = next((flag for flag in plan.flags if "seed" in flag), "seed")
     searches = (search, *search.confirmations)
     used = {repr(trial.data.flags.get(name)) for each in searches for trial in each.trials}
     first = next(n for n in itertools.count(1) if used.isdisjoint(map(repr, range(n, n + 5))))
     seeds = f"{name}='range[{first}:{first + 4}]'"
-    return f"guild run raytune:confirm search={search.run.short_id} {seeds}"
+    opening = "To tell them apart" if name in plan.flags else "If the script takes a seed, try"
+    return f"{opening}: guild run raytune:confirm search={search.run.short_id} {seeds}"
 
 
 def _curve(score: Score[TrialRecord]) -> list[float]:
