@@ -53,8 +53,8 @@ def test_ctrl_c_and_restart(project):
     assert project.search.status == "terminated"
     project.assert_nothing_left()
 
-    changed = project.refused(f"run --restart {project.search.id} x=[0,1,9]")
-    assert "flag x was [0, 1, 2, 3], and is now [0, 1, 9]" in changed
+    changed = project.refused(f"run --restart {project.search.id} save_every=2")
+    assert "flag save_every was 1, and is now 2" in changed
     assert "the direction looks wrong" in project.refused(
         f"run --restart {project.search.id} --maximize loss"
     )
