@@ -1,11 +1,14 @@
 """Checks a search's values against the script that will get them, before any trial starts."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
+from guild_raytune.core import privacy
 from guild_raytune.core.values import Flags
+from guild_raytune.core.variables import Variables
 from guild_raytune.flags import command_line, defaults
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.defaults.default import Default, name_in
@@ -34,6 +37,15 @@ class FlagChecks:
         searched = (name for name, value in flags.items() if parse_dimension(name, value))
         found = {name: self._default(name, flags).value for name in searched}
         return {name: v for name, v in found.items() if type(v) in (bool, int, float, str)}
+
+    def unset(self, flags: Flags) -> Flags:
+        """The script's other flags. A default is kept only if it is a number or a harmless word."""
+        self._default("", flags)
+        found = {name: each.value for name, each in (self._found or {}).items()}
+        if source := self._passing.source:
+            entries = Variables(Path(self._definition.project_dir, source)).values
+            found = {name: values[0] for name, values in entries.items()} | found
+        return {n: v if _may_be_stored(n, v) else None for n, v in found.items() if n not in flags}
 
     def types(self, flags: Flags) -> dict[str, str]:
         """The declared types, and `float` for a range such as `[0:1]` that must draw reals."""
@@ -86,6 +98,11 @@ class FlagChecks:
         for name, value in passed.items():
             if not self._attributes.has_own_form(name):
                 passing.arguments(name, value)
+
+
+def _may_be_stored(name: str, value: Any) -> bool:
+    is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z_]{1,20}", value)
+    return bool(is_word or type(value) in (bool, int, float)) and not privacy.is_secret(name, value)
 
 
 def _listed(name: str, value: Any) -> list[Any]:

@@ -29,7 +29,7 @@ from guild_raytune.launch import (
     trainer_flags,
     trial_resources,
 )
-from guild_raytune.plan import rules
+from guild_raytune.plan import changes, rules
 from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
 from guild_raytune.plan.options import PLAIN_FLAGS, Options, option_name
@@ -149,7 +149,7 @@ class RunPreparer:
             destination.check(Path(plan.options.publish))
         if stored and (search := launch.restarted):
             lock.refuse_if_held(search)
-            plan.refuse_changes_from(stored)
+            changes.check(stored, plan)
         if launch.starts_trials and not plan.options.address:
             Capacity.of_this_machine(plan.options, launch.env).slots(plan.request, plan.options)
         objective = str(plan.objective) if plan.needs_objective else None
@@ -187,6 +187,7 @@ class RunPreparer:
             workers=workers,
             secrets=definition.secrets,
             defaults=checks.defaults(flags),
+            unset=checks.unset(flags) if not launch.rows else {},
         )
 
 
@@ -211,7 +212,8 @@ def _with_new_flags(stored: Plan, launch: Launch) -> Plan:
     checks = FlagChecks(launch.definition, Passing(**launch.passing))
     types, defaults = checks.types(launch.flags), checks.defaults(launch.flags)
     reals = {name: kind for name, kind in types.items() if kind == "float"}
-    return replace(plan, types=plan.types | reals, defaults=defaults | plan.defaults)
+    unset = checks.unset(stored.flags) | plan.unset
+    return replace(plan, types=plan.types | reals, defaults=defaults | plan.defaults, unset=unset)
 
 
 def _refuse_conditional_placeholders(plan: Plan, command: list[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
-from guild_raytune.plan import rules
+from guild_raytune.plan import changes, rules
 from guild_raytune.plan.dimensions import Choice, parse_dimension
 from guild_raytune.plan.options import SETTABLE, TABLE
 from guild_raytune.plan.plan import Plan
@@ -21,7 +21,7 @@ def settings(plan: Plan, given: Flags) -> Flags:
     if type(count := values.get("max-trials")) not in (int, type(None)):
         raise UsageError(f"max-trials must be a whole number, but is '{count}'")
     rules.check(changed := plan.after_set(values))
-    changed.refuse_changes_from(plan)
+    changes.check(plan, changed)
     if changed.flags is not plan.flags and not (
         plan.searcher.follows_space and plan.scheduler.follows_space
     ):

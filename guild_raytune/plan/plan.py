@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 from guild_raytune.core.allocation import Allocation
-from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import FORMAT, check_format
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.values import Flags
@@ -40,6 +39,7 @@ class Plan:
     defaults: Flags = field(default_factory=dict)  # the script's own, of the searched flags
     confirms: str | None = None  # the id of the search whose leaders it runs again
     also_averaged: list[str] = field(default_factory=list)  # the flags that that one averaged over
+    unset: Flags = field(default_factory=dict)  # the script's other flags, with defaults or None
     is_changed: bool = False  # whether its space has been another
 
     def as_data(self) -> dict[str, Any]:
@@ -119,12 +119,12 @@ class Plan:
 
     def with_flags(self, flags: Flags) -> "Plan":
         """A flag that was fixed has had that value, whose type its range takes."""
-        new = [
-            name for name in flags if _canonical(flags[name]) != _canonical(self.flags.get(name))
-        ]
+        new = [name for name in flags if canonical(flags[name]) != canonical(self.flags.get(name))]
         if not new:
             return self
-        fixed = {n: self.flags[n] for n in new if n in self.flags and n not in self.searched}
+        had = {n: v for n, v in self.unset.items() if v is not None}
+        had |= {n: v for n, v in self.flags.items() if v is not None or n not in had}
+        fixed = {name: had[name] for name in new if name in had and name not in self.searched}
         reals = {name: "float" for name, value in fixed.items() if type(value) is float}
         return replace(
             self,
@@ -198,7 +198,7 @@ class Plan:
         own = (
             n
             for n in flags
-            if n not in self.flags or _canonical(flags[n]) != _canonical(self.flags[n])
+            if n not in self.flags or canonical(flags[n]) != canonical(self.flags[n])
         )
         return sorted({*self.searched, *own})
 
@@ -241,31 +241,6 @@ class Plan:
         """How many there will be, if so many of the known configurations count."""
         return (max(self.configurations, counted) + known - counted) * len(self.members)
 
-    def refuse_changes_from(self, earlier: "Plan") -> None:
-        """Raises if an earlier plan's trials cannot be compared with this one's."""
-        free = set() if self.rows else {*self.space.dimensions, *earlier.space.dimensions}
-        free -= {self.options.gpu_by}
-
-        def essence(plan: Plan) -> dict[str, Any]:
-            is_grid = plan.grid_size and not self.is_changed  # or else its points go by their flags
-            kept = {name: value for name, value in plan.flags.items() if name not in free}
-            return {f"flag {name}": value for name, value in kept.items()} | {
-                "the batch file": plan.rows,
-                "average-over": plan.options.average_over,
-                "pass-as": plan.options.pass_as,
-                "when": sorted(f"{each.flag}:{each}" for each in plan.options.when),
-                "the way of choosing trials": "a grid" if is_grid else "drawing",
-            }
-
-        old, new = essence(earlier), essence(self)
-        for name in old | new:
-            if _canonical(old.get(name)) != _canonical(new.get(name)):
-                raise UsageError(
-                    f"cannot go on with a changed search: {name} was {old.get(name)}, and is now "
-                    f"{new.get(name)}. Start a new search; with -Fo prev-trials=operation its "
-                    "searcher learns from this one."
-                )
-
     def describe_space(self) -> dict[str, dict[str, Any]]:
         """For each searched flag, its values in words and whether they are on a log scale."""
         described = {}
@@ -286,6 +261,6 @@ class Plan:
         return self.flags[name].index(flags[name]) if name else None
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
     """The same for a value that was stored as JSON and read back."""
     return json.dumps(json.loads(json.dumps(value, default=str)), sort_keys=True)

@@ -233,17 +233,20 @@ class SearchRecord:
             self.run.set("max_trials", self.plan.max_trials)
             if self.plan.is_changed:
                 self.run.proto.set("flags", self.plan.flags)
-                self.data.space |= self.plan.describe_space()
+                fixed = (name for name in self.data.space if name in self.plan.flags)
+                texts = {n: {"text": f"now {self.plan.flags[n]}", "log": False} for n in fixed}
+                self.data.space = self.data.space | texts | self.plan.describe_space()
             self.data.commands_taken = number
             self.save()
 
     def add_to_space(self, names: Iterable[str]) -> None:
-        """For a searcher that has a space of its own."""
+        """For a searcher that has a space of its own, and for flags that are no longer searched."""
+        fixed = self.plan.flags if self.plan and self.plan.is_changed else {}
         with self._lock:
             if new := sorted(set(names) - set(self.data.space)):
-                self.data.space |= {
-                    n: {"text": "chosen by the searcher", "log": False} for n in new
-                }
+                for name in new:
+                    text = f"now {fixed[name]}" if name in fixed else "chosen by the searcher"
+                    self.data.space = self.data.space | {name: {"text": text, "log": False}}
                 self.save()
 
     def infer_space(self) -> None:

@@ -71,6 +71,14 @@ def test_a_change_that_would_spoil_the_comparison_is_refused(options, settings, 
         additions.settings(plan, settings)
 
 
+def test_a_new_flag_must_be_the_scripts_and_has_had_its_default():
+    plan = Plan({"x": [1, 2]}, unset={"model.hidden": 16})
+    with pytest.raises(UsageError, match=r"no flag 'model.hiden'. Did you mean 'model.hidden'"):
+        additions.settings(plan, {"model.hiden": [8, 16]})
+    wider = plan.after_set(additions.settings(plan, {"model.hidden": [8, 16]}))
+    assert wider.counts(0, {"x": 1})
+
+
 @pytest.mark.parametrize("searcher", ["random", "optuna"])
 def test_a_budget_is_spent_with_any_searcher(searcher):
     search = Search({"x": "uniform[0.0:1.0]"}, BOWL, step_budget=30, searcher=searcher).run()

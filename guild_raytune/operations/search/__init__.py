@@ -14,7 +14,7 @@ from guild_raytune.executor.local_cluster import LocalCluster
 from guild_raytune.launch import trial_resources
 from guild_raytune.operations.search import new_objective, preview
 from guild_raytune.operations.search.wiring import SearchRun
-from guild_raytune.plan import rules
+from guild_raytune.plan import changes, rules
 from guild_raytune.plan.plan import Plan
 from guild_raytune.resources.fit import Resources
 from guild_raytune.runner.command import TrialCommand
@@ -63,7 +63,7 @@ def _with_arguments(plan: Plan, run: Run, earlier: Plan | None) -> Plan:
     )
     if earlier:
         run.set("objective", earlier.given_objective)
-        plan.refuse_changes_from(earlier)
+        changes.check(earlier, plan)
     rules.check(plan)
     return plan
 

@@ -1,7 +1,7 @@
 """The listener that passes a search's inbox on to its controller."""
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.plan import rules
+from guild_raytune.plan import changes, rules
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
 from guild_raytune.reporting.console.printer import Console
@@ -44,7 +44,7 @@ class Steering:
             return f"Added {formatting.flags(values, self._plan.varied(values))}"
         try:
             rules.check(changed := self._plan.after_set(values))
-            changed.refuse_changes_from(self._plan)
+            changes.check(self._plan, changed)
         except UsageError as error:  # a restart has changed other options since it was accepted
             return f"Warning: {formatting.flags(values, values)} is not applied, since {error}"
         self._plan.become(changed)
