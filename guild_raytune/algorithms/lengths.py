@@ -54,7 +54,7 @@ class Lengths:
     @property
     def are_certain(self) -> bool:
         """Whether the completed trials have ruled out every other law."""
-        return self.are_exact and not self._rare
+        return len(self._laws) == 1 and bool(self._known) and not self._rare
 
     @property
     def are_identical(self) -> bool:

@@ -36,14 +36,14 @@ def test_a_tracker_feeds_the_scheduler_and_keeps_a_run_for_each_trial(project, t
         f"    print(f'Val: loss {{value:.2f}}')\n    {log}\n",
     )
     project.write(
-        "guild.yml", "op: {exec: sh -c 'python train.py', flags: {x: [1.0, 2.0]}, raytune: {}}"
+        "guild.yml", "op: {exec: sh -c 'python train.py', flags: {x: [0.0, 0.5]}, raytune: {}}"
     )
     shared = {"WANDB_RUN_ID": "shared", "MLFLOW_RUN_ID": "shared"}
     project.guild(f"run op --minimize val/loss {ASHA}", OFFLINE | shared)
     whole, pruned = project.trials
     assert (whole.data["source"], whole.values("acc")[-1]) == (tracker, 0.5)
-    assert whole.exact("val/loss") == [2, 1.5, 1 + 1 / 3]
-    assert (pruned.get("pruned"), pruned.values("val/loss")) == (True, [3])
+    assert whole.exact("val/loss") == [1, 0.5, 1 / 3]
+    assert (pruned.get("pruned"), pruned.values("val/loss")) == (True, [1.5])
     if tracker == "wandb":
         found = [path for t in project.trials for path in t.dir.glob("wandb/offline-*/*.wandb")]
     else:
@@ -104,7 +104,7 @@ def test_a_tensorboard_writer_is_seen_without_a_flush(project, module, writer):
         f"""
         import os, time
         from {module} import {writer}
-        x, writer = float(os.environ["FLAG_X"]), {writer}("logs")
+        x, writer = 1 + 2 * float(os.environ["FLAG_X"]), {writer}("logs")
         time.sleep(2 * (x - 1))  # a step that is long enough for pruning to save time
         for step in (10, 20):
             print("val/löss:", 99)
@@ -113,10 +113,10 @@ def test_a_tensorboard_writer_is_seen_without_a_flush(project, module, writer):
         writer.close()
         """,
     )
-    project.write("guild.yml", "op: {exec: python board.py, flags: {x: [1.0, 2.0]}, raytune: {}}")
+    project.write("guild.yml", "op: {exec: python board.py, flags: {x: [0.0, 0.5]}, raytune: {}}")
     assert "from TensorBoard files" in project.guild(f"run op --minimize val/löss {ASHA}")
-    assert [step for step, _ in project.by("x")[1].scalars["val/löss"]] == [10, 20]
-    assert (project.by("x")[2].get("pruned"), project.by("x")[2].data["steps"]) == (True, 1)
+    assert [step for step, _ in project.by("x")[0].scalars["val/löss"]] == [10, 20]
+    assert (project.by("x")[0.5].get("pruned"), project.by("x")[0.5].data["steps"]) == (True, 1)
 
 
 def test_the_scalars_of_a_pipelines_steps(project):
