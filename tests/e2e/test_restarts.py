@@ -55,6 +55,7 @@ def test_a_restart_keeps_curves_events_and_the_searchs_output(project):
     wait_until(lambda: [len(trial.values()) for trial in project.trials] == [4, 4])
     search.terminate()
     first = project.finish(search, fails=True)
+    project.wait_for_processes()  # the search outlives `guild run` while it cleans up
 
     # With its steps spent, this restart runs no trial.
     second = project.guild(f"run --restart {project.search.id} -Fo step-budget=1")
