@@ -11,7 +11,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.core.variables import Variables
 from guild_raytune.flags import command_line, defaults
 from guild_raytune.flags.config_file import ConfigFile
-from guild_raytune.flags.defaults.default import Default, name_in
+from guild_raytune.flags.defaults.default import Default, name_in, values
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 from guild_raytune.plan.dimensions import Choice, Normal, Range, parse_dimension
 
@@ -27,10 +27,14 @@ class FlagChecks:
         kept = {name: v for name, v in flags.items() if not self._attributes.is_skipped(name)}
         return self._passing.passed(kept)
 
-    def _default(self, name: str, flags: Flags) -> Default:
+    def _all_defaults(self, flags: Flags) -> dict[str, Default]:
         if self._found is None:
             self._found = defaults.find(self._definition, flags, self._passing.style)
-        return self._found.get(name_in(self._found, name) or "", Default(None))
+        return self._found
+
+    def _default(self, name: str, flags: Flags) -> Default:
+        found = self._all_defaults(flags)
+        return found.get(name_in(found, name) or "", Default(None))
 
     def defaults(self, flags: Flags) -> Flags:
         """The values that the script has for the searched flags when it is given none."""
@@ -40,11 +44,10 @@ class FlagChecks:
 
     def unset(self, flags: Flags) -> Flags:
         """The script's other flags. A default is kept only if it is a number or a harmless word."""
-        self._default("", flags)
-        found = {name: each.value for name, each in (self._found or {}).items()}
+        found = values(self._all_defaults(flags))
         if source := self._passing.source:
             entries = Variables(Path(self._definition.project_dir, source)).values
-            found = {name: values[0] for name, values in entries.items()} | found
+            found = {name: given[0] for name, given in entries.items()} | found
         return {n: v if _may_be_stored(n, v) else None for n, v in found.items() if n not in flags}
 
     def types(self, flags: Flags) -> dict[str, str]:

@@ -194,7 +194,7 @@ class RunPreparer:
 def _with_default_searcher(plan: Plan) -> Plan:
     """It is stored as if it were given, so that a restart with another budget keeps it."""
     is_open = "searcher" not in plan.given_options and not (plan.rows or plan.scheduler.pauses)
-    if not is_open or plan.space.is_grid or not (plan.has_budget or plan.space.has_around):
+    if not is_open or plan.space.is_grid or not (plan.options.has_budget or plan.space.has_around):
         return plan
     if not (plan.given_objective or plan.needs_objective):
         return plan

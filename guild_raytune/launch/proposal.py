@@ -68,7 +68,7 @@ def _needs_ranges(flags: Flags, asked: Flags, count: int | None) -> bool:
     """A searcher from a factory may have a space of its own."""
     limits = ("time-budget", "step-budget", "patience")
     options = Options.parse({name: asked.get(name) for name in (*limits, "searcher")})
-    has_budget = options.time_budget or options.step_budget or options.patience or (count or 0) > 1
+    has_budget = options.has_budget or (count or 0) > 1
     if not has_budget or options.searcher not in SEARCHERS:
         return False
     searched = {name for name, value in flags.items() if parse_dimension(name, value)}

@@ -295,6 +295,10 @@ class Options:
     def uses_gpus(self) -> bool:
         return bool(self.gpus_per_trial or "GPU" in (self.resize_by or {}))
 
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.time_budget or self.step_budget or self.patience)
+
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
         values = {}

@@ -154,10 +154,10 @@ class Plan:
 
     def is_baseline(self, flags: Flags) -> bool:
         """Whether that is the script as it is, by which a search `around` it measures its gain."""
-        space, flags, own = self.space, self.in_full(flags), self.space.flags_at(self.defaults)
-        return space.has_around and all(
-            flags.get(name) == own.get(name) for name in space.dimensions
-        )
+        if not self.space.has_around:
+            return False
+        flags, own = self.in_full(flags), self.space.flags_at(self.defaults)
+        return all(flags.get(name) == own.get(name) for name in self.space.dimensions)
 
     @property
     def request(self) -> Allocation:
@@ -210,13 +210,9 @@ class Plan:
         return None
 
     @property
-    def has_budget(self) -> bool:
-        return bool(self.options.time_budget or self.options.step_budget or self.options.patience)
-
-    @property
     def is_open_ended(self) -> bool:
         """Whether a limit ends it, and no number of trials."""
-        if self.max_trials or not self.has_budget:
+        if self.max_trials or not self.options.has_budget:
             return False
         needs_count = self.grid_size or self.scheduler.pauses or self.searcher.is_custom
         return self.searcher.fills_budget or not needs_count
