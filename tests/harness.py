@@ -160,7 +160,7 @@ class Project:
             env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,
             start_new_session=True,
-            text=True,
+            errors="replace",  # Guild copies two pipes in blocks, which can split a character
             **pipes | options,
         )
 
@@ -168,7 +168,8 @@ class Project:
         try:
             output = process.communicate(timeout=PATIENCE)[0]
         except subprocess.TimeoutExpired as hang:
-            raise AssertionError(f"it hangs after:\n{(hang.output or b'').decode()}") from None
+            shown = (hang.output or b"").decode(errors="replace")
+            raise AssertionError(f"it hangs after:\n{shown}") from None
         assert fails is None or bool(process.returncode) == fails, output
         return output
 
