@@ -20,7 +20,7 @@ from guild_raytune.search import notifications as told
 from guild_raytune.search import ranking
 from guild_raytune.search.commands import CommandQueue
 from guild_raytune.search.controller import Controller
-from guild_raytune.search.resume import EarlierTrial
+from guild_raytune.search.resume import EarlierTrial, history_of
 from guild_raytune.search.trial import Trial
 
 
@@ -208,6 +208,7 @@ class Search:
         self.executor = SimulatedExecutor(plan, self.script, self.clock, rng, self)
         positions = {run.data.position: run.flags for run in self.trials}
         self.history = History(plan, positions)
+        self.history.earlier = history_of(plan, points) if points else None
         self.searcher, self.scheduler = factory.build(self.history, self.executor.totals)
         self.searcher = searcher(self.history) if searcher else self.searcher
         self.scheduler = scheduler(self.history) if scheduler else self.scheduler
@@ -221,7 +222,7 @@ class Search:
             self.commands,
             **settings,
         )
-        self.controller.resume(self.open_store(), points)
+        self.controller.resume(self.open_store())
         self.controller.run()
         return self
 

@@ -31,7 +31,7 @@ class Axis:
         self.version = 0  # it changes when positions that it has given do
 
     def refresh(self) -> None:
-        changed = [entry for entry in self._changed if entry.steps and entry.is_own]
+        changed = [entry for entry in self._changed if entry.steps]
         self._changed.clear()
         if self._space is not self._history.plan.space:
             self._space = self._history.plan.space
@@ -100,8 +100,6 @@ class Axis:
 
     def length(self, entry: Entry) -> float | None:
         """By its counter. None if that is not known before it ends."""
-        if not entry.is_own:
-            return entry.steps if entry.state == State.COMPLETED else self._steps
         stated = entry.lengths.get(self.counter or _STEPS)
         if stated and not self._history.rule.takes_best_step:
             return stated
@@ -116,7 +114,7 @@ class Axis:
         if not entry.steps:
             return None
         first = entry.counts[self.counter][0] if self.counter in entry.counts else 1
-        step = (first + self._offset(entry)) if entry.is_own else 1
+        step = first + self._offset(entry)
         if first == 0 and entry.steps == 1:
             return None
         if length := self.length(entry):

@@ -25,7 +25,7 @@ class Curves:
     so far if trials rank by that, and on a noisy curve the mean since the rung before.
     """
 
-    def __init__(self, history: History, takes: Callable[[Entry], bool]) -> None:
+    def __init__(self, history: History, takes: Callable[[Entry], bool] = bool) -> None:
         self._history, self._changed, self._takes = history, history.watch(), takes
         self.axis = Axis(history)
         self._basis = self.axis.version, history.rule

@@ -15,6 +15,7 @@ from guild_raytune.core.rule import FOLDS, LAST
 _LEAST_SAVING = 0.5  # seconds. A script that does not wait would be done before it is stopped.
 _NOISES = 3  # deviations of one value, since both are noisy and the leader may be lucky
 _LEAST_RUNGS, _OVERFITTING = 7, 0.1  # the share of its gain that a curve has lost again at its end
+_WINNERS = 3
 _LEAST_FOR_TREND = 4  # steps, where the length is known
 _UNKNOWN_SHARE = 1 / 16  # at most, of a length that is not known
 _LEAST_FOR_RANKS, _LEAST_CORRELATION = 6, 0.2
@@ -23,7 +24,8 @@ _LEAST_FOR_RANKS, _LEAST_CORRELATION = 6, 0.2
 class Fairness:
     def __init__(self, history: History) -> None:
         self._history = history
-        self.curves = Curves(history, lambda entry: entry.is_own)
+        self.curves = Curves(history)
+        self._too_early = _too_early(history.earlier) if history.earlier else (0, 0.0)
         self._withheld: dict[Entry, list[Result]] = {}
         self._given: dict[Entry, int] = {}
 
@@ -36,7 +38,11 @@ class Fairness:
             return False
         if entry.is_past_first_fold or (FOLDS in self._history.rule.names and entry.steps == 1):
             return False
-        share = self.curves.axis.share(entry)
+        share, (early_steps, early_share) = self.curves.axis.share(entry), self._too_early
+        if share is None and entry.steps <= early_steps:
+            return False
+        if share and share <= early_share:
+            return False
         if share is None:
             return entry.reported_steps == entry.steps or bool(self.curves.completed)
         share *= entry.reported_steps / entry.steps
@@ -113,6 +119,23 @@ class Fairness:
                 self._given[entry] = position
                 given.append(replace(result, step=position))
         return given
+
+
+def _too_early(earlier: History) -> tuple[int, float]:
+    """The steps, and their share of a training, up to which the winners of another search were
+    behind most of its trials."""
+    curves = Curves(earlier)
+    curves.refresh()
+    winners = np.argsort(curves.final[:, 0])[:_WINNERS]
+    if len(curves.completed) < 2 * _WINNERS:
+        return 0, 0
+    values, best = curves.values[:, :, 0], earlier.entries[winners[0]]
+    ahead = np.median([(values < values[row]).sum(axis=0) for row in winners], axis=0)
+    if not len(rungs := np.flatnonzero(ahead >= len(values) / 2)):
+        return 0, 0
+    positions = curves.axis.positions(best)
+    steps = 0 if positions is None else int(np.searchsorted(positions, RUNGS[rungs[-1] + 1]))
+    return steps, steps / max(best.steps, 1)
 
 
 def _trend(losses: Array, share: float) -> float:

@@ -19,7 +19,6 @@ class Entry:
 
     position: int  # negative if a person added it
     flags: Flags
-    is_own: bool = True  # or else it comes from another search, and has no position in this one
     state: State = State.RUNNING  # until it gives no more results; TERMINATED if it was cancelled
     curve: "array[float]" = field(default_factory=lambda: array("d"))  # `width` numbers a step
     steps: int = 0
@@ -46,8 +45,8 @@ class Entry:
 
 
 class History:
-    def __init__(self, plan: Plan, earlier: Mapping[int, Flags] | None = None) -> None:
-        """`earlier` holds the configurations that a restarted search has, by their positions."""
+    def __init__(self, plan: Plan, known: Mapping[int, Flags] | None = None) -> None:
+        """`known` holds the configurations that a restarted search has, by their positions."""
         self.plan = plan
         self.rule = Rule.given(plan.options.rank_by)
         self.width = len(plan.goals.objectives)
@@ -58,8 +57,9 @@ class History:
         self.running: dict[int, Entry] = {}
         self.tried: set[str] = set()  # the keys of their points in the space
         self.counted = 0  # towards the plan's number of configurations
+        self.earlier: History | None = None  # what other searches have found
         self._free, self._watchers = 0, list[dict[Entry, None]]()
-        for position, flags in (earlier or {}).items():
+        for position, flags in (known or {}).items():
             self.add(Entry(position, flags))
 
     @property
@@ -79,15 +79,14 @@ class History:
 
     def add(self, entry: Entry) -> Entry:
         self.entries.append(entry)
-        if entry.is_own:
-            self.own[entry.position] = self.running[entry.position] = entry
+        self.own[entry.position] = self.running[entry.position] = entry
         self._place(entry)
         self._note(entry)
         return entry
 
     def _place(self, entry: Entry) -> None:
         self.tried.add(self.plan.space.key(self.plan.in_full(entry.flags)))
-        if entry.is_own and self.plan.counts(entry.position, entry.flags):
+        if self.plan.counts(entry.position, entry.flags):
             self.counted += 1
 
     def follow_space(self) -> None:
@@ -133,6 +132,5 @@ class History:
 
     def end(self, entry: Entry, state: State, final: Result | None = None) -> None:
         entry.state, entry.final = state, final
-        if entry.is_own:
-            self.running.pop(entry.position, None)
+        self.running.pop(entry.position, None)
         self._note(entry)

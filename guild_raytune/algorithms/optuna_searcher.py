@@ -19,6 +19,7 @@ _LARGEST_MARGIN = 1e9
 # Under pruning, a poor random trial costs a step or two. TPE alone would stay near its first good
 # point, where every trial is good enough to run long, and would then lose to random search.
 _TPE_EVERY = 5
+_MOST_ASKS = 30  # for a point that `where` allows
 
 
 class OptunaSearcher(Searcher):
@@ -44,9 +45,14 @@ class OptunaSearcher(Searcher):
             return first
         if self._is_pruned and position % _TPE_EVERY and (other := self._untried()):
             return other
-        trial = self._study.ask()
-        flags = self._draw(trial)
-        if not self._is_new(flags) and (other := self._untried()):
+        for _ in range(_MOST_ASKS):
+            if self._space.allows(flags := self._draw(trial := self._study.ask())):
+                break
+            self._study.tell(trial, state=TrialState.FAIL)  # which TPE ignores
+        else:
+            flags = self._space.flags_at(self._space.sample(self._plan.seed, position))
+            return self._untried() or Suggestion(position, flags)
+        if not self._may_run(flags) and (other := self._untried()):
             self._study.tell(trial, state=TrialState.FAIL)
             return other
         self._open[position] = trial
@@ -63,9 +69,15 @@ class OptunaSearcher(Searcher):
         return space.flags_at(point)
 
     def on_end(self, entry: Entry) -> None:
-        trial = self._open.pop(entry.position, None) if entry.is_own else None
-        if not (trial := trial or self._take_in(self._plan.in_full(entry.flags))):
-            return
+        trial = self._open.pop(entry.position, None)
+        if trial := trial or self._take_in(self._plan.in_full(entry.flags)):
+            self._tell(trial, entry)
+
+    def on_earlier(self, entry: Entry) -> None:
+        if trial := self._take_in(entry.flags):
+            self._tell(trial, entry)
+
+    def _tell(self, trial: optuna.Trial, entry: Entry) -> None:
         result, is_whole = entry.final, entry.state == State.COMPLETED
         losses = self._goals.losses(result.metrics) if result else [math.nan]
         violation = self._goals.violation(result.metrics) if result else 0

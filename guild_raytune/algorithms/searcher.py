@@ -10,6 +10,8 @@ from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 
+_EARLIER_LEADERS = 2  # of the search that `prev-trials` names, which run again
+
 
 class Suggestion(NamedTuple):
     position: int
@@ -25,6 +27,7 @@ class Searcher(abc.ABC):
 
     def __init__(self, history: History) -> None:
         self._history, self._plan, self._space = history, history.plan, history.plan.space
+        self._leaders: list[Flags] = []
         self._begin()
 
     def _begin(self) -> None:
@@ -41,6 +44,17 @@ class Searcher(abc.ABC):
         for entry in self._history.entries:
             if entry.state != State.RUNNING:
                 self.on_end(entry)
+        self.learn_from_earlier()
+
+    def learn_from_earlier(self) -> None:
+        """Takes in what other searches have found."""
+        earlier = self._history.earlier.entries if self._history.earlier else []
+        if self._plan.options.earlier_search:
+            self._leaders = [each.flags for each in earlier[:_EARLIER_LEADERS]]
+        else:  # these have trained just as they would here
+            self._history.tried.update(self._space.key(each.flags) for each in earlier)
+        for entry in earlier:
+            self.on_earlier(entry)
 
     @property
     def is_done(self) -> bool:
@@ -55,11 +69,15 @@ class Searcher(abc.ABC):
         return
 
     def on_end(self, entry: Entry) -> None:
-        """The entry may also be from before a restart, or from another search."""
+        """The entry may also be from before a restart."""
         return
 
-    def _is_new(self, flags: Flags) -> bool:
-        return self._space.key(flags) not in self._history.tried
+    def on_earlier(self, entry: Entry) -> None:
+        """The entry is of another search, and may lie outside the space."""
+        return
+
+    def _may_run(self, flags: Flags) -> bool:
+        return self._space.key(flags) not in self._history.tried and self._space.allows(flags)
 
     def _untried(self) -> Suggestion | None:
         """A random point that the search does not have yet."""
@@ -71,4 +89,14 @@ class Searcher(abc.ABC):
         """The values that the user wants tried first, if it is their turn."""
         if self._history.free_position == 0 and self._space.firsts:
             return Suggestion(0, self._space.flags_at(self._space.sample(self._plan.seed, 0)))
+        return self._earlier_leader()
+
+    def _earlier_leader(self) -> Suggestion | None:
+        """A flag that it lacks gets the script's default, or else a random value."""
+        space, position = self._space, self._history.free_position
+        for leader in self._leaders:
+            known = space.nearest(self._plan.defaults) | space.nearest(leader)
+            flags = space.flags_at(space.sample(self._plan.seed, 1) | known)
+            if position <= len(self._leaders) and self._may_run(flags):
+                return Suggestion(position, flags)
         return None

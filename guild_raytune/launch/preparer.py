@@ -36,7 +36,7 @@ from guild_raytune.plan.options import PLAIN_FLAGS, Options, option_name
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting.report import destination
 from guild_raytune.resources.capacity import Capacity
-from guild_raytune.store import lock
+from guild_raytune.store import earlier_runs, lock
 from guild_raytune.store.search import load_plan
 
 
@@ -140,11 +140,14 @@ class RunPreparer:
         )
         if not stored:
             plan = _with_default_searcher(plan)
+        elif not first and plan.options.where != stored.options.where:
+            plan = replace(plan, is_changed=True)
         plan = trial_resources.choose(plan, launch)
         rules.check(plan)
         if plan.options.max_concurrent == 0 and not launch.restarted:
             raise UsageError("with max-concurrent=0 no trial would start. Give it 1 or more.")
         _refuse_conditional_placeholders(plan, launch.command)
+        earlier_runs.named_search(plan)
         if plan.options.publish:
             destination.check(Path(plan.options.publish))
         if stored and (search := launch.restarted):
@@ -194,7 +197,8 @@ class RunPreparer:
 def _with_default_searcher(plan: Plan) -> Plan:
     """It is stored as if it were given, so that a restart with another budget keeps it."""
     is_open = "searcher" not in plan.given_options and not (plan.rows or plan.scheduler.pauses)
-    if not is_open or plan.space.is_grid or not (plan.options.has_budget or plan.space.has_around):
+    suits = not plan.space.is_grid and (plan.options.has_budget or plan.space.has_around)
+    if not (is_open and (suits or plan.options.prev_trials != "batch")):
         return plan
     if not (plan.given_objective or plan.needs_objective):
         return plan

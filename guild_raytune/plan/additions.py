@@ -62,6 +62,8 @@ def configuration(plan: Plan, given: Flags, known: list[str]) -> Flags:
     for each in space.conditions:
         if each.flag in given and each.flag not in flags:
             raise UsageError(f"{each.flag} applies only when {each}. Give that too, or drop it.")
+    if not space.allows(flags):
+        raise UsageError(f"where='{plan.options.where}' rules that out. Give other values.")
     if (name := plan.options.gpu_by) and flags.get(name) not in plan.flags[name]:
         raise UsageError(f"gpu-by places trials by {name}, so give it one of {plan.flags[name]}")
     return flags

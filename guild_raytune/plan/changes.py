@@ -16,8 +16,8 @@ def check(earlier: Plan, plan: Plan) -> None:
         if canonical(old.get(name)) != canonical(new.get(name)):
             raise UsageError(
                 f"cannot go on with a changed search: {name} was {old.get(name, 'not given')}, "
-                f"and is now {new.get(name)}. Start a new search; with -Fo prev-trials=operation "
-                "its searcher learns from this one."
+                f"and is now {new.get(name)}. Start a new search; with -Fo prev-trials=ID it "
+                "learns from this one."
             )
 
 
@@ -38,6 +38,7 @@ def _essence(plan: Plan, free: set[str], is_changed: bool) -> dict[str, Any]:
     """The points of a space that has changed go by their flags, and not by their positions."""
     return {f"flag {name}": value for name, value in plan.flags.items() if name not in free} | {
         "the batch file": plan.rows,
+        "where": plan.rows and plan.options.where,
         "average-over": plan.options.average_over,
         "pass-as": plan.options.pass_as,
         "when": sorted(f"{each.flag}:{each}" for each in plan.options.when),

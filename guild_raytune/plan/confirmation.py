@@ -8,7 +8,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.plan.plan import Plan
 
 # Each configuration runs in full, so whatever chooses or stops trials is left out.
-_DROPPED = """searcher scheduler grace-period reduction-factor perturb-every prev-trials when
+_DROPPED = """searcher scheduler grace-period reduction-factor perturb-every prev-trials when where
 time-budget step-budget target patience gpu-by resize resize-by resize-times resize-reserve
 resize-workers retry-failed publish""".split()
 

@@ -96,7 +96,7 @@ class Range:
         return float(min(max(value, self.low), self.high))
 
     def __contains__(self, value: Any) -> bool:
-        return _is_number(value) and self.nearest(value) == value
+        return is_number(value) and self.nearest(value) == value
 
     def __str__(self) -> str:
         text = f"{'integers' if self.integer else 'reals'} from {self.low:g} to {self.high:g}"
@@ -129,7 +129,7 @@ class Normal:
         return self.nearest(NormalDist(self.mean, self.sd).inv_cdf(share))
 
     def __contains__(self, value: Any) -> bool:
-        return _is_number(value)
+        return is_number(value)
 
     def __str__(self) -> str:
         kind = "integers" if self.integer else "reals"
@@ -238,5 +238,5 @@ def _choice(word: str, flag_type: str | None) -> Any:
         return yaml.safe_load(word) if quoted or word.lower() in _YAML_WORDS else word
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)

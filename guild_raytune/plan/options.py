@@ -12,6 +12,7 @@ from guild_raytune.plan import conditions
 from guild_raytune.plan.conditions import Condition
 from guild_raytune.plan.goals import Requirement, parse_requirements
 from guild_raytune.plan.traits import FACTORY, SCHEDULERS, SEARCHERS
+from guild_raytune.plan.where import MOST_CHARACTERS
 
 # A parser raises ValueError with the rule that the value broke.
 Parser = Callable[[Any], Any]
@@ -94,6 +95,21 @@ def _pass_as(value: Any) -> str:
     if not re.fullmatch(r"args|equals|overrides|env|config:.+", _word(value)):
         raise ValueError("one of args, equals, overrides, env, config:FILE")
     return _word(value)
+
+
+def _where(value: Any) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list) else _word(value)
+    if not 0 < len(text) <= MOST_CHARACTERS:
+        raise ValueError(f"comparisons of flags, in at most {MOST_CHARACTERS} characters")
+    return text
+
+
+def _earlier(value: Any) -> str:
+    """YAML reads some ids as numbers, and Guild's launch gives those back as they were typed."""
+    word = _word(value).lower().removeprefix("search-")
+    if not re.fullmatch("batch|sourcecode|operation|[0-9a-f]{1,32}", word):
+        raise ValueError("batch, sourcecode, operation or the id of a search")
+    return word
 
 
 def _duration(value: Any) -> float:
@@ -255,14 +271,19 @@ class Options:
     when: tuple[Condition, ...] = _option(
         (), conditions.parse, "Flags that apply only sometimes, such as `momentum:optimizer=sgd`"
     )
+    where: str | None = _option(
+        None,
+        _where,
+        "What a configuration must satisfy before it runs: `dim%heads==0,warmup<steps`",
+    )
     average_over: str | None = _option(
         None, _text, "A list flag: run each configuration once per value, and rank by the mean"
     )
     prev_trials: str = _option(
         "batch",
-        _one_of("batch", "sourcecode", "operation"),
-        "What the searcher learns from: this search alone (`batch`), or also runs with the same "
-        "`sourcecode` or `operation`",
+        _earlier,
+        "What a search learns from: itself alone (`batch`), the search with a given id, or runs "
+        "with the same `sourcecode` or `operation`",
     )
     keep_checkpoints: int | None = _option(
         None,
@@ -298,6 +319,12 @@ class Options:
     @property
     def has_budget(self) -> bool:
         return bool(self.time_budget or self.step_budget or self.patience)
+
+    @property
+    def earlier_search(self) -> str | None:
+        """The id that `prev-trials` gives, if it gives one."""
+        is_word = self.prev_trials in ("batch", "sourcecode", "operation")
+        return None if is_word else self.prev_trials
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":

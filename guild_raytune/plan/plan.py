@@ -16,6 +16,7 @@ from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.goals import Goals
 from guild_raytune.plan.options import SETTABLE, Options
 from guild_raytune.plan.space import Space
+from guild_raytune.plan.where import Where
 
 DEFAULT_TRIALS = 20
 DEFAULT_FAILURES = 10
@@ -150,7 +151,8 @@ class Plan:
             return position >= 0
         flags, space = self.in_full(flags), self.space
         is_same = all(flags.get(name, value) == value for name, value in space.constants.items())
-        return position >= 0 and is_same and space.point_of(flags) is not None
+        is_inside = space.point_of(flags) is not None and space.allows(flags)
+        return position >= 0 and is_same and is_inside
 
     def is_baseline(self, flags: Flags) -> bool:
         """Whether that is the script as it is, by which a search `around` it measures its gain."""
@@ -176,11 +178,21 @@ class Plan:
 
     @cached_property
     def spaces(self) -> list[Space]:
-        """One for each row of the batch files."""
+        """One for each row of the batch files that `where` leaves."""
         flags = {n: v for n, v in self.flags.items() if n not in self.averaged}
-        return [
+        spaces = [
             Space.parse(flags | row, self.types, self.options.when) for row in self.rows or [{}]
         ]
+        if not self.options.where:
+            return spaces
+        for space in spaces:
+            space.check_conditions()
+        names = {*self.flags, *(name for row in self.rows for name in row)}
+        defaults = {n: v for n, v in self.unset.items() if n not in names and v is not None}
+        words = {word for each in [Space(defaults, {}), *spaces] for word in each.words}
+        where = Where.parse(self.options.where, names, words, defaults)
+        spaces = [replace(space, where=where) for space in spaces]
+        return [space for space in spaces if space.is_met] or spaces[:1]  # which the rules refuse
 
     @property
     def space(self) -> Space:
@@ -205,7 +217,7 @@ class Plan:
     @cached_property
     def grid_size(self) -> int | None:
         """How many points its lists and rows make, or None if points are drawn without end."""
-        if self.rows or (self.space.is_grid and not self.searcher.adapts):
+        if self.rows or (self.space.is_grid and self.space.size and not self.searcher.adapts):
             return sum(space.grid.size or 0 for space in self.spaces)
         return None
 

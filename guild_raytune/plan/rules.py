@@ -12,6 +12,7 @@ from guild_raytune.core.rule import AUTO
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
 from guild_raytune.plan.plan import MAX_TRIALS, Plan
+from guild_raytune.plan.space import MOST_LISTED
 
 MAX_POPULATION = 1_000
 AS_GIVEN = "If you mean it as it is, add -Fo rank-by=last."
@@ -28,6 +29,9 @@ def check(plan: Plan) -> None:
     limit = MAX_POPULATION if plan.scheduler.pauses else MAX_TRIALS
     for space in plan.spaces:
         space.check_conditions()
+    for broken, message in _where_rules(plan):
+        if broken:
+            raise UsageError(message)
     if plan.trials > limit:
         raise UsageError(
             f"this search has {plan.trials:,} trials, and the limit with "
@@ -124,6 +128,37 @@ def _rules(plan: Plan) -> Iterator[tuple[Any, str]]:
     yield (
         o.resize_workers and o.resize_by,
         "resize-workers adds workers of cpus-per-trial and gpus-per-trial. Drop resize-by.",
+    )
+
+
+def _where_rules(plan: Plan) -> Iterator[tuple[Any, str]]:
+    space = plan.space
+    if not (where := space.where):
+        return
+    yield (
+        averaged := min(where.names & set(plan.averaged), default=""),
+        f"each configuration runs with every value of {averaged}, so where cannot name it.",
+    )
+    yield (
+        plan.scheduler.clones or plan.searcher.is_custom,
+        "where cannot hold for flags that pbt or a searcher of your own chooses. Drop either.",
+    )
+    yield (
+        plan.rows and any(each.lists and not each.is_grid for each in plan.spaces),
+        "with where and a batch file, flags may be lists or functions, but not both. Write each "
+        "list as choice[A:B].",
+    )
+    few = "no" if space.size == 0 else "no or almost no"
+    yield (
+        not space.is_met,
+        f"{few} configuration meets where='{where.text}'. Change it, or the values of "
+        f"{', '.join(sorted(where.names))}.",
+    )
+    is_whole = plan.rows or not (plan.max_trials or plan.options.has_budget or plan.searcher.adapts)
+    yield (
+        is_whole and any(each.is_grid and not each.size for each in plan.spaces),
+        f"where can go through a grid of at most {MOST_LISTED:,} points. Give the flags fewer "
+        "values, or draw from them with -m and no batch file.",
     )
 
 

@@ -15,9 +15,13 @@ from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.around import Around
 from guild_raytune.plan.conditions import Condition, names
-from guild_raytune.plan.dimensions import Choice, Dimension, Range, parse_dimension
+from guild_raytune.plan.dimensions import Choice, Dimension, Range, is_number, parse_dimension
+from guild_raytune.plan.where import Where
 
+MOST_LISTED = 100_000  # points, of which each is tested against `where`
 _REDRAWS = 20
+_MANY_DRAWS = 500
+_TRIED_DRAWS, _LEAST_ALLOWED = 50_000, 10  # of them, for `where` to be met often enough
 _MOST_BRANCHES = 10_000
 
 
@@ -26,6 +30,7 @@ class Space:
     constants: Flags
     dimensions: dict[str, Dimension]
     conditions: tuple[Condition, ...] = ()  # ordered so that a parent comes before its children
+    where: Where | None = None
 
     @classmethod
     def parse(
@@ -45,6 +50,18 @@ class Space:
             if not (each.parent in flags and each.holds_for(flags[each.parent])):
                 flags.pop(each.flag, None)
         return flags
+
+    def allows(self, point: Flags) -> bool:
+        return not self.where or self.where.holds_for(self.flags_at(point))
+
+    @cached_property
+    def is_met(self) -> bool:
+        """Whether `where` leaves points, and enough of them that a draw soon finds one."""
+        if not self.where or self._allowed is not None:
+            return self.size != 0
+        rng = random.Random(0)
+        allowed = filter(self.allows, (self._draw(rng) for _ in range(_TRIED_DRAWS)))
+        return len(list(itertools.islice(allowed, _LEAST_ALLOWED))) == _LEAST_ALLOWED
 
     @cached_property
     def branches(self) -> list["Space"]:
@@ -82,6 +99,13 @@ class Space:
         }
 
     @property
+    def words(self) -> list[str]:
+        """The values of its flags that are text."""
+        choices = (each.values for each in self.dimensions.values() if isinstance(each, Choice))
+        values = itertools.chain(self.constants.values(), *choices)
+        return [value for value in values if isinstance(value, str)]
+
+    @property
     def is_grid(self) -> bool:
         return len(self.lists) == len(self.dimensions)
 
@@ -95,13 +119,25 @@ class Space:
         sizes = [math.prod(d.size or 0 for d in b.dimensions.values()) for b in self.branches]
         return [0, *itertools.accumulate(sizes)] if all(sizes) else None
 
+    @cached_property
+    def _allowed(self) -> list[int] | None:
+        """The places of the points that `where` leaves, unless there are too many to test."""
+        if not self._starts or self._starts[-1] > MOST_LISTED:
+            return None
+        return [n for n in range(self._starts[-1]) if self.allows(self._listed_at(n))]
+
     @property
     def size(self) -> int | None:
-        """How many points it has, or None if it has reals."""
+        """How many points it has, or None if they cannot be counted, as where it has reals."""
+        if self.where:
+            return None if self._allowed is None else len(self._allowed)
         return self._starts[-1] if self._starts else None
 
     def point_at(self, index: int) -> Flags:
-        """For a space with a size. A grid is in Guild's order, and is never expanded."""
+        """For a space with a size. A grid is in Guild's order."""
+        return self._listed_at(self._allowed[index] if self.where and self._allowed else index)
+
+    def _listed_at(self, index: int) -> Flags:
         assert self._starts
         number = bisect.bisect_right(self._starts, index) - 1
         branch, index = self.branches[number], index - self._starts[number]
@@ -124,8 +160,18 @@ class Space:
     def sample(self, seed: int | str, position: int) -> Flags:
         """The same draw for the same seed and position, whatever was drawn before."""
         rng = random.Random(f"{seed}/{position}")
-        point = {name: dimension.sample(rng) for name, dimension in self.dimensions.items()}
-        return point | self.firsts if position == 0 else point
+        firsts = self.firsts if position == 0 else {}
+        for _ in range(_MANY_DRAWS):
+            if self.allows(point := self._draw(rng) | firsts):
+                return point
+        while not self.allows(point := self._draw(rng)):
+            if self.size:
+                listed = self.point_at(rng.randrange(self.size))
+                return {name: listed.get(name, value) for name, value in point.items()}
+        return point
+
+    def _draw(self, rng: random.Random) -> Flags:
+        return {name: dimension.sample(rng) for name, dimension in self.dimensions.items()}
 
     def untried(self, seed: int, position: int, tried: Container[str]) -> Flags | None:
         """The flags of a random point whose key is not among those, or None if none is left."""
@@ -146,6 +192,19 @@ class Space:
         point = {name: given[name] for name in self.dimensions if name in given}
         is_inside = all(n in flags and flags[n] in self.dimensions[n] for n in point)
         return point if is_inside else None
+
+    def nearest(self, flags: Flags) -> Flags:
+        """The values of another search's flags that have a place here, moved into their ranges."""
+        point = {}
+        for name in self.dimensions.keys() & flags.keys():
+            dimension, value = self.dimensions[name], flags[name]
+            if isinstance(dimension, Choice) and value in dimension:
+                point[name] = dimension.values[dimension.values.index(value)]
+            elif is_number(value) and not isinstance(dimension, Choice):
+                point[name] = dimension.nearest(value)
+            elif is_number(value) and (numbers := list(filter(is_number, _values(dimension)))):
+                point[name] = min(numbers, key=lambda number: abs(number - value))
+        return point
 
     def check_conditions(self) -> None:
         known = [*self.constants, *self.dimensions]

@@ -63,10 +63,8 @@ class Controller:
         self._error: UsageError | None = None
         self.limit: str | None = None  # the option that ended the search
 
-    def resume(
-        self, trials: Iterable[resume.EarlierTrial], points: Iterable[resume.EarlierPoint] = ()
-    ) -> None:
-        """Takes up the trials from before a restart, and the points of other searches."""
+    def resume(self, trials: Iterable[resume.EarlierTrial]) -> None:
+        """Takes up the trials from before a restart."""
         trials = list(trials)
         self._standings.learn(each.data for each in trials)
         for configuration, results in resume.replay(self._history, trials):
@@ -83,8 +81,7 @@ class Controller:
             self._scheduling.carry_out(self._scheduler.on_restart(entry, results))
             if configuration.is_paused:
                 self.say("The scheduler starts afresh, from each trial's checkpoint")
-        for point in points:
-            self._searcher.on_end(resume.add_point(self._history, point))
+        self._searcher.learn_from_earlier()
         if self._searcher.notice:
             self.say(self._searcher.notice)
 

@@ -10,6 +10,8 @@ from guild_raytune.core.results import Result
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
+from guild_raytune.plan.goals import Goals
+from guild_raytune.plan.plan import Plan
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.trial import Checkpoint
 from guild_raytune.search.trial_state import TrialData
@@ -33,6 +35,10 @@ class EarlierPoint:
     final: Result
     state: State
 
+    def rank(self, goals: Goals) -> tuple[float, bool, float]:
+        metrics, is_partial = self.final.metrics, self.state != State.COMPLETED
+        return goals.violation(metrics), is_partial, goals.losses(metrics)[0]
+
 
 def replay(
     history: History, earlier: Iterable[EarlierTrial]
@@ -55,9 +61,12 @@ def replay(
         yield configuration, results
 
 
-def add_point(history: History, point: EarlierPoint) -> Entry:
-    entry, name = history.add(Entry(0, point.flags, is_own=False)), history.plan.objective.name
-    for step, value in enumerate(point.curve, 1):
-        history.add_result(entry, Result(step, {name: value}))
-    history.end(entry, point.state, point.final)
-    return entry
+def history_of(plan: Plan, points: Iterable[EarlierPoint]) -> History:
+    """Of other searches' points, the best first."""
+    history = History(plan)
+    for position, point in enumerate(sorted(points, key=lambda each: each.rank(plan.goals))):
+        entry = history.add(Entry(position, point.flags))
+        for step, value in enumerate(point.curve, 1):
+            history.add_result(entry, Result(step, {plan.objective.name: value}))
+        history.end(entry, point.state, point.final)
+    return history

@@ -35,8 +35,7 @@ class Durations:
         return self._model is not None
 
     def add(self, entry: Entry, point: list[float]) -> None:
-        if entry.is_own:
-            self._points[entry] = point
+        self._points[entry] = point
 
     def refresh(self, left: Budget) -> None:
         """A trial that was pruned at its first step counts only until enough others are known,

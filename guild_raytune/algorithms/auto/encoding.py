@@ -27,13 +27,16 @@ class Encoding:
         choices = ((n, each) for n, each in self._dimensions.items() if isinstance(each, Choice))
         self._words = {name for name, each in choices if each.size > 2 and not _is_numeric(each)}
 
-    def point(self, flags: Flags) -> list[float] | None:
+    def point(self, flags: Flags, may_lack: bool = False) -> list[float] | None:
         """A number beyond its range has a place too, since the range may have been another. None
         if some value has no place."""
         applying = self._space.flags_at({name: flags.get(name) for name in self._dimensions})
         point = []
         for name, dimension in self._dimensions.items():
-            unit = _to_unit(dimension, flags.get(name)) if name in applying else 0.5
+            is_absent = name not in applying or (may_lack and name not in flags)
+            unit = 0.5 if is_absent else _to_unit(dimension, flags.get(name))
+            if unit is None and may_lack and name in (near := self._space.nearest(flags)):
+                unit = _to_unit(dimension, near[name])
             if unit is None:
                 return None
             point.append(unit)

@@ -18,7 +18,8 @@ _LENGTH, _NOISE = 1.5, 0.05
 
 
 class Model:
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, evaluations: int = _KERNEL_EVALUATIONS) -> None:
+        self._evaluations = evaluations
         lengths = np.full(features, _LENGTH * max(1, features / 8) ** 0.5)
         shape = kernels.ConstantKernel(1) * kernels.Matern(lengths, (0.02, 50), nu=2.5)
         self._kernel = shape + kernels.WhiteKernel(_NOISE, (1e-4, 2))
@@ -44,7 +45,7 @@ class Model:
             (value, gradient), offset = cost(theta), theta - self._prior
             return value + offset @ offset / 2, gradient + offset
 
-        options = {"maxfun": _KERNEL_EVALUATIONS}
+        options = {"maxfun": self._evaluations}
         found = optimize.minimize(with_prior, theta, jac=True, bounds=bounds, options=options)
         return found.x, found.fun
 

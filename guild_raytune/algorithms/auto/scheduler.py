@@ -20,7 +20,6 @@ _SURE_OVERRUN, _LIKELY_OVERRUN = 1.1, 1.3  # of the time left, by a known or an 
 
 class AutoScheduler(Scheduler):
     def __init__(self, history: History) -> None:
-        """Runs of other searches are no rivals, since their other flags may differ."""
         super().__init__(history)
         self._fairness = Fairness(history)
         self._curves = self._fairness.curves

@@ -8,6 +8,7 @@ from guild_raytune.algorithms.auto.acquisition import Acquisition
 from guild_raytune.algorithms.auto.durations import Durations
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.forecast import forecasts
+from guild_raytune.algorithms.auto.prior import Prior
 from guild_raytune.algorithms.auto.time_limit import TimeLimit
 from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry
@@ -23,6 +24,7 @@ _FIRST_DRAWS = 4  # points are random until there are more results than this
 _NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
+_BY_PRIOR = 30
 _LONG_STEPS, _MOST_LONG = 8, 200
 _REPEATING = 2  # what a point loses that is the same as a long trial
 _FEW_TO_COME = 15  # trials
@@ -38,6 +40,7 @@ class AutoSearcher(Searcher):
         self._points: list[list[float]] = []  # by the rows of the curves
         self._acquisition: Acquisition | None = None
         self._long: tuple[Array, float] = np.empty(0), 0  # those trials' features, and their weight
+        self._prior = Prior.of(history.earlier, self._encoding) if history.earlier else None
 
     def _take_in(self, entry: Entry) -> bool:
         if (point := self._encoding.point(self._plan.in_full(entry.flags))) is not None:
@@ -47,8 +50,10 @@ class AutoSearcher(Searcher):
 
     def suggest(self, left: Budget) -> Suggestion | None:
         position = self._history.free_position
-        if position == 0 and (flags := self._defaults()) and self._is_new(flags):
+        if position == 0 and (flags := self._defaults()) and self._may_run(flags):
             return Suggestion(position, flags)
+        if leader := self._earlier_leader():
+            return leader
         rng = np.random.default_rng([self._plan.seed % 2**32, position])
         self._curves.refresh()
         limit, ranked = self._time_limit(left, rng), np.empty((0, self._encoding.size))
@@ -64,7 +69,7 @@ class AutoSearcher(Searcher):
             moves = rng.normal(0, _FIRST_SPREAD, (_FEW_CANDIDATES, self._encoding.size))
             ranked = np.clip(self._points[0] + moves, 0, 1)
         for flags in map(self._encoding.flags, ranked):
-            if self._is_new(flags):
+            if self._may_run(flags):
                 return Suggestion(position, flags)
         return self._untried()
 
@@ -91,12 +96,14 @@ class AutoSearcher(Searcher):
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         pending += self._repeats()
         if np.count_nonzero(~np.isnan(expected[0].finals)) <= _FIRST_DRAWS:
-            return np.empty((0, size))
+            return self._by_prior(rng)
         points = np.array(self._points)
         features = self._encoding.features(points)
         if not self._acquisition:
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         leaders = self._acquisition.fit(features, expected, pending, rng)
+        if self._prior:
+            self._prior.compare(features, expected[0].finals)
         if not leaders or np.nanmin(expected[0].finals) == np.nanmax(expected[0].finals):
             return self._further_out(points, rng)
         share_left = max(0, min(left.share, 1 - self._history.counted / self._plan.configurations))
@@ -109,19 +116,42 @@ class AutoSearcher(Searcher):
         if limit and curves.objectives == 1:
             limit.note_results(features, expected[0].finals)
         low, high = self._encoding.bounds(points[leaders])
-        found = rng.uniform(low, high, (_CANDIDATES, size))
+        found = self._drawn(low, high, rng)
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
         if not limit and (is_noisy or rng.random() < _FURTHER_OFF * room):
             return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
         optimism, centres = rng.choice(_OPTIMISMS) * share_left**0.5, points[leaders]
+        if self._prior:
+            centres = np.vstack([centres, self._prior.leaders])
         for spread in _SPREADS:
             near = centres[rng.integers(len(centres), size=_CANDIDATES)]
             is_moved = rng.random(near.shape) < max(0.5, 1 / size)
             moved = np.clip(near + is_moved * rng.normal(0, spread, near.shape), low, high)
-            found = self._ranked(np.vstack([found[:_CANDIDATES], moved]), optimism, limit)
+            found = np.vstack([found[:_CANDIDATES], self._allowed(moved)])
+            found = self._ranked(found, optimism, limit)
             centres = found[: len(leaders)]
         return found
+
+    def _drawn(self, low: Array, high: Array, rng: np.random.Generator) -> Array:
+        """Random points, of which `where` leaves at least one."""
+        found = self._allowed(rng.uniform(low, high, (_CANDIDATES, self._encoding.size)))
+        if len(found):
+            return found
+        drawn = (self._space.sample(f"{rng.random()}", 1) for _ in range(_FIRST_DRAWS))
+        return np.array([self._encoding.point(each) for each in drawn])
+
+    def _allowed(self, points: Array) -> Array:
+        if not self._space.where:
+            return points
+        return points[[self._space.allows(self._encoding.flags(each)) for each in points]]
+
+    def _by_prior(self, rng: np.random.Generator) -> Array:
+        """For the first trials: of some random points, the best by other searches' results."""
+        if not self._prior:
+            return np.empty((0, self._encoding.size))
+        found = self._drawn(*self._encoding.bounds(self._prior.leaders), rng)[:_BY_PRIOR]
+        return found[np.argsort(self._prior.cost(self._encoding.features(found)))]
 
     def _further_out(self, points: Array, rng: np.random.Generator) -> Array:
         """All results are alike, or all trials have failed. So `around` looks beyond them all."""
@@ -150,11 +180,12 @@ class AutoSearcher(Searcher):
     def _ranked(self, points: Array, optimism: float, limit: TimeLimit | None) -> Array:
         assert self._acquisition
         features = self._encoding.features(points)
+        costs = self._prior.cost(features) if self._prior else np.zeros(len(points))
         if not limit:
             long, weight = self._long
-            repeating = weight * self._acquisition.nearness(features, long)
-            return points[np.argsort(self._acquisition.cost(features, optimism) + repeating)]
-        costs = self._acquisition.cost(features, optimism * limit.cheapness(features))
+            costs += weight * self._acquisition.nearness(features, long)
+            return points[np.argsort(costs + self._acquisition.cost(features, optimism))]
+        costs += self._acquisition.cost(features, optimism * limit.cheapness(features))
         return points[np.lexsort((costs, limit.excess(features)))]
 
     def _is_noisy(self) -> bool:

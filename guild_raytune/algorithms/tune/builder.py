@@ -94,6 +94,8 @@ def _from_factory(plan: Plan) -> Any:
         )
     if mutated and plan.options.average_over:
         raise UsageError(f"{name} copies trials, which average-over does not allow. Drop either.")
+    if mutated and plan.options.where:
+        raise UsageError(f"{name} changes flags, so where would not hold. Drop either.")
     with factories.blaming(name):
         scheduler.set_search_properties(
             None if metric else objective.name, None if mode else objective.mode

@@ -91,10 +91,11 @@ class TuneSearcher(Searcher):
 
     def _accept(self, name: str, suggestion: Suggestion) -> Suggestion:
         """A searcher from a factory may repeat a point on purpose."""
-        is_repeat = not self._is_new(suggestion.flags)
-        if is_repeat and not self._plan.searcher.is_custom and (other := self._untried()):
+        position, flags = suggestion
+        if not (self._plan.searcher.is_custom or self._may_run(flags)):
             self._complete(name, None)
-            return other
+            repeated = self._space.flags_at(self._space.sample(self._plan.seed, position))
+            return self._untried() or Suggestion(position, repeated)
         self._open[suggestion.position] = name
         return suggestion
 
@@ -113,13 +114,17 @@ class TuneSearcher(Searcher):
 
     def on_end(self, entry: Entry) -> None:
         """An entry with no result counts as an error, from which Tune's searchers learn nothing."""
+        if entry.position in self._open:
+            with factories.blaming(self._name):
+                self._complete(self._open.pop(entry.position), entry.final)
+            return
+        if self._plan.searcher.is_custom:
+            self._earlier[_key(entry.flags)].append(entry.final)
+        self.on_earlier(entry)
+
+    def on_earlier(self, entry: Entry) -> None:
         flags, result = entry.flags, entry.final
         with factories.blaming(self._name):
-            if entry.is_own and entry.position in self._open:
-                self._complete(self._open.pop(entry.position), result)
-                return
-            if entry.is_own and self._plan.searcher.is_custom:
-                self._earlier[_key(flags)].append(result)
             if result and self._has_metrics(result) and (config := self._config(flags)):
                 learns = searchers.teach(self._searcher, config, result.metrics, self.metrics[0])
                 self.notice = None if learns else f"Warning: {self._name} {_CANNOT_LEARN}"

@@ -20,6 +20,7 @@ from guild_raytune.reporting.report import refresher
 from guild_raytune.reporting.report.refresher import ReportRefresher
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search import notifications as told
+from guild_raytune.search import resume
 from guild_raytune.search.checks import (
     MissingObjectiveError,
     RepeatedFailureError,
@@ -95,6 +96,8 @@ class SearchRun:
         if plan.has_custom_algorithm:
             make_importable(self._command.operation.source_dir)
         history = History(plan, {t.data.position: t.data.flags for t in search.trials})
+        if plan.options.prev_trials != "batch":
+            history.earlier = resume.history_of(plan, self._earlier_points())
         searcher, scheduler = factory.build(history, cluster.totals)
         progress = ProgressReporter(
             history, console, self._command.operation.project_dir, search.run.short_id
@@ -108,13 +111,18 @@ class SearchRun:
         controller = Controller(
             history, executor, searcher, scheduler, RunningClock(), listeners, self._commands, stops
         )
-        points = []
-        if plan.options.prev_trials != "batch":
-            points = earlier_runs.previous_points(plan, search)
-            console.say(introduction.previous_results(plan, points))
-        controller.resume((record.as_earlier() for record in search.trials), points)
+        controller.resume(record.as_earlier() for record in search.trials)
         steering.take()
         return controller
+
+    def _earlier_points(self) -> list[resume.EarlierPoint]:
+        if named := earlier_runs.named_search(self._plan):
+            points = earlier_runs.of_search(self._plan, named)
+            self._console.say(introduction.earlier_search(self._plan, named, len(points)))
+        else:
+            points = earlier_runs.of_operation(self._plan, self._search)
+            self._console.say(introduction.earlier_results(self._plan, points))
+        return points
 
     def _on_signal(self, signum: int, _frame: object) -> None:
         self._signals.append(signum)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from guild_raytune.compat.guild.operation import source_files
 from guild_raytune.core.files import LARGE, size_of
-from guild_raytune.core.states import State
 from guild_raytune.core.text import amount, some
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.plan import rules
@@ -15,6 +14,7 @@ from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
 from guild_raytune.runner.command import TrialCommand
 from guild_raytune.search.resume import EarlierPoint
+from guild_raytune.store import earlier_runs
 from guild_raytune.store.search import SearchRecord
 
 _PLAIN = (Options().searcher, Options().scheduler)
@@ -43,6 +43,8 @@ def lines(
     yield line + (f" with {' and '.join(methods)}" if methods else "")
     for name, dimension in search.data.space.items():
         yield f"  {name}: {formatting.flag_range(name, dimension['text'])}"
+    if options.where:
+        yield f"  where {formatting.printable(options.where)}"
     yield from filter(None, [command.passing.describe(), _copy_warning(command)])
     for name, output in command.outputs.items():
         value = formatting.printable(output.value_for("ID"))
@@ -69,17 +71,19 @@ def lines(
         yield f"Each trial starts a new interpreter, since {command.cold_because}"
 
 
-def previous_results(plan: Plan, points: Sequence[EarlierPoint]) -> str:
+def earlier_search(plan: Plan, search: SearchRecord, count: int) -> str:
+    text = f"It learns from {amount(count, 'result')} of search {search.run.short_id}"
+    if not earlier_runs.has_objective(plan, search):
+        text += f", by that one's objective ({formatting.goal(search.goals.objective)})"
+    return f"{text}, and tries the best of them early"
+
+
+def earlier_results(plan: Plan, points: Sequence[EarlierPoint]) -> str:
     """The winner is chosen among the search's own trials, so the best of the others is named."""
     text, objective = f"The searcher learns from {len(points)} earlier results", plan.objective
     if not points:
         return text
-
-    def rank(point: EarlierPoint) -> tuple[float, bool, float]:
-        metrics, is_partial = point.final.metrics, point.state != State.COMPLETED
-        return plan.goals.violation(metrics), is_partial, objective.loss(metrics[objective.name])
-
-    best = min(points, key=rank)
+    best = min(points, key=lambda point: point.rank(plan.goals))
     shown = formatting.metrics(best.final.metrics, [objective.name, *plan.goals.further_names])
     return (
         f"{text}. They cannot win this search, so compare its winner with the best of them: "
