@@ -1,6 +1,7 @@
 """Measures what `prev-trials` gains from a related task, and loses by results that mislead."""
 
 import argparse
+import functools
 import itertools
 import os
 import pickle
@@ -16,9 +17,11 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 import numpy as np
 import run
 import simulate
+from scipy.stats import spearmanr
 
 from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
+from guild_raytune.plan.space import Space
 from guild_raytune.search.resume import EarlierPoint
 
 AUTO = {"searcher": "auto"}
@@ -49,10 +52,19 @@ def reversed_points(points):
     return [replace(a, flags=b.flags) for a, b in zip(ordered, reversed(ordered), strict=True)]
 
 
-def related(task, suite):
-    """The next task of the family that has the most flags in common with it."""
+@functools.cache
+def true_values(task):
+    space = Space.parse(task.flags, {})
+    return [task.true_value(space.sample("related", n), task.steps) for n in range(1, 301)]
+
+
+def source_of(start, task, suite):
+    """Of the tasks with the same flags, a related one ranks random points most alike."""
     at = suite.index(task)
-    return max(suite[at + 1 :] + suite[:at], key=lambda each: len({*each.flags} & {*task.flags}))
+    others = [each for each in suite[at + 1 :] + suite[:at] if each.flags == task.flags]
+    if start == "related":
+        return max(others, key=lambda each: spearmanr(true_values(task), true_values(each))[0])
+    return others[0] if start == "any other" else task
 
 
 def regret(cache, start, budget, full_budget, task, seed, source, source_seed):
@@ -60,7 +72,7 @@ def regret(cache, start, budget, full_budget, task, seed, source, source_seed):
         value = cold(cache, task, budget, seed)[0]
     else:
         points = cold(cache, source, full_budget, source_seed)[1]
-        points = points if start == "related" else reversed_points(points)
+        points = reversed_points(points) if start == "misleading" else points
         ended = simulate.search(task, budget, seed, AUTO | {"prev-trials": "0"}, points=points)
         value = simulate.winner(task, ended)
     return task.reference(cache).regret(value)
@@ -72,18 +84,18 @@ def main():
     parser.add_argument("--budget", type=int, default=20, help="in mean trainings")
     parser.add_argument("--seeds", type=int, default=4, help="for each task")
     parser.add_argument("--keep", type=Path, help="a folder for the cold searches")
-    parser.add_argument("--rows", nargs="+", type=int, default=range(4), help="of the four")
     arguments = parser.parse_args()
     suite = run.tasks_of(run.cases_of(arguments.folder)[0], arguments.folder)
     full = arguments.budget
-    rows = [("cold", full), ("cold", full // 2), ("related", full // 2), ("misleading", full)]
+    rows = [(start, full // 2) for start in ("cold", "related", "any other")]
+    rows += [("cold", full), ("misleading", full)]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
         (cache := arguments.keep or Path(scratch)).mkdir(exist_ok=True)
         list(pool.map(run.reference_of, suite, [cache] * len(suite)))
-        for start, budget in (rows[number] for number in arguments.rows):
+        for start, budget in rows:
             running = []
             for task, n in itertools.product(suite, range(arguments.seeds)):
-                source = related(task, suite) if start == "related" else task
+                source = source_of(start, task, suite)
                 own = task, 1000 * suite.index(task) + n
                 other = source, 1000 * suite.index(source) + (n + 1) % arguments.seeds
                 running.append(pool.submit(regret, cache, start, budget, full, *own, *other))

@@ -10,7 +10,7 @@ from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 
-_EARLIER_LEADERS = 2  # of the search that `prev-trials` names, which run again
+_EARLIER_LEADERS = 6  # of the search that `prev-trials` names, which run again
 
 
 class Suggestion(NamedTuple):
@@ -91,12 +91,19 @@ class Searcher(abc.ABC):
             return Suggestion(0, self._space.flags_at(self._space.sample(self._plan.seed, 0)))
         return self._earlier_leader()
 
+    @property
+    def _is_trying_leaders(self) -> bool:
+        return self._history.free_position < 1.5 * len(self._leaders)
+
     def _earlier_leader(self) -> Suggestion | None:
-        """A flag that it lacks gets the script's default, or else a random value."""
+        """For two of three first trials, so that the third can show whether the leaders mislead.
+        A flag that a leader lacks gets the script's default, or else a random value."""
         space, position = self._space, self._history.free_position
+        if not self._is_trying_leaders or position % 3 == 0:
+            return None
         for leader in self._leaders:
             known = space.nearest(self._plan.defaults) | space.nearest(leader)
             flags = space.flags_at(space.sample(self._plan.seed, 1) | known)
-            if position <= len(self._leaders) and self._may_run(flags):
+            if self._may_run(flags):
                 return Suggestion(position, flags)
         return None

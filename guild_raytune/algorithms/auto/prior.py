@@ -15,7 +15,7 @@ _LEAST_RESULTS = 5
 _LEADERS = 4
 _KERNEL_EVALUATIONS = 20
 _FIRST_TRUST, _AS_SURE_AS = 0.6, 4  # a correlation, and the number of results that it is worth
-_WEIGHT = 1.0
+_WEIGHT = 0.3
 
 
 class Prior:
