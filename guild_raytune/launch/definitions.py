@@ -62,7 +62,7 @@ _EXPORT = """\
 Write a search's winner to a folder: its files, its checkpoint, its flags and its plain command.
 """
 _PUBLISH = "Write a report on a search, as Markdown and HTML."
-_IMPORT = "Import Ray Tune's results as Guild runs."
+_IMPORT = "Import Ray Tune's results or Optuna's studies as Guild runs."
 _CHECK = "Show which CPUs and GPUs reach a trial and its DataLoader, and where any are lost."
 CONFIRM_TOP = 3
 _TOP = {"description": "How many configurations to run", "type": "int", "default": CONFIRM_TOP}
@@ -90,7 +90,9 @@ def built_in() -> dict[str, Any]:
     }
     import_flags = {
         "path": _flag(
-            "An experiment's folder, or one that holds several", "existing-path", required=True
+            "A folder of Tune's results, or Optuna's SQLite or journal file",
+            "existing-path",
+            required=True,
         ),
         "minimize": _flag("The scalar that ranks trials, if lower is better", "string"),
         "maximize": _flag("The scalar that ranks trials, if higher is better", "string"),

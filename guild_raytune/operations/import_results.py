@@ -1,4 +1,4 @@
-"""The program behind `raytune:import`. Each experiment becomes a search."""
+"""The program behind `raytune:import`. Each Tune experiment or Optuna study becomes a search."""
 
 from pathlib import Path
 
@@ -6,106 +6,23 @@ from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import exit_handling
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.objective import Objective
-from guild_raytune.core.text import did_you_mean
-from guild_raytune.reporting import formatting
-from guild_raytune.reporting.analysis import Analysis
-from guild_raytune.reporting.console import summary
-from guild_raytune.reporting.console.printer import Console
-from guild_raytune.search import outcome
-from guild_raytune.store.search import SearchRecord
-from guild_raytune.tuner import importer, recorder, results, stored
-from guild_raytune.tuner.recorded import RecordedTrials
+from guild_raytune.tuner import experiments, studies
 
 
 def main() -> int:
     flags = Run.current().get("flags")
     if flags.get("minimize") and flags.get("maximize"):
         raise UsageError("give minimize or maximize, but not both")
-    name = flags.get("minimize") or flags.get("maximize")
-    asked = Objective(name, bool(flags.get("maximize"))) if name else None
-    if not (experiments := list(stored.experiments(Path(flags["path"])))):
+    path, name = Path(flags["path"]), flags.get("minimize") or flags.get("maximize")
+    if not path.is_file():
+        asked = Objective(name, bool(flags.get("maximize"))) if name else None
+        return 0 if experiments.import_folder(path, asked) else 1
+    if name:
         raise UsageError(
-            f"{flags['path']} holds no Tune results: no folder in it has a result.json. Name an "
-            "experiment's folder, or one above it such as ~/ray_results."
+            "minimize and maximize are for a folder of Tune's results. An Optuna study has its own "
+            "directions, so leave them out."
         )
-    refused, recorded = 0, RecordedTrials()
-    for experiment in experiments:
-        trials = {}
-        for trial_name, status in experiment.trials.items():
-            try:
-                trial = stored.read(trial_folder := experiment.folder / trial_name, status)
-                trials[recorded.origin_of(trial)] = trial
-            except (UsageError, OSError) as problem:
-                exit_handling.complain(f"left out {trial_folder}: {problem}")
-                refused += 1
-            else:
-                for warning in trial.warnings:
-                    print(f"Warning: in {formatting.printable(trial_folder.name)}, {warning}")
-        if asked and len(experiments) == 1:
-            _check_objective(asked, list(trials.values()))
-        if trials:
-            search = recorded.search_of(list(trials))
-            _import(experiment.folder.name, trials, search, asked, experiment.metric)
-    return 1 if refused else 0
-
-
-def _check_objective(objective: Objective, trials: list[stored.StoredTrial]) -> None:
-    seen = {n for t in trials for row in t.results for n in results.metrics(row, objective.name)}
-    if objective.name not in seen:
-        raise UsageError(
-            f"no trial has the scalar '{objective.name}'.{did_you_mean(objective.name, seen)} "
-            f"They have: {', '.join(sorted(seen)) or 'none'}."
-        )
-
-
-def _import(
-    name: str,
-    trials: dict[str, stored.StoredTrial],
-    search: SearchRecord | None,
-    asked: Objective | None,
-    metric: str | None,
-) -> None:
-    if search and search.data.kind != "import":
-        print(
-            f"{formatting.printable(name)}: was recorded as it ran, as search {search.run.short_id}"
-        )
-        return
-    earlier = search and search.data.objective and Objective.parse(search.data.objective)
-    lasts = (row for trial in trials.values() for row in trial.results[-1:])
-    objective = asked or earlier or results.objective(metric, None, lasts)  # Tune stores no mode
-    search = search or recorder.new_search(name, "import")
-    tune_recorder, console = recorder.TuneRecorder(search, objective), Console(search)
-    longest, before, changed = max(map(importer.length, trials.values())), len(search.trials), 0
-    for origin, trial in trials.items():
-        ended, known = importer.ending_of(trial, longest), tune_recorder.by_origin.get(origin)
-        mark = [len(trial.results), outcome.decide(ended).state.value, search.data.objective]
-        if not known or known.run.get("imported") != mark:
-            importer.record(tune_recorder, origin, trial, ended).run.set("imported", mark)
-            changed += 1
-    new = len(search.trials) - before
-    tune_recorder.finish()
-    ranked = formatting.goal(objective) if objective else "unranked: name minimize= or maximize="
-    console.say(
-        f"{formatting.printable(name)}: search {search.run.short_id}, with {new} new and "
-        f"{changed - new} updated of {len(trials)} trials; {ranked}"
-    )
-    if changed:
-        console.summary("Imported in")
-        if doubt := _doubt_about_winner(search):
-            console.say(doubt)
-
-
-def _doubt_about_winner(search: SearchRecord) -> str | None:
-    """That a short trial was pruned is a guess, since it may have reached the script's goal."""
-    leader = min(search.scores(), key=lambda score: score.loss, default=None)
-    if not (leader and search.best and leader.loss < search.best.loss):
-        return None
-    described = summary.describe(Analysis(search), leader)
-    return (
-        f"Warning: a trial that Tune stopped sooner has a better value: "
-        f"{described}. Tune does not store why, so it counts as pruned. If "
-        "it had reached the goal of a 'stop' condition, it is the true winner."
-    )
+    return 0 if studies.import_file(path) else 1
 
 
 if __name__ == "__main__":

@@ -100,7 +100,8 @@ def compare_command(search: SearchRecord) -> str:
     command = f"guild compare -Ft {search.tag}"
     if not search.best:
         return command
-    if search.plan and compare_columns.needs_ranks(search.trials, search.scores()):
+    has_ranks = search.plan or search.data.kind == "import"
+    if has_ranks and compare_columns.needs_ranks(search.trials, search.scores()):
         is_current = search.best.trials[0].run.get(compare_columns.RANK) == 1
         return f"{command} --min {compare_columns.RANK}" if is_current else command
     objective = search.best.trials[0].objective

@@ -17,7 +17,7 @@ from guild_raytune.core.objective import Objective
 from guild_raytune.core.rule import AUTO, Rule
 from guild_raytune.core.states import State
 from guild_raytune.core.text import some
-from guild_raytune.plan.goals import Goals
+from guild_raytune.plan.goals import Goals, Requirement
 from guild_raytune.plan.plan import MAX_TRIALS, Plan
 from guild_raytune.search import ranking
 from guild_raytune.search.ranking import Score
@@ -57,6 +57,7 @@ class SearchRecord:
         self._scalars = ScalarIndex()
         self._lock = threading.Lock()  # trials are added and ranked on several threads
         self.plan = Plan.load(data.plan) if data.plan else None
+        self._further_goals: dict[str, list[Any]] = run.get("further_goals", {})
         for trial in map(Run.with_id, reversed(self._ids())):
             if trial.exists:  # or else it was deleted
                 self._insert(self._apart(TrialRecord.open(trial)))
@@ -84,7 +85,19 @@ class SearchRecord:
 
     @property
     def goals(self) -> Goals:
-        return self.plan.goals if self.plan else Goals(Objective.parse(self.data.objective or ""))
+        if self.plan:
+            return self.plan.goals
+        others = map(Objective.parse, self._further_goals.get("objectives", []))
+        requirements = (Requirement(**each) for each in self._further_goals.get("requirements", []))
+        return Goals(Objective.parse(self.data.objective or ""), tuple(others), tuple(requirements))
+
+    def set_further_goals(self, goals: Goals) -> None:
+        """For a search that has no plan to hold them."""
+        self._further_goals = {
+            "objectives": list(map(str, goals.others)),
+            "requirements": list(map(vars, goals.requirements)),
+        }
+        self.run.set("further_goals", self._further_goals)
 
     @property
     def rule(self) -> Rule:

@@ -1,1 +1,1 @@
-"""Tune's own trials as events: `GuildCallback`, a script's Tuner, trainables, the importer."""
+"""Trials that another tuner ran: `GuildCallback`, a script's Tuner, trainables, the importers."""

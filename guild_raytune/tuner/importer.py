@@ -3,8 +3,7 @@
 from typing import Any
 
 from guild_raytune.compat.ray import STEP
-from guild_raytune.core.allocation import Allocation
-from guild_raytune.core.events import STDERR, STDOUT, Ended, Started
+from guild_raytune.core.events import STDERR, STDOUT, Ended
 from guild_raytune.core.states import StopReason
 from guild_raytune.store.trial import TrialRecord
 from guild_raytune.tuner.recorder import TuneRecorder
@@ -45,8 +44,7 @@ def record(recorder: TuneRecorder, origin: str, trial: StoredTrial, ended: Ended
     """A trial that was recorded before is brought up to date."""
     made, node = recorder.trial(origin, trial.config), str(trial.first.get("hostname", ""))
     if not made.data.attempts:
-        recorder.apply(made, Started(node, Allocation()), start_of(trial))
-        made.run.unset("allocation")  # which Tune stores only pickled
+        recorder.begin_imported(made, node, start_of(trial))
     recorder.amend_attempt(made, ended=None)
     when = add_results(recorder, made, trial)
     for name in ("output", "output.index"):

@@ -1,4 +1,4 @@
-"""Turns what Tune says of its trials into events, live or from an experiment's files."""
+"""Turns what another tuner says of its trials into events, live or from its files."""
 
 import hashlib
 import math
@@ -12,7 +12,8 @@ from guild_raytune.compat.guild.operation import describe_tune_trial, set_tune_f
 from guild_raytune.compat.guild.runs import Run, foreign_opref
 from guild_raytune.compat.ray import STEP
 from guild_raytune.core import checkpoints
-from guild_raytune.core.events import Checkpointed, Ended, Event, Output, Scalars
+from guild_raytune.core.allocation import Allocation
+from guild_raytune.core.events import Checkpointed, Ended, Event, Output, Scalars, Started
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.rule import Rule
 from guild_raytune.core.scalars import Scalar
@@ -88,6 +89,20 @@ class TuneRecorder:
             record.write_flags_change(trial.data)
             set_tune_flags(record.run, flags)
         return record
+
+    def trial_anew(self, origin: str, config: Mapping[str, Any]) -> TrialRecord:
+        """Its record, with nothing of what was recorded before."""
+        if record := self.by_origin.get(origin):
+            flags, known = as_flags(config), record.data
+            record.data = TrialData(known.id, known.position, flags, self._objective, origin=origin)
+            record.journal.replace([])
+            set_tune_flags(record.run, flags)
+            self._trials.pop(record, None)
+        return self.trial(origin, config)
+
+    def begin_imported(self, record: TrialRecord, node: str, when: float | None) -> None:
+        self.apply(record, Started(node, Allocation()), when or time.time())
+        record.run.unset("allocation")  # which no tuner's files tell
 
     def apply(self, record: TrialRecord, event: Event, when: float | None = None) -> None:
         """With `when`, it happened at that time, and the trial no longer runs."""

@@ -222,7 +222,7 @@ def _resources(analysis: MaskedAnalysis) -> Iterator[Block]:
     if had := analysis.search.run.get("resources"):
         sentences.append(f"It had {amount(had['cpus'], 'CPU')} and {amount(had['gpus'], 'GPU')}.")
     if analysis.search.data.kind == "import":
-        sentences.append("Tune's files do not say what a trial held, so each counts as 1 CPU.")
+        sentences.append("Imported files do not say what a trial held, so each counts as 1 CPU.")
     for kind, noun in (("cpus", "CPU"), ("gpus", "GPU")):
         if used := analysis.seconds_used(kind):
             sentences.append(f"Its trials used {duration(used)} of {noun} time.")
