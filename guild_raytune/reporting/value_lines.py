@@ -114,10 +114,13 @@ def _pruned_ahead(analysis: Analysis) -> Iterator[str]:
     if (score := next(pruned, None)) and score.loss < best.loss:
         trial = score.trials[0].data
         if best.loss - score.loss > 3 * best.trials[0].data.values.noise + 0.02 * abs(best.value):
-            yield (
+            text = (
                 f"{trial.short_id} already had {formatting.number(score.value)} when it was pruned "
-                f"at step {trial.steps}. With -Fo scheduler=fifo, a search prunes nothing."
+                f"at step {trial.steps}."
             )
+            if analysis.search.data.kind != "import":
+                text += " With -Fo scheduler=fifo, a search prunes nothing."
+            yield text
 
 
 def checkpoint_note(trial: TrialRecord, chosen: Rule) -> str:

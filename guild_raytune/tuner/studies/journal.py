@@ -54,7 +54,7 @@ def read(path: Path, warn: Callable[[str], None]) -> list[Study]:
                 replay.apply(json.loads(line))
             except json.JSONDecodeError:
                 torn = number
-            except (ValueError, LookupError, TypeError, AttributeError):
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise _unreadable(path, number) from None
     if torn:
         warn(f"the last line of {path} is torn, and was left out")
@@ -92,7 +92,7 @@ class _Replay:
     def _create_study(self, entry: Entry) -> None:
         if all(study.name != entry["study_name"] for study in self.studies.values()):
             maximizes = [direction == _MAXIMIZE for direction in entry["directions"]]
-            self.studies[self._created] = Study(entry["study_name"], maximizes)
+            self.studies[self._created] = Study(str(entry["study_name"]), maximizes)
             self._created += 1
 
     def _change_study(self, op: _Op, study_id: int, entry: Entry) -> None:
@@ -132,7 +132,7 @@ class _Replay:
             case _Op.PARAM:
                 name, distribution = entry["param_name"], Distribution.parse(entry["distribution"])
                 if self._distributions.setdefault((study_id, name), distribution) == distribution:
-                    trial.params[name] = distribution.value(entry["param_value_internal"])
+                    trial.params[str(name)] = distribution.value(entry["param_value_internal"])
             case _Op.STATE if _STATES[entry["state"]] != trial.state:
                 trial.state = _STATES[entry["state"]]
                 trial.started = time_of(entry.get("datetime_start")) or trial.started
