@@ -43,7 +43,7 @@ def flag_value(value: Any) -> str:
 
 def flags(values: Flags, names: Iterable[str]) -> str:
     shown = {name: privacy.masked_flag(name, values[name]) for name in names if name in values}
-    return " ".join(f"{name}={flag_value(value)}" for name, value in shown.items())
+    return " ".join(f"{printable(name)}={flag_value(value)}" for name, value in shown.items())
 
 
 def flag_range(name: str, text: str) -> str:

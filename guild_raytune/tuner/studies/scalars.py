@@ -55,8 +55,8 @@ def of(trial: StudyTrial, goals: Goals, has_curve: bool) -> list[Scalar]:
             step += 1
             scalar = scalar._replace(step=step, counters=(("step", at),) if has_curve else ())
         scalars.append(scalar)
-    when, at = (scalars[-1].time, scalars[-1].at) if scalars else (ended, 0)
-    return scalars + [Scalar(n, value, when, at) for n, value in _further(trial, goals).items()]
+    when, last = (scalars[-1].time, scalars[-1].at) if scalars else (ended, 0)
+    return scalars + [Scalar(n, value, when, last) for n, value in _further(trial, goals).items()]
 
 
 def _further(trial: StudyTrial, goals: Goals) -> dict[str, float]:

@@ -62,7 +62,7 @@ class Distribution:
         """What the script got. Optuna stores every parameter as a float."""
         if self.choices is not None:
             return self.choices[int(stored)]
-        return int(stored) if self.name.startswith("Int") else stored
+        return int(stored) if self.name.startswith("Int") else float(stored)
 
 
 def time_of(text: str | None, zone: tzinfo | None = None) -> float | None:
