@@ -68,7 +68,7 @@ def _open(prefix: str | None) -> tuple[SearchRecord, Plan]:
     search = SearchRecord.find(find_run(prefix, lambda run: run.status == "running").id)
     if not (plan := search.plan):
         raise UsageError(
-            f"Tune itself chose the trials of search {search.run.short_id}, so it cannot be "
+            f"another tuner chose the trials of search {search.run.short_id}, so it cannot be "
             "steered. Name another with search=ID."
         )
     for request in inbox.read(search.run, search.data.commands_taken):
@@ -99,7 +99,7 @@ def _confirm(prefix: str | None, given: Flags) -> Plan:
     if type(top := given.pop("top", definitions.CONFIRM_TOP)) is not int or top < 1:
         raise UsageError(f"top must be a whole number from 1, but is '{top}'")
     if not (first := search.plan):
-        raise UsageError(f"the trials of {which} were Tune's own, and cannot run again")
+        raise UsageError(f"the trials of {which} were another tuner's, and cannot run again")
     name, values = next(iter(given.items()), ("", []))
     is_varied = isinstance(values, list) and 2 <= len(values) == len(set(map(repr, values)))
     if len(given) != 1 or not is_varied:

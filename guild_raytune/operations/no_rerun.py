@@ -6,8 +6,8 @@ from guild_raytune.core.errors import UsageError
 
 def main() -> int:
     raise UsageError(
-        "this trial cannot run alone: it was a function inside a Tune experiment, and no command. "
-        "Run that function with its flags as 'guild run raytune:train trainable=MODULE:NAME ...'."
+        "this trial cannot run alone: it was a function inside another tuner, and no command. "
+        "A Tune trainable runs as 'guild run raytune:train trainable=MODULE:NAME ...'."
     )
 
 

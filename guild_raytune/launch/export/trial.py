@@ -110,7 +110,7 @@ class TrialExport:
 
     def _write_command(self, given: dict[str, Path], written: list[str]) -> Iterator[str]:
         if not (self._operation and self._invocation):
-            yield "  It has no command of its own, since Tune ran it."
+            yield "  It has no command of its own, since another tuner ran it."
             return
         if any(change["flags"] or "copied" in change for change in self._trial.data.changes):
             yield self._line("changes", "flag-changes.yml")
