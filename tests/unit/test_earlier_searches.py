@@ -45,8 +45,10 @@ def test_another_scale_does_not_matter():
 
 
 def test_results_that_mislead_are_left_behind():
-    found = search(bowl((0.1, 0.9, 0.2)), earlier(bowl((0.9, 0.1, 0.8))), count=35)
-    assert math.dist(found.best.flags.values(), (0.1, 0.9, 0.2)) < 0.1
+    found = search(bowl((0.1, 0.9, 0.2)), earlier(bowl((0.9, 0.1, 0.8))), count=20)
+    distances = [math.dist(run.flags.values(), (0.1, 0.9, 0.2)) for run in found.trials]
+    assert distances[1] > 1
+    assert statistics.median(distances[-7:]) < 0.3
 
 
 @pytest.mark.parametrize("searcher", ["auto", "optuna", "hyperopt"])

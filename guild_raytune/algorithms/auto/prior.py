@@ -15,13 +15,13 @@ _LEAST_RESULTS = 5
 _LEADERS = 4
 _KERNEL_EVALUATIONS = 20
 _FIRST_TRUST, _AS_SURE_AS = 0.6, 4  # a correlation, and the number of results that it is worth
-_WEIGHT = 0.3
+_WEIGHT = 0.3  # of a fully trusted score, beside that of the search's own model
 
 
 class Prior:
     def __init__(self, model: Model, leaders: Array) -> None:
         self._model, self.leaders = model, leaders
-        self.trust = _FIRST_TRUST
+        self._trust = _FIRST_TRUST
 
     @classmethod
     def of(cls, earlier: History, encoding: Encoding) -> "Prior | None":
@@ -46,9 +46,9 @@ class Prior:
         own = normal_scores(finals[is_known])
         expected = normal_scores(self._model.predict(features[is_known])[0])
         agreement = own @ expected / (np.linalg.norm(own) * np.linalg.norm(expected) or 1)
-        self.trust = max(
+        self._trust = max(
             0, (count * agreement + _AS_SURE_AS * _FIRST_TRUST) / (count + _AS_SURE_AS)
         )
 
     def cost(self, features: Array) -> Array:
-        return _WEIGHT * self.trust * self._model.predict(features)[0]
+        return _WEIGHT * self._trust * self._model.predict(features)[0]

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from guild_raytune.algorithms.auto.acquisition import Acquisition
 from guild_raytune.algorithms.auto.durations import Durations
@@ -15,7 +14,6 @@ from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
-from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 
 _RANDOM_SHARE = 0.05
@@ -28,7 +26,6 @@ _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
 _LONG_STEPS, _MOST_LONG = 8, 200
 _REPEATING = 2  # what a point loses that is the same as a long trial
-_SAME_SPOT = 0.5
 _FEW_TO_COME = 15  # trials
 _FURTHER_OFF = 0.7  # the share of trials that are the best of so few random points
 
@@ -42,7 +39,6 @@ class AutoSearcher(Searcher):
         self._points: list[list[float]] = []  # by the rows of the curves
         self._acquisition: Acquisition | None = None
         self._long: tuple[Array, float] = np.empty(0), 0  # those trials' features, and their weight
-        self._lost: tuple[Array, Array] | None = None  # the features of ended trials, and the best
         self._prior = Prior.of(history.earlier, self._encoding) if history.earlier else None
 
     def _take_in(self, entry: Entry) -> bool:
@@ -116,10 +112,6 @@ class AutoSearcher(Searcher):
         long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
         weight = _REPEATING * room if curves.objectives == 1 and not is_noisy else 0
         self._long = features[long[-_MOST_LONG:]], weight
-        self._lost = None
-        if curves.objectives == 1 and _SAME_SPOT:
-            ended = [row for entry, row in curves.rows.items() if entry.state != State.RUNNING]
-            self._lost = features[ended[-_MOST_LONG:]], features[leaders[:1]]
         if limit and curves.objectives == 1:
             limit.note_results(features, expected[0].finals)
         low, high = self._encoding.bounds(points[leaders])
@@ -181,22 +173,12 @@ class AutoSearcher(Searcher):
         assert self._acquisition
         features = self._encoding.features(points)
         costs = self._prior.cost(features) if self._prior else np.zeros(len(points))
-        costs += _REPEATING * self._has_lost_twice(features)
         if not limit:
             long, weight = self._long
             costs += weight * self._acquisition.nearness(features, long)
             return points[np.argsort(costs + self._acquisition.cost(features, optimism))]
         costs += self._acquisition.cost(features, optimism * limit.cheapness(features))
         return points[np.lexsort((costs, limit.excess(features)))]
-
-    def _has_lost_twice(self, features: Array) -> Array:
-        """Whether two trials lie much nearer to a point than the leader does. The model takes the
-        differences between such trials for noise, and would go on proposing that spot."""
-        if not self._lost or len(self._lost[0]) < 2:
-            return np.zeros(len(features))
-        ended, leader = self._lost
-        second = np.partition(cdist(features, ended), 1, axis=1)[:, 1]
-        return second < _SAME_SPOT * cdist(features, leader)[:, 0]
 
     def _is_noisy(self) -> bool:
         """Whether single values vary so much that the model's own optimum would be luck."""
