@@ -45,7 +45,7 @@ class Prior:
             return
         own = normal_scores(finals[is_known])
         expected = normal_scores(self._model.predict(features[is_known])[0])
-        agreement = own @ expected / (np.linalg.norm(own) * np.linalg.norm(expected) or 1)
+        agreement = float(own @ expected / (np.linalg.norm(own) * np.linalg.norm(expected) or 1))
         self._trust = max(
             0, (count * agreement + _AS_SURE_AS * _FIRST_TRUST) / (count + _AS_SURE_AS)
         )
