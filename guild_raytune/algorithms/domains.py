@@ -3,12 +3,12 @@
 from typing import Any
 
 from guild_raytune.plan.around import Around
-from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
+from guild_raytune.plan.dimensions import Choice, Dimension, Distribution, Normal, Range
 
 _TAIL = 1e-9
 
 
-def bounds(dimension: Range | Normal | Around) -> tuple[float, float, bool]:
+def bounds(dimension: Range | Normal | Distribution | Around) -> tuple[float, float, bool]:
     """The low and the high end, and whether the scale is logarithmic."""
     if not isinstance(dimension, Range):
         return _TAIL, 1 - _TAIL, False

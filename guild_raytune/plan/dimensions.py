@@ -1,10 +1,12 @@
 """The values that one flag may take, as Guild's notation gives them."""
 
 import difflib
+import json
 import math
 import random
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
@@ -21,10 +23,18 @@ USAGE = {
     "logint": "logint[LOW:HIGH] or logint[LOW:HIGH:FIRST]",
     "quniform": "quniform[LOW:HIGH:STEP]",
     "normal": "normal[MEAN:SD]",
+    "qloguniform": "qloguniform[LOW:HIGH:STEP]",
+    "qnormal": "qnormal[MEAN:SD:STEP]",
+    "lognormal": "lognormal[MEAN:SD], which are those of the logarithm",
+    "qlognormal": "qlognormal[MEAN:SD:STEP]",
+    "beta": "beta[A:B]",
+    "qbeta": "qbeta[A:B:STEP]",
+    "weighted": 'weighted[["a", 0.8], ["b", 0.2]]',
     "around": "around[VALUE] or around[VALUE:LOW:HIGH]",
     "choice": "choice[A:B:...]",
 }
 _OTHER_TUNERS = ("int", "float", "log", "rand", "random", "randn", "gauss", "interval", "grid")
+_DISTRIBUTIONS = ("qloguniform", "qnormal", "lognormal", "qlognormal", "beta", "qbeta")
 _YAML_WORDS = ("yes", "no", "true", "false", "null")
 _FUNCTION = re.compile(r"([\w.-]*)\[(.*)\]", re.DOTALL)
 
@@ -33,6 +43,7 @@ _FUNCTION = re.compile(r"([\w.-]*)\[(.*)\]", re.DOTALL)
 class Choice:
     values: tuple[Any, ...]
     listed: bool = True  # written as a list, and so part of a grid
+    weights: tuple[float, ...] = ()
     first = None
 
     @property
@@ -43,7 +54,9 @@ class Choice:
         return self.values[index]
 
     def sample(self, rng: random.Random) -> Any:
-        return rng.choice(self.values)
+        return (
+            rng.choices(self.values, self.weights)[0] if self.weights else rng.choice(self.values)
+        )
 
     def __contains__(self, value: Any) -> bool:
         return value in self.values
@@ -136,7 +149,58 @@ class Normal:
         return f"{kind}, normal with mean {self.mean:g} and deviation {self.sd:g}"
 
 
-Dimension = Choice | Range | Normal | Around
+@dataclass(frozen=True)
+class Distribution:
+    """Any other. With a step, its values are rounded to multiples of that."""
+
+    shape: str  # loguniform, normal, lognormal or beta
+    a: float
+    b: float
+    step: float | None
+    first = size = None
+
+    @property
+    def log(self) -> bool:
+        return self.shape.startswith("log")
+
+    @cached_property
+    def _scipy(self) -> Any:
+        from scipy import stats  # which takes a second
+
+        if self.shape == "lognormal":
+            return stats.lognorm(self.b, scale=math.exp(self.a))
+        return getattr(stats, {"normal": "norm"}.get(self.shape, self.shape))(self.a, self.b)
+
+    def sample(self, rng: random.Random) -> float:
+        if self.shape == "loguniform":
+            return self.nearest(self.a * (self.b / self.a) ** rng.random())
+        draws = {"normal": rng.gauss, "lognormal": rng.lognormvariate, "beta": rng.betavariate}
+        return self.nearest(draws[self.shape](self.a, self.b))
+
+    def nearest(self, value: float) -> float:
+        supports = {"loguniform": (self.a, self.b), "lognormal": (0, math.inf), "beta": (0, 1)}
+        low, high = supports.get(self.shape, (-math.inf, math.inf))
+        value = float(min(max(value, low), high))
+        if not self.step:
+            return value
+        value = round(value / self.step) * self.step
+        return value if isinstance(value, int) else float(f"{value:.12g}")
+
+    def cdf(self, value: float) -> float:
+        return float(self._scipy.cdf(value))
+
+    def inv_cdf(self, share: float) -> float:
+        return self.nearest(self._scipy.ppf(share))
+
+    def __contains__(self, value: Any) -> bool:
+        return _is_number(value) and self.nearest(value) == value
+
+    def __str__(self) -> str:
+        rounded = f", rounded to multiples of {self.step:g}" if self.step else ""
+        return f"{self.shape} with {self.a:g} and {self.b:g}{rounded}"
+
+
+Dimension = Choice | Range | Normal | Distribution | Around
 
 
 def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dimension | None:
@@ -160,6 +224,10 @@ def parse_dimension(flag: str, value: Any, flag_type: str | None = None) -> Dime
     try:
         if name == "around":
             return _around(flag, match[2], flag_type)
+        if name == "weighted":
+            return _weighted(match[2])
+        if name in _DISTRIBUTIONS:
+            return _distribution(name, match[2])
         return _function(name, match[2], flag_type)
     except ValueError as problem:
         raise UsageError(f"{flag}={value}: {problem}. Write {USAGE[name]}.") from None
@@ -169,7 +237,8 @@ def _is_function(name: str, arguments: str, flag_type: str | None) -> bool:
     """`train[:10%]` and `train[0:1000]` are text, and `unifrom[0:1]` is a mistake."""
     if name in USAGE or ":" not in arguments:
         return name in USAGE
-    is_like_one = name in _OTHER_TUNERS or difflib.get_close_matches(name.lower(), USAGE, 1, 0.75)
+    long = [known for known in USAGE if "beta" not in known]  # `meta[0:9]` is text
+    is_like_one = name in _OTHER_TUNERS or difflib.get_close_matches(name.lower(), long, 1, 0.75)
     return bool(not name or is_like_one or flag_type in ("int", "float", "number"))
 
 
@@ -179,6 +248,30 @@ def _around(flag: str, arguments: str, flag_type: str | None) -> Around:
         raise ValueError(f"it has {amount(1 + len(bounds), 'number')}")
     around = Around.of(flag, value, flag_type)
     return around.within(*bounds) if bounds else around
+
+
+def _weighted(arguments: str) -> Choice:
+    pairs = json.loads(f"[{arguments}]")
+    if not all(isinstance(p, list) and len(p) == 2 and _is_number(p[1]) for p in pairs):
+        raise ValueError("each value needs a number as its weight")
+    if not any(weight for _, weight in pairs) or any(weight < 0 for _, weight in pairs):
+        raise ValueError("no weight may be below 0, and one must be above it")
+    values, weights = zip(*(pair for pair in pairs if pair[1]), strict=True)
+    return Choice(values, False, weights)
+
+
+def _distribution(name: str, arguments: str) -> Distribution:
+    numbers, shape = [_number(word) for word in arguments.split(":")], name.removeprefix("q")
+    if len(numbers) != (2 if name == shape else 3):
+        raise ValueError(f"it has {amount(len(numbers), 'number')}")
+    a, b, *steps = numbers
+    if (least := min(numbers[1:] if shape.endswith("normal") else numbers)) <= 0:
+        raise ValueError(f"{least} must be above 0")
+    if shape == "loguniform" and a >= b:
+        raise ValueError(f"the low bound {a} must be below the high bound {b}")
+    if shape == "lognormal" and abs(a) + 10 * b > 700:
+        raise ValueError("its values would be too large for a float")
+    return Distribution(shape, a, b, steps[0] if steps else None)
 
 
 def _function(name: str, arguments: str, flag_type: str | None) -> Dimension:

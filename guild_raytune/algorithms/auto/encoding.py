@@ -9,7 +9,7 @@ import numpy as np
 from guild_raytune.algorithms.curves import Array
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.around import Around
-from guild_raytune.plan.dimensions import Choice, Dimension, Normal, Range
+from guild_raytune.plan.dimensions import Choice, Dimension, Distribution, Normal, Range
 from guild_raytune.plan.space import Space
 
 _MOST_COLUMNS = 12
@@ -122,7 +122,7 @@ def _to_unit(dimension: Dimension, value: Any) -> float | None:
         )
     if type(value) not in (int, float) or not math.isfinite(value):
         return None
-    if isinstance(dimension, Normal):
+    if isinstance(dimension, Normal | Distribution):
         return dimension.cdf(value)
     if isinstance(dimension, Around):
         return dimension.unit(value) if value in dimension else None
@@ -135,7 +135,7 @@ def _to_unit(dimension: Dimension, value: Any) -> float | None:
 
 
 def _from_unit(dimension: Dimension, unit: float) -> object:
-    if isinstance(dimension, Normal):
+    if isinstance(dimension, Normal | Distribution):
         return dimension.inv_cdf(min(max(unit, _TAIL), 1 - _TAIL))
     if isinstance(dimension, Around):
         return dimension.at_unit(unit)
