@@ -19,9 +19,10 @@ from guild_raytune.flags import argv_reader
 from guild_raytune.flags.argv_reader import ArgvReader
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.parsers.base import key
-from guild_raytune.flags.passing import GLOBALS, OPTION_STYLES, Passing
+from guild_raytune.flags.passing import GLOBALS, OPTION_STYLES, SWEEP, Passing
 from guild_raytune.flags.script import Script
 from guild_raytune.flags.source_flags import SourceFlags, refuse_missing_jupyter
+from guild_raytune.flags.wandb_agent import Agent
 
 CONFIG_FOLDER = "raytune-config"  # in a run, for a config folder from outside the project
 _JOINED = ("equals", "overrides")
@@ -38,6 +39,9 @@ def choose(
     flags = earlier | given
     source = SourceFlags(definition, flags)
     script = source.script
+    if definition.is_sweep:
+        return _for_sweep(definition, script, flags, stored, pass_as)
+    stored = _with_wandb(source, flags, earlier, stored, pass_as)
     definition.undeclare(definition.extras.optional - set(flags))
     _leave_defaults_to_script(definition, script, flags)
     nulls = {name for name, value in flags.items() if None in as_list(value)}
@@ -53,7 +57,8 @@ def choose(
     if pass_as in (None, "equals"):
         kept = set(earlier) - set(stored.in_source)  # which go on as they were passed
         passing = _with_source(definition, source, set(source.written) - kept, passing)
-    others = {name: value for name, value in flags.items() if name not in passing.in_source}
+    elsewhere = {*passing.in_source, *passing.agent.alone}
+    others = {name: value for name, value in flags.items() if name not in elsewhere}
     is_by_hand = source.is_read_by_hand and not (style or earlier)  # a repeated run keeps its way
     was_by_hand = not pass_as and stored.library in argv_reader.PARSERS
     if (reader := source.reader) and (is_by_hand or was_by_hand or pass_as in _JOINED):
@@ -64,7 +69,7 @@ def choose(
     ):
         style = script.parser.style
         definition.declare(_missed_by_guild(definition, script, others))
-    if passing.source and not style:
+    if (passing.source or (passing.agent.alone and definition.has_flag_arguments)) and not style:
         style = GLOBALS if definition.notebook or definition.sets_globals else "args"
     if style:
         passing = replace(passing, style=style)
@@ -85,6 +90,27 @@ def choose(
     if passing.style in (None, GLOBALS):
         return passing
     return _with_files(definition, script, passing)
+
+
+def _for_sweep(
+    definition: Definition, script: Script, flags: Flags, stored: Passing, pass_as: str | None
+) -> Passing:
+    if pass_as:
+        raise UsageError("a sweep's command says how its flags are passed. Drop pass-as.")
+    definition.declare(flags)
+    return _with_files(definition, script, replace(stored, style=SWEEP))
+
+
+def _with_wandb(
+    source: SourceFlags, flags: Flags, earlier: Flags, stored: Passing, pass_as: str | None
+) -> Passing:
+    """The flags of a repeated run go on as they were passed."""
+    (keys, alone), before = source.for_wandb(flags), stored.agent
+    keys = {name: keys[name] for name in keys if name not in earlier} | before.keys
+    alone = [name for name in alone if name not in earlier and not pass_as]
+    return replace(
+        stored, wandb=asdict(Agent(keys, sorted({*alone, *before.alone}))) if keys else {}
+    )
 
 
 def _leave_defaults_to_script(definition: Definition, script: Script, flags: Flags) -> None:

@@ -39,6 +39,11 @@ def placed(cmd: object, flags: Collection[str]) -> set[str]:
     return names
 
 
+def escaped(word: str) -> str:
+    """So that `fill` gives that very word."""
+    return re.sub(r"(?<!\$)\{[A-Za-z_][\w.-]*\}", r"{\g<0>}", word)
+
+
 def fill(cmd: object, text_of: Callable[[str], str]) -> list[str]:
     """A value stays within its word, whatever it holds."""
     return [_PLACEHOLDER.sub(lambda at: at[1] or text_of(at[2]), word) for word in split(cmd)]

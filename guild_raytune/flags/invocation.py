@@ -3,11 +3,12 @@
 A trial and its lone re-run both get theirs from here, so the two cannot differ.
 """
 
+import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from guild_raytune.compat.guild.operation import FLAG_ARGS, Operation
@@ -15,10 +16,10 @@ from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.files import write_whole
 from guild_raytune.core.values import Flags
 from guild_raytune.core.variables import Variables
-from guild_raytune.flags import command_line, outputs
+from guild_raytune.flags import command_line, outputs, wandb_agent
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.outputs import SharedOutput
-from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, OPTION_STYLES, Passing
+from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, OPTION_STYLES, SWEEP, Passing
 
 
 class Invocation:
@@ -46,6 +47,10 @@ class Invocation:
 
     def command(self, flags: Flags, run: Run) -> tuple[list[str], dict[str, str]]:
         """The arguments, and the variables to add to the user's."""
+        args, env = self._command(flags, run)
+        return args, env | self.wandb_variables(run)
+
+    def _command(self, flags: Flags, run: Run) -> tuple[list[str], dict[str, str]]:
         passing = self.passing
         if not passing.style:
             return self._operation.command(flags, run)
@@ -54,7 +59,19 @@ class Invocation:
         if passing.is_command:
             args = command_line.fill(flags[COMMAND_FLAG], lambda n: passing.text(n, flags[n]))
             args += arguments
+        if passing.style == SWEEP:
+            args = wandb_agent.with_arguments(args, passing.wandb_config(flags))
         return args, env | self.variables(flags)
+
+    def started(self, args: list[str], env: Mapping[str, str]) -> list[str]:
+        """A sweep's variables are filled in last, so that no run stores their values."""
+        return wandb_agent.with_variables(args, env) if self.passing.style == SWEEP else args
+
+    def wandb_variables(self, run: Run) -> dict[str, str]:
+        if not self.passing.wandb:
+            return {}
+        path = run.dir / wandb_agent.CONFIG_FILE
+        return self.passing.agent.variables | {wandb_agent.CONFIG_VARIABLE: str(path)}
 
     def passed(self, flags: Flags) -> Flags:
         referred = {n for arg in self._operation.template for n in re.findall(r"\$\{(.+?)\}", arg)}
@@ -81,11 +98,16 @@ class Invocation:
         return self.passing.variables(self.passed(flags)) if self.passing.style == "env" else {}
 
     def write_files(self, flags: Flags, run: Run) -> None:
-        """Makes the run's links, and its own copy of the config file or the script."""
+        """Makes the run's links, and the files that hold its flags."""
         for name, target in self.passing.links.items():
             if not (path := run.dir / name).is_symlink() and not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.symlink_to(target)
+        if self.passing.wandb:
+            settings = self.passing.wandb_config(flags)
+            write_whole(run.dir / wandb_agent.CONFIG_FILE, wandb_agent.config_text(settings))
+            if self.passing.style == SWEEP:
+                write_whole(run.dir / wandb_agent.JSON_FILE, json.dumps(settings))
         if config := self.passing.config_file:
             path = Path(run.dir, self._operation.source_dest, config)
             write_whole(

@@ -10,16 +10,18 @@ from guild_raytune.core.values import Flags
 from guild_raytune.flags import argv_reader, command_line, parsers
 from guild_raytune.flags.parsers import base
 from guild_raytune.flags.parsers.base import Declared, FlagParser
+from guild_raytune.flags.wandb_agent import CONFIG_FILE, JSON_FILE, Agent
 from guild_raytune.resources import environment
 
 COMMAND_FLAG = "cmd"
 GLOBALS = "globals"  # Guild's own way for a script's variables, but with null among the values
+SWEEP = "sweep"  # by the macros in `cmd`
 OPTION_STYLES = ("args", "equals")
 
 
 @dataclass(frozen=True)
 class Passing:
-    style: str | None = None  # a value of `pass-as`, or GLOBALS; None leaves the flags to Guild
+    style: str | None = None  # a value of `pass-as`, GLOBALS or SWEEP; None leaves it to Guild
     library: str | None = None  # the name of a FlagParser
     declared: dict[str, dict[str, Any]] = field(default_factory=dict)  # each a `Declared`
     leading: list[str] = field(default_factory=list)  # arguments that come before the flags
@@ -30,6 +32,17 @@ class Passing:
     source: str | None = None  # a script or notebook, in whose copy some flags are written
     in_source: list[str] = field(default_factory=list)  # the names that can be written there
     beside_config: list[str] = field(default_factory=list)  # the script's options that it lacks
+    wandb: dict[str, Any] = field(default_factory=dict)  # an `Agent`, if flags go to wandb.config
+
+    @property
+    def agent(self) -> Agent:
+        return Agent(**self.wandb)
+
+    @property
+    def wandb_files(self) -> list[str]:
+        if self.style == SWEEP:
+            return [CONFIG_FILE, JSON_FILE]
+        return [CONFIG_FILE] if self.wandb else []
 
     @property
     def parser(self) -> FlagParser:
@@ -54,7 +67,12 @@ class Passing:
 
     def passed(self, flags: Flags) -> Flags:
         """Those that go by `pass-as`."""
-        return {n: v for n, v in self._for_script(flags).items() if n not in self.in_source}
+        others = {*self.in_source, *self.agent.alone}
+        return {n: v for n, v in self._for_script(flags).items() if n not in others}
+
+    def wandb_config(self, flags: Flags) -> Flags:
+        agent, kept = self.agent, self._for_script(flags).items()
+        return agent.config({n: v for n, v in kept if n in agent.keys or self.style == SWEEP})
 
     def for_config(self, passed: Flags) -> Flags:
         return {name: value for name, value in passed.items() if name not in self.beside_config}
@@ -122,6 +140,10 @@ class Passing:
     def describe(self) -> str | None:
         """For the console."""
         reader = f", as {self.parser.title} reads them" if self.library else ""
+        if self.style == SWEEP:
+            return "Flags are passed as a W&B agent passes them"
+        if self.agent.alone:
+            return f"Flags are set in wandb.config, such as {self.agent.alone[0]}"
         if self.config_file:
             return f"Flags are set in each trial's own copy of {self.config_file}"
         forms = {

@@ -13,6 +13,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.core.variables import Variables
 from guild_raytune.flags import argv_reader, command_line
 from guild_raytune.flags.argv_reader import ArgvReader
+from guild_raytune.flags.defaults.wandb import WandbConfig
 from guild_raytune.flags.passing import COMMAND_FLAG
 from guild_raytune.flags.script import Script
 
@@ -33,6 +34,33 @@ class SourceFlags:
         if script.modules and self._may_write_entries():
             self.path = script.modules[0].path
         self.written = self._written(self.path) if self.path else {}
+        self.wandb = WandbConfig(definition.project_dir, script)
+
+    def for_wandb(self, flags: Flags) -> tuple[dict[str, list[str]], list[str]]:
+        """The flags to set in `wandb.config`, with their keys, and those that have no other way.
+
+        A value that the script takes otherwise, and then copies there, may have been changed on
+        the way. So such a flag is set only if wandb would otherwise hold a fixed default.
+        """
+        definition, script, wandb = self._definition, self.script, self.wandb
+        if not wandb.is_read:
+            return {}, []
+        taken = {*self.written, *(self.reader.values if self.reader else ())}
+        if script.is_imported:
+            taken |= definition.imported - definition.extras.optional
+        if script.modules and definition.sets_globals:
+            taken |= definition.globals_of(script.modules[0].path)
+        is_lenient = any(b"parse_known_args" in module.text for module in script.modules)
+        has_parser = script.module or self.reader
+        names = set(wandb.keys)
+        if not has_parser or is_lenient:
+            names |= set(flags) - {COMMAND_FLAG}
+        own = {name for name in names if name not in taken and not script.declares(name)}
+        keys = {name: wandb.keys.get(name, [name]) for name in sorted({*own, *wandb.defaults})}
+        takes_any = self.reader or (script.module and not script.parser.is_imported_by_guild)
+        if takes_any or not script.modules:
+            return keys, []
+        return keys, sorted(own & wandb.keys.keys() if has_parser else own)
 
     def _find_reader(self) -> ArgvReader | None:
         """A library in an imported module, which may be a program too, yields to the script."""
@@ -89,6 +117,10 @@ class SourceFlags:
         values = dict(self.written)
         if self.reader and self.is_read_by_hand:
             values |= {name: [value] for name, value in self.reader.values.items()}
+        for name in self.for_wandb(flags)[0]:
+            if self.wandb.may_read(name) and not self.script.declares(name):
+                default = self.wandb.defaults.get(name)
+                values.setdefault(name, [default.value] if default else [])
         for name, found in values.items():
             if name not in known and (name in flags or definition.imports_all_flags):
                 definition.offer(name, _default(found))
@@ -125,6 +157,8 @@ def _default(values: list[Any]) -> Any:
 
 def declare(definition: Definition, flags: Flags) -> None:
     """A batch file may yet give `raytune:command` its command."""
+    if definition.is_sweep:
+        return
     if not definition.is_built_in or (definition.defaults | flags).get(COMMAND_FLAG):
         SourceFlags(definition, flags).declare(flags)
 

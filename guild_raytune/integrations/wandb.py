@@ -1,5 +1,6 @@
 """Weights & Biases. What a script logs there is reported too, and still goes there."""
 
+import dataclasses
 import fnmatch
 import inspect
 from typing import Any
@@ -38,6 +39,43 @@ def _update_summary(wandbs_own: Any, summary: Any, values: Any) -> Any:
     return result
 
 
+def _log_in(wandbs_own: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A trial has no terminal at which wandb could ask for a key."""
+    import wandb
+
+    try:
+        return wandbs_own(*args, **kwargs)
+    except wandb.errors.UsageError as error:
+        if "API key" not in str(error) or "configured" not in str(error):
+            raise
+    connection.current().warn("wandb has no login here, so it logs offline, in each trial's run")
+    wandb.sdk.wandb_setup.singleton().settings.mode = "offline"
+    return False, None
+
+
+def _maybe_log_in(wandbs_own: Any, starter: Any, settings: Any) -> None:
+    import wandb
+
+    shared = wandb.sdk.wandb_setup.singleton().settings
+    mode = shared.mode
+    wandbs_own(starter, settings)
+    if shared.mode != mode:  # which `wandb.init(mode="online")` would override
+        settings.mode = shared.mode
+
+
+def _make_disabled_run(wandbs_own: Any, starter: Any, config: Any) -> Any:
+    """wandb neither merges nor locks a sweep's values in a disabled run."""
+    run = wandbs_own(starter, dataclasses.replace(config, sweep_no_artifacts={}))
+    run.config.merge_locked(config.sweep_no_artifacts, user="sweep", _allow_val_change=True)
+    return run
+
+
+def _attach_to_init(module: Any) -> None:
+    patching.wrap(module.wandb_login, "_login", _log_in)
+    patching.wrap(module._WandbInit, "maybe_login", _maybe_log_in)
+    patching.wrap(module._WandbInit, "make_disabled_run", _make_disabled_run)
+
+
 def _attach(module: Any) -> None:
     patching.wrap(module.Run, "log", _log)
     patching.wrap(module.Run, "define_metric", _define_metric)
@@ -46,7 +84,8 @@ def _attach(module: Any) -> None:
 
 
 HOOKS = {
+    "wandb.sdk.wandb_init": _attach_to_init,
     "wandb.sdk.wandb_run": _attach,
     "wandb.sdk.lib.noop_run": lambda module: patching.wrap(module.NoopRun, "log", _log),  # disabled
 }
-PER_RUN_VARIABLES = ("WANDB_RUN_ID", "WANDB_RESUME", "WANDB_SERVICE")
+PER_RUN_VARIABLES = ("WANDB_RUN_ID", "WANDB_RESUME", "WANDB_SERVICE", "WANDB_SWEEP_PARAM_PATH")

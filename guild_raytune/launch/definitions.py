@@ -38,6 +38,13 @@ split it, but no shell runs it. {name} in it stands for that flag's value, and t
 passed as 'pass-as' says. Give flags lists or functions, such as lr='loguniform[1e-4:1e-1]', to \
 search them. 'guild run raytune --help-op' lists the options for -Fo.
 """
+_SWEEP = """\
+Run a W&B sweep file as a search, with no account and no server.
+
+The program gets its arguments and its wandb.config as under 'wandb agent'. Flags, -m, --minimize, \
+--maximize and -Fo on the command line override the file.
+"""
+SWEEP_FILE = "sweep.yaml"
 _STATUS = "Show a search's progress, its running trials, its leaders and its failures."
 _ADD = """\
 Make a search run one configuration next.
@@ -98,6 +105,9 @@ def built_in() -> dict[str, Any]:
     return {
         "train": _searchable(TRAIN, _TRAIN, train_flags),
         "command": _searchable(LAUNCH, _COMMAND, command_flags),
+        "sweep": _searchable(
+            LAUNCH, _SWEEP, {"file": _flag("The sweep file", "string", default=SWEEP_FILE)}
+        ),
         "status": _in_place(_STATUS, {"json": _flag("Print JSON", "boolean")}),
         "add": _in_place(_ADD, {}),
         "set": _in_place(_SET, {name: {"description": meanings[name]} for name in SETTABLE}),

@@ -26,6 +26,7 @@ from guild_raytune.launch import (
     own_tuner,
     proposal,
     stored_passing,
+    sweep,
     trainer_flags,
     trial_resources,
 )
@@ -43,6 +44,7 @@ from guild_raytune.store.search import load_plan
 class RunPreparer:
     def __init__(self) -> None:
         self._confirmation: Plan | None = None
+        self._agent: dict[str, Any] = {}  # of a sweep that has just been read
 
     def option_name(self, given: str) -> str:
         return option_name(given)
@@ -59,6 +61,21 @@ class RunPreparer:
         closed = bool(known) and not (definition.is_built_in or script.takes_any_flag)
         return batch_files.read(path, known, closed, functools.cache(script.is_boolean))
 
+    def read_sweep(
+        self, definition: Definition, given: Flags, asked: Flags
+    ) -> tuple[str | None, str | None]:
+        """Adds its parameters to `given`, and returns its name and its description."""
+        root = definition.project_dir
+        path = root / os.path.expanduser(str(given.pop("file", definitions.SWEEP_FILE)))
+        found = sweep.read(
+            path, root, given, {n: None if v == "null" else v for n, v in asked.items()}
+        )
+        given.update(found.flags)
+        definition.extras.block, self._agent = found.block, asdict(found.agent)
+        for note in found.notes:
+            print(note, file=sys.stderr)
+        return found.name, found.description
+
     def declare_variables(self, definition: Definition, flags: Flags) -> None:
         source_flags.declare(definition, flags)
 
@@ -72,7 +89,7 @@ class RunPreparer:
         options, plain = {}, tuple[str, ...]()
         if definition.is_trainer:
             plain = PLAIN_FLAGS
-        elif definition.is_command:
+        elif definition.is_command and not definition.is_sweep:
             plain = ("pass-as",)
         for flags in (definition.defaults, given):
             for name in [name for name in flags if name.replace("_", "-") in plain]:
@@ -90,6 +107,7 @@ class RunPreparer:
     ) -> tuple[dict[str, Any], Callable[[str, Any], Any]]:
         """How the flags are passed, and what adapts their values. `options` are the command's."""
         passing = replace(Passing(**stored), is_command=definition.is_command)
+        passing = replace(passing, wandb=self._agent or passing.wandb)
         asked = options.get("pass-as")
         if not (asked or stored):
             asked = guildfile.read_block(definition.block).options.get("pass-as")

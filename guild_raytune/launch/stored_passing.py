@@ -30,5 +30,5 @@ def store(launch: Launch, linked: tuple[str, ...] | None) -> None:
             flags = launch.flags | row
             checks.check(flags if launch.is_batch else {n: [value] for n, value in flags.items()})
     kept = passing.for_flags([*launch.flags, *in_rows])
-    is_needed = bool(passing.style or passing.links or passing.outputs or files)
+    is_needed = bool(passing.style or passing.links or passing.outputs or passing.wandb or files)
     launch.store_passing(asdict(kept), files, is_needed, passing.style not in (None, GLOBALS))

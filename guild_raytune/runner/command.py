@@ -43,7 +43,8 @@ class TrialCommand:
         self.passing, self.outputs = self._invocation.passing, self._invocation.outputs
         self._files = ProjectFiles.load(proto.extra(LAUNCH))
         self.typical = plan.space.constants | plan.space.sample(plan.seed, 0) | plan.members[0]
-        self._args, self._added = self._invocation.command(self.typical, proto)
+        args, self._added = self._invocation.command(self.typical, proto)
+        self._args = self._invocation.started(args, env)
         self.entry = Entry.parse(self._args)
         self.imports = self._scan(self.typical)
 
@@ -114,7 +115,7 @@ class TrialCommand:
 
     def given_files(self, run: Run) -> list[str]:
         """The paths in a trial's run that were there before its script started."""
-        return [*run.listed_files(), *self.passing.links]
+        return [*run.listed_files(), *self.passing.links, *self.passing.wandb_files]
 
     def _own_variables(self, flags: Flags) -> tuple[str, ...]:
         """The flags that `pass-as=env` sets, less those that a library may read at its import.
@@ -147,6 +148,7 @@ class TrialCommand:
         options = self._plan.options
         flags = self._as_passed(trial.flags, run)
         args, env = self._invocation.command(flags, run)
+        args = self._invocation.started(args, self._env)
         self._invocation.write_files(flags, run)
         context = TrialContext(
             objective=trial.objective.name,

@@ -18,7 +18,14 @@ from guild_raytune import integrations
 from guild_raytune.client.entry import Entry
 from guild_raytune.core.processes import exit_with
 
-_OWN_VARIABLES = ("RUN_DIR", "RUN_ID", "FLAG_", "MASTER_PORT", "PET_MASTER_PORT")
+_OWN_VARIABLES = (
+    "RUN_DIR",
+    "RUN_ID",
+    "FLAG_",
+    "MASTER_PORT",
+    "PET_MASTER_PORT",
+    "WANDB_SWEEP_PARAM_PATH",
+)
 _CUDA_NOT_INITIALIZED = 3
 _FILE = io.IOBase.__mro__[1]  # not abstract, and so far quicker to test for
 

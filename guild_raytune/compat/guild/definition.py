@@ -17,6 +17,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.values import Flags
 
 NAMES = ("raytune", "ray-tune")
+_SWEEP = (models.NAME, "sweep")
 _GLOBAL_DESTS = ("globals", "global", "dict", "namespace")
 
 
@@ -28,6 +29,7 @@ class Extras:
     excluded: list[str] = field(default_factory=list)
     required: list[tuple[Path, str]] = field(default_factory=list)  # each with its folder in a run
     optional: set[str] = field(default_factory=set)  # flags that count only once they are given
+    block: Flags | None = None  # what a sweep file says, in the place of `raytune:`
 
 
 class Definition:
@@ -50,6 +52,7 @@ class Definition:
         self.is_built_in = any(arg.startswith(OPERATIONS) for arg in self.command)
         self.is_trainer = f"{OPERATIONS}.train" in self.command
         self.is_command = f"{OPERATIONS}.launch" in self.command
+        self.is_sweep = self.is_command and (opdef.modeldef.name, opdef.name) == _SWEEP
         self.is_in_place = f"{OPERATIONS}.in_place" in self.command
 
         self.dest: str = opdef.flags_dest or "args"
@@ -63,6 +66,8 @@ class Definition:
     @property
     def block(self) -> Any:
         """The value of `raytune:`. None if there is no such key."""
+        if self.extras.block:
+            return self.extras.block
         data = self._opdef.as_data()
         for name in NAMES:
             if name in data:

@@ -38,6 +38,9 @@ class RunPreparer(Protocol):
     def option_name(self, given: str) -> str: ...
     def carry_out(self, name: str, given: Flags) -> str | None: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
+    def read_sweep(
+        self, definition: Definition, given: Flags, asked: Flags
+    ) -> tuple[str | None, str | None]: ...
     def declare_variables(self, definition: Definition, flags: Flags) -> None: ...
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
     def propose(self, definition: Definition, given: Flags, options: Flags) -> Flags: ...
@@ -100,6 +103,16 @@ def _check_sizes(assigns: list[str]) -> None:
     for name, _, value in (assign.partition("=") for assign in assigns):
         with refusing(f"flag {name}"):
             input_limits.check_flag_value(value)
+
+
+def _options(args: Any) -> Flags:
+    assigns = (arg.partition("=") for arg in args.opt_flags or ())
+    return {name.replace("_", "-"): value for name, _, value in assigns}
+
+
+def _limits(args: Any) -> Flags:
+    objective = args.minimize or (f"-{args.maximize}" if args.maximize else None)
+    return {"max-trials": args.max_trials, "objective": objective}
 
 
 class _Hooks:
@@ -171,21 +184,18 @@ class _Hooks:
         if args.force_flags:
             definition.declare(op._user_flag_vals)
         given, rows = op._user_flag_vals, op._batch_trials or []
+        if definition.is_sweep:
+            self._adopt_sweep(args, op, definition)
         first_row: Flags = next(iter(rows), {})
         op.raytune_options = self._preparer.adapt_flags(definition, given, earlier | first_row)
-        assigns = (arg.partition("=") for arg in args.opt_flags or ())
-        options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
+        options = op.raytune_options | _options(args)
         if options.get("pass-as") not in (None, "equals"):  # a dotted name is then no dict's entry
             definition.undeclare(name for name in definition.extras.optional if "." in name)
         is_search = args.optimizer in NAMES or (
             not args.optimizer and (args.optimize or args.opt_flags)
         )
-        if is_search and not (op._run or rows):
-            asked = options | {
-                "max-trials": args.max_trials,
-                "objective": args.minimize or args.maximize,
-            }
-            chosen = self._preparer.propose(definition, given, asked)
+        if is_search and not (op._run or rows or definition.is_sweep):
+            chosen = self._preparer.propose(definition, given, options | _limits(args))
             op.raytune_options |= chosen
             options |= chosen
         columns = defaultdict[str, list[Any]](list)
@@ -199,13 +209,23 @@ class _Hooks:
         for row in rows:
             definition.coerce(row)
 
+    def _adopt_sweep(self, args: Any, op: Any, definition: Definition) -> None:
+        definition.undeclare(["file"])  # a parameter may have that name
+        if not op._run:
+            asked = _options(args) | _limits(args)
+            name, description = self._preparer.read_sweep(definition, op._user_flag_vals, asked)
+            args.batch_label = args.batch_label or name
+            args.batch_comment = args.batch_comment or description
+        elif "file" in op._user_flag_vals and "file" not in op._run.get("flags", {}):
+            cli.error("a repeated run keeps what its sweep file said. Drop file, or start anew.")
+
     def choose_optimizer(self, guilds_own: Any, opdef: Any, state: Any) -> None:
         args, op, definition = state.args, state.user_op, Definition(opdef)
         implied = not args.optimizer and not (args.optimize and opdef.optimizers)
         # Of a repeated trial's flags, a list is one value, and `train[:10%]` is no function.
         repeats_trial = op._run and self._is_ours(op)
         varied = op._user_flag_vals if repeats_trial else op._op_flag_vals
-        asked = args.optimize or args.opt_flags or op._batch_trials
+        asked = args.optimize or args.opt_flags or op._batch_trials or definition.extras.block
         is_search = asked or self._preparer.has_space(varied)
         if repeats_trial and (is_search or args.optimizer):
             kept = {n: v for n, v in op._op_flag_vals.items() if n not in varied}

@@ -239,7 +239,7 @@ class Code:
             tree = self._source(owner)
             found = self._step(self._bound, tree, name) if tree else None
             return found or (owner / name if _exists(owner / name) else None)
-        if (entries := self._entries(owner)) is not None:
+        if (entries := self.entries(owner)) is not None:
             return self.resolve(entries.get(name))
         if isinstance(owner, ast.Call) and isinstance(
             kind := self.resolve(owner.func), ast.ClassDef
@@ -263,7 +263,7 @@ class Code:
             bases = [b for b in map(self.resolve, each.bases) if isinstance(b, ast.ClassDef)]
             pending[at + 1 : at + 1] = [base for base in bases if base not in pending]
 
-    def _entries(self, node: Target) -> dict[Any, ast.expr] | None:
+    def entries(self, node: Target) -> dict[Any, ast.expr] | None:
         if isinstance(node, ast.Dict) and all(node.keys):
             return {str(self.value(k)): v for k, v in zip(node.keys, node.values, strict=True)}
         if isinstance(node, ast.Call) and self.name(node.func).rpartition(".")[2] in _HOLDERS:
@@ -292,7 +292,7 @@ class Code:
             return node.value
         if isinstance(node, ast.List | ast.Tuple):
             return [self.value(item) for item in node.elts]
-        if (entries := self._entries(node)) is not None:
+        if (entries := self.entries(node)) is not None:
             return {name: self.value(entry) for name, entry in entries.items()}
         if isinstance(node, ast.UnaryOp | ast.BinOp) and type(node.op) in _OPERATORS:
             operands = [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]

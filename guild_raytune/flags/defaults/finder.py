@@ -20,6 +20,7 @@ from guild_raytune.flags.defaults import (
 )
 from guild_raytune.flags.defaults.code import Code
 from guild_raytune.flags.defaults.default import Default, Defaults, name_in
+from guild_raytune.flags.defaults.wandb import WandbConfig
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS
 from guild_raytune.flags.script import Script
 
@@ -49,6 +50,13 @@ class Finder:
         self._variables = variables.assigned(self._code.main) if self._code else {}
 
     def defaults(self, pass_as: str | None) -> Defaults:
+        """A setting of `wandb.config` may have been found already, as the entry of a dict."""
+        found = self._passed(pass_as)
+        known = {name.rpartition(".")[2] for name in found if "." in name}
+        in_wandb = WandbConfig(self._root, self._script).defaults
+        return {name: each for name, each in in_wandb.items() if name not in known} | found
+
+    def _passed(self, pass_as: str | None) -> Defaults:
         definition, (style, _, file) = self._definition, (pass_as or "").partition(":")
         if definition.is_trainer:
             found = self._constructors()

@@ -15,6 +15,7 @@ from guild_raytune.compat.guild.secrets import SECRETS
 from guild_raytune.core import privacy
 from guild_raytune.core.text import some
 from guild_raytune.core.values import Flags
+from guild_raytune.flags import wandb_agent
 from guild_raytune.flags.invocation import Invocation
 from guild_raytune.flags.passing import COMMAND_FLAG
 from guild_raytune.launch.export import variables
@@ -32,6 +33,9 @@ class PlainCommand:
         secret = [n for n, v in flags.items() if n != COMMAND_FLAG and privacy.is_secret(n, v)]
         flags = flags | {name: _stand_in(name) for name in secret}
         self._args, self._env = invocation.command(flags, run)
+        named = (name for word in self._args for name in wandb_agent.ENVVAR.findall(word))
+        self._args = invocation.started(self._args, {name: _stand_in(name) for name in named})
+        self._has_wandb_config = bool(self._env.pop(wandb_agent.CONFIG_VARIABLE, None))
         for name, value in self._env.items():
             is_secret = privacy.is_secret(name, value, run.extra(SECRETS))
             if is_secret and not (_SECRET.search(value) or name.startswith("FLAG_")):
@@ -62,12 +66,17 @@ class PlainCommand:
         exports += [
             f"{name}={_quoted(_stand_in(name))}" for name in self._needed if name not in env
         ]
+        if self._has_wandb_config:
+            exports.append(f'{wandb_agent.CONFIG_VARIABLE}="$PWD/{wandb_agent.CONFIG_FILE}"')
         lines = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")/source"']
         lines += [*(f"export {each}" for each in exports), f'exec {command} "$@"', ""]
         (script := folder / "train.sh").write_bytes(os.fsencode(text := "\n".join(lines)))
         script.chmod(0o755)
         yield f"  {'train:':<11} sh {shlex.quote(str(shown / script.name))}"
         yield f"  That runs, in {shown / source.name}: {command}"
+        if self._has_wandb_config:
+            yield f"  wandb.config gets its flags from {wandb_agent.CONFIG_FILE} there."
+            yield "  If you have no W&B login, set WANDB_MODE=offline."
         if needed := sorted(set(re.findall(r'"\$\{(\w+):\?\}"', text))):
             yield f"  It takes its secrets from the environment, so set {some(needed, 10)}."
         if privacy.MASK in text:

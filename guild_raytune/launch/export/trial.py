@@ -76,6 +76,8 @@ class TrialExport:
         path = self._run.dir / name
         if Path(name).parts[0] == checkpoints.FOLDER or self._copier.leads_out(path):
             return False
+        if self._invocation and name in self._invocation.passing.wandb_files:
+            return False
         if origin := given.get(name):
             return origin != path and not filecmp.cmp(origin, path, shallow=False)
         return not any(str(parent) in given for parent in Path(name).parents)
@@ -151,6 +153,8 @@ class TrialExport:
         for name in (name for name in written if name.endswith(".ipynb")):  # they hold the flags
             self._copier.copy(self._run.dir / name, source / name, moved)
         self._invocation.write_files(flags, Run(source))
+        for name in self._invocation.passing.wandb_files:
+            self._copier.clean(source / name)
         if config := self._invocation.passing.config_file:
             self._copier.clean(source / self._operation.source_dest / config)
         copying.link_project(project, source, written, self._folder)
