@@ -30,8 +30,7 @@ def run_files(job: Job, passing: Passing) -> RunFiles:
     """The trial's attributes, its dependencies, and what its earlier attempts have left."""
     run, links = Run(job.run_dir), dict(passing.links)
     names = [str(run.path("attrs", name).relative_to(run.dir)) for name in _ATTRIBUTES]
-    if passing.config_file:
-        names.append(passing.config_file)
+    names += filter(None, [passing.config_file, passing.source, *passing.wandb_files])
     for name, origin in dependency_files(run).items():
         if is_large(run.dir / name):
             links[name] = str(origin)

@@ -53,7 +53,8 @@ class RemoteNode:
         if files:
             copy = self._scratch / "runs" / job.run_dir.name
             self._fill(copy, files)
-            job = replace(job, run_dir=copy, env=job.env | {"RUN_DIR": str(copy)}, uploads=True)
+            env = {n: value.replace(str(job.run_dir), str(copy)) for n, value in job.env.items()}
+            job = replace(job, run_dir=copy, env=env, uploads=True)
             job = replace(job, context=replace(job.context, claims=str(self._scratch / ".claims")))
         return replace(self._node.accept(job), node=self._name)
 

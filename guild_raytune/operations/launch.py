@@ -33,8 +33,10 @@ def main() -> int:
     outputs.make(invocation.output_folders(flags, run))
     for signum in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
         signal.signal(signum, signal.SIG_DFL)
+    args = invocation.started(args, os.environ)
+    variables = invocation.variables(flags) | invocation.wandb_variables(run)
     try:
-        os.execvpe(args[0], args, os.environ | invocation.variables(flags))
+        os.execvpe(args[0], args, os.environ | variables)
     except OSError as error:
         raise UsageError(f"cannot run {args[0]}: {error.strerror}") from None
 
