@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.values import Flags
@@ -45,10 +43,7 @@ def read(path: Path, root: Path, given: Flags, asked: Flags) -> Sweep:
         raise UsageError(f"cannot read {path.name}: {cause}. Name a sweep with file=.") from None
     with refusing(path.name):
         input_limits.check_yaml(text)
-        try:
-            data = parameters.with_numbers(yaml.safe_load(text))
-        except yaml.YAMLError as error:
-            raise ValueError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
+        data = parameters.load(text)
         refuse_other_keys(data, _KEYS, "the sweep")
         return _sweep({n: v for n, v in data.items() if v is not None}, root, given, asked)
 

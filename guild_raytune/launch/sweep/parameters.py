@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import yaml
+
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.plan.dimensions import parse_dimension
@@ -56,12 +58,27 @@ def refuse_other_keys(given: Any, known: Collection[str], owner: str) -> None:
             )
 
 
-def with_numbers(value: Any) -> Any:
-    """W&B's server reads `1e-4` as a number, where Python's YAML leaves a text."""
+class _Loader(yaml.SafeLoader):
+    def construct_number(self, node: yaml.ScalarNode) -> float | str:
+        return node.value if _EXPONENT.fullmatch(node.value) else self.construct_yaml_float(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
+
+
+def load(text: str) -> Any:
+    """Under an agent, `1e-4` arrives as a number, even in quotes, and `1e6` as an integer."""
+    try:
+        return _with_numbers(yaml.load(text, _Loader))
+    except yaml.YAMLError as error:
+        raise ValueError(f"it is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _with_numbers(value: Any) -> Any:
     if isinstance(value, list):
-        return [with_numbers(item) for item in value]
+        return [_with_numbers(item) for item in value]
     if isinstance(value, dict):
-        return {key: with_numbers(item) for key, item in value.items()}
+        return {key: _with_numbers(item) for key, item in value.items()}
     if isinstance(value, str) and _EXPONENT.fullmatch(value):
         return _whole(float(value))
     return value if isinstance(value, int | float | None) else str(value)  # such as a date
@@ -162,7 +179,7 @@ def _grid(owner: str, low: float, high: float, step: float | None = None) -> lis
 
 
 def _whole(number: float) -> float:
-    return int(number) if number == int(number) else number
+    return int(number) if abs(number) < 1e15 and number == int(number) else number
 
 
 def _rounded(number: float) -> float:

@@ -1,0 +1,63 @@
+"""Which flags go to `wandb.config`, in a search that has no sweep file."""
+
+import pytest
+from test_defaults import Project
+
+from guild_raytune.flags import choice, source_flags
+from guild_raytune.flags.passing import Passing
+
+PARSER = """
+import argparse, wandb
+parser = argparse.ArgumentParser()
+parser.add_argument("--lr", type=float, default=0.1)
+args = parser.parse_args()
+"""
+READS = "print(wandb.config.lr)"
+
+
+def passing_of(root, files, operation, flags, earlier=()):
+    definition = Project(root).write(files).definition(operation)
+    source_flags.declare(definition, flags)
+    stored = Passing(is_command=definition.is_command)
+    return choice.choose(definition, flags, dict(earlier), stored, None), definition
+
+
+@pytest.mark.parametrize(
+    ("script", "in_config", "as_argument"),
+    [
+        (f"import wandb\nwandb.init()\n{READS}", True, False),
+        ("import wandb\nwith wandb.init() as w:\n  train(w.config)", True, False),
+        ("import wandb as W\nc = W.init(config=dict(lr=1)).config", True, False),
+        ("from x import WandbLogger\nc = WandbLogger().experiment.config", True, False),
+        (f"{PARSER}wandb.init(config=dict(lr=0.5))\n{READS}", True, True),
+        (f"{PARSER}args.lr *= 8\nwandb.init(config=args)\n{READS}", False, True),
+        (f"{PARSER}wandb.init(config=dict(lr=args.lr * 8))\n{READS}", False, True),
+        (f"{PARSER.replace('--lr', '--x')}wandb.init(config=dict(lr=1))\n{READS}", True, False),
+        ("import wandb\nwandb.init(config=dict(lr=1))\nwandb.config.update(more)", False, True),
+    ],
+)
+def test_a_flag_goes_where_the_script_takes_it(tmp_path, script, in_config, as_argument):
+    flags = {"cmd": "python t.py", "lr": 2}
+    passing, _ = passing_of(tmp_path, {"t.py": script}, "command", flags)
+    assert passing.wandb_config(flags) == ({"lr": 2} if in_config else {})
+    assert ("lr" in passing.passed(flags)) == as_argument
+
+
+def test_a_script_behind_a_shell_script_gets_its_flags(tmp_path):
+    files = {"run.sh": "python t.py", "t.py": f"import wandb\n{READS}"}
+    flags = {"cmd": "bash run.sh", "lr": 2}
+    assert passing_of(tmp_path, files, "command", flags)[0].wandb_config(flags) == {"lr": 2}
+
+
+def test_only_names_that_the_script_knows_are_flags(tmp_path):
+    files = {"t.py": f"import wandb\n{READS}", "config-defaults.yaml": "opt: {value: {wd: 0}}"}
+    flags = {"lr": 1, "lrr": 2, "opt.wd": 3}
+    passing, definition = passing_of(tmp_path, files, "t.py", flags)
+    assert definition.defaults.keys() == {"lr", "opt.wd"}
+    assert passing.wandb_config({"opt.wd": 3}) == {"opt": {"wd": 3}}
+
+
+def test_an_earlier_run_keeps_its_way(tmp_path):
+    earlier = {"cmd": "python t.py", "lr": 2}
+    files = {"t.py": f"{PARSER}wandb.init(config=dict(lr=0.5))\n{READS}"}
+    assert not passing_of(tmp_path, files, "command", earlier, earlier)[0].wandb
