@@ -1,7 +1,8 @@
 """Which flags go to `wandb.config`, in a search that has no sweep file."""
 
+# ruff: noqa: F811
 import pytest
-from test_defaults import Project
+from test_defaults import project  # noqa: F401
 
 from guild_raytune.flags import choice, source_flags
 from guild_raytune.flags.passing import Passing
@@ -15,8 +16,8 @@ args = parser.parse_args()
 READS = "print(wandb.config.lr)"
 
 
-def passing_of(root, files, operation, flags, earlier=()):
-    definition = Project(root).write(files).definition(operation)
+def passing_of(project, files, operation, flags, earlier=()):
+    definition = project.write(files).definition(operation)
     source_flags.declare(definition, flags)
     stored = Passing(is_command=definition.is_command)
     return choice.choose(definition, flags, dict(earlier), stored, None), definition
@@ -36,28 +37,28 @@ def passing_of(root, files, operation, flags, earlier=()):
         ("import wandb\nwandb.init(config=dict(lr=1))\nwandb.config.update(more)", False, True),
     ],
 )
-def test_a_flag_goes_where_the_script_takes_it(tmp_path, script, in_config, as_argument):
+def test_a_flag_goes_where_the_script_takes_it(project, script, in_config, as_argument):
     flags = {"cmd": "python t.py", "lr": 2}
-    passing, _ = passing_of(tmp_path, {"t.py": script}, "command", flags)
+    passing, _ = passing_of(project, {"t.py": script}, "command", flags)
     assert passing.wandb_config(flags) == ({"lr": 2} if in_config else {})
     assert ("lr" in passing.passed(flags)) == as_argument
 
 
-def test_a_script_behind_a_shell_script_gets_its_flags(tmp_path):
+def test_a_script_behind_a_shell_script_gets_its_flags(project):
     files = {"run.sh": "python t.py", "t.py": f"import wandb\n{READS}"}
     flags = {"cmd": "bash run.sh", "lr": 2}
-    assert passing_of(tmp_path, files, "command", flags)[0].wandb_config(flags) == {"lr": 2}
+    assert passing_of(project, files, "command", flags)[0].wandb_config(flags) == {"lr": 2}
 
 
-def test_only_names_that_the_script_knows_are_flags(tmp_path):
+def test_only_names_that_the_script_knows_are_flags(project):
     files = {"t.py": f"import wandb\n{READS}", "config-defaults.yaml": "opt: {value: {wd: 0}}"}
     flags = {"lr": 1, "lrr": 2, "opt.wd": 3}
-    passing, definition = passing_of(tmp_path, files, "t.py", flags)
+    passing, definition = passing_of(project, files, "t.py", flags)
     assert definition.defaults.keys() == {"lr", "opt.wd"}
     assert passing.wandb_config({"opt.wd": 3}) == {"opt": {"wd": 3}}
 
 
-def test_an_earlier_run_keeps_its_way(tmp_path):
+def test_an_earlier_run_keeps_its_way(project):
     earlier = {"cmd": "python t.py", "lr": 2}
     files = {"t.py": f"{PARSER}wandb.init(config=dict(lr=0.5))\n{READS}"}
-    assert not passing_of(tmp_path, files, "command", earlier, earlier)[0].wandb
+    assert not passing_of(project, files, "command", earlier, earlier)[0].wandb

@@ -22,7 +22,9 @@ _WRITERS = ("update", "setdefaults", "persist")
 class WandbConfig:
     def __init__(self, root: Path, script: Script) -> None:
         self._root = root
-        self._modules = script.modules or list(Project(root).modules(_started_by(root, script)))
+        self._modules = script.modules
+        if not script.modules and (started := list(_started_by(root, script))):
+            self._modules = list(Project(root).modules(started))
         uses_wandb = any(re.search(rb"(?i)wandb", module.text) for module in self._modules)
         self.is_read = uses_wandb and any(map(_reads_config, self._modules))
         self.keys: dict[str, list[str]] = {}  # of the settings that have a default
