@@ -13,6 +13,8 @@ from guild_raytune.core.values import as_scalars
 
 SOURCE = Source("wandb", "wandb.log", Rank.TRACKER)
 
+_missing_logins: list[Exception] = []
+
 
 def _log(wandbs_own: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = wandbs_own(*args, **kwargs)
@@ -46,21 +48,20 @@ def _log_in(wandbs_own: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return wandbs_own(*args, **kwargs)
     except wandb.errors.UsageError as error:
-        if "API key" not in str(error) or "configured" not in str(error):
+        if "not configured" not in str(error) and "No API key" not in str(error):
             raise
+        _missing_logins.append(error)
     connection.current().warn("wandb has no login here, so it logs offline, in each trial's run")
     wandb.sdk.wandb_setup.singleton().settings.mode = "offline"
     return False, None
 
 
 def _maybe_log_in(wandbs_own: Any, starter: Any, settings: Any) -> None:
-    import wandb
-
-    shared = wandb.sdk.wandb_setup.singleton().settings
-    mode = shared.mode
+    """With `mode="online"` and no login, `wandb.init` would go on trying."""
+    _missing_logins.clear()
     wandbs_own(starter, settings)
-    if shared.mode != mode:  # which `wandb.init(mode="online")` would override
-        settings.mode = shared.mode
+    if _missing_logins:
+        settings.mode = "offline"
 
 
 def _make_disabled_run(wandbs_own: Any, starter: Any, config: Any) -> Any:

@@ -163,6 +163,10 @@ class Distribution:
     def log(self) -> bool:
         return self.shape.startswith("log")
 
+    @property
+    def integer(self) -> bool:
+        return isinstance(self.step, int)
+
     @cached_property
     def _scipy(self) -> Any:
         from scipy import stats  # which takes a second
@@ -184,7 +188,7 @@ class Distribution:
         if not self.step:
             return value
         value = round(value / self.step) * self.step
-        return value if isinstance(value, int) else float(f"{value:.12g}")
+        return value if self.integer else float(f"{value:.12g}")
 
     def cdf(self, value: float) -> float:
         return float(self._scipy.cdf(value))
@@ -197,7 +201,9 @@ class Distribution:
 
     def __str__(self) -> str:
         rounded = f", rounded to multiples of {self.step:g}" if self.step else ""
-        return f"{self.shape} with {self.a:g} and {self.b:g}{rounded}"
+        if self.shape == "loguniform":
+            return f"reals from {self.a:g} to {self.b:g} on a log scale{rounded}"
+        return f"reals, {self.shape} with the parameters {self.a:g} and {self.b:g}{rounded}"
 
 
 Dimension = Choice | Range | Normal | Distribution | Around

@@ -8,6 +8,11 @@ from harness import REPOSITORY
 
 PAGE = (REPOSITORY / "docs/coming-from-wandb-and-optuna.md").read_text()
 QUIET = {"WANDB_ERROR_REPORTING": "false", "WANDB_BASE_URL": "http://127.0.0.1:9"}
+INSISTS_ON_A_LOGIN = """
+import os, wandb
+wandb.login()
+mode = os.getenv("WANDB_MODE", "online")
+"""
 SHOWS_WHAT_IT_GOT = """
 import json, os, sys
 run.config.update({"lr": 5}, allow_val_change=True)
@@ -33,6 +38,8 @@ def project(project):
 
 def test_a_sweep_runs_with_no_login(project):
     sweep = project.write("sweep.yaml", block("yaml", "program") + "name: mine\nproject: cats\n")
+    script = (project.dir / "train.py").read_text().replace("init(", "init(mode=mode, ")
+    project.write("train.py", INSISTS_ON_A_LOGIN + script)
     console = run_as_written(project, "raytune:sweep", {})
     assert console.count("wandb has no login here") == 1
     assert project.search.get("label") == "mine"

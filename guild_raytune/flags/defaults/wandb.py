@@ -76,7 +76,7 @@ class WandbConfig:
         }
 
     def may_read(self, name: str) -> bool:
-        """Whether it has a default, or the source names it as an attribute, a key or a parameter."""
+        """Whether it has a default, or is an attribute, a key or a parameter in the source."""
         return self.is_read and (name in self.keys or name in self._words)
 
 

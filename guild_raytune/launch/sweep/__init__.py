@@ -93,20 +93,20 @@ def _sweep(data: dict[str, Any], root: Path, given: Flags, asked: Flags) -> Swee
 
 def _command(data: dict[str, Any], root: Path) -> str:
     """The macros for arguments and variables stay, since each trial fills them in."""
-    command, program = data.get("command") or _DEFAULT_COMMAND, data.get("program")
+    command, program = data.get("command") or _DEFAULT_COMMAND, str(data.get("program", ""))
     if not isinstance(command, list):
         raise ValueError("its command must be a list, with one argument in each item")
     words = [str(word) for word in command]
     if "${program}" in words and not program:
         raise ValueError("it names no program. Add a line such as 'program: train.py'")
-    if "${program}" in words and str(program).endswith(".py") and not (root / program).is_file():
+    if "${program}" in words and program.endswith(".py") and not (root / program).is_file():
         raise ValueError(
             f"its program {program} is not in {root}. Run the sweep from the folder in which you "
             "would start 'wandb agent'"
         )
     if words[0] == "${env}" and not re.match(r"-|\w+=", "".join(words[1:2])):
         del words[0]  # it would only keep trials from being forked
-    fixed = {"${env}": "/usr/bin/env", "${interpreter}": "python", "${program}": str(program)}
+    fixed = {"${env}": "/usr/bin/env", "${interpreter}": "python", "${program}": program}
     for word in words:
         is_known = word in fixed or word in wandb_agent.MACROS or wandb_agent.ENVVAR.search(word)
         if re.fullmatch(r"\$\{.*\}", word) and not is_known:

@@ -97,10 +97,7 @@ def as_flag(name: str, given: Any, is_grid: bool) -> Any:
         )
     if is_grid and (kind not in (*_LISTED, "int_uniform", "q_uniform") or "probabilities" in given):
         raise ValueError(f"a grid cannot draw {name} from {kind}. List its values, or use random")
-    if kind in _LISTED:
-        flag = _listed(owner, given, kind)
-    else:
-        flag = _numeric(owner, given, kind, is_grid)
+    flag = _listed(owner, given, kind) if kind in _LISTED else _numeric(owner, given, kind, is_grid)
     try:
         parse_dimension(name, flag)
     except UsageError as problem:
