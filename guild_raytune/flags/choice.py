@@ -105,12 +105,12 @@ def _with_wandb(
     source: SourceFlags, flags: Flags, earlier: Flags, stored: Passing, pass_as: str | None
 ) -> Passing:
     """The flags of a repeated run go on as they were passed."""
-    (keys, alone), before = source.for_wandb(flags), stored.agent
-    keys = {name: keys[name] for name in keys if name not in earlier} | before.keys
-    alone = [name for name in alone if name not in earlier and not pass_as]
-    return replace(
-        stored, wandb=asdict(Agent(keys, sorted({*alone, *before.alone}))) if keys else {}
-    )
+    (keys, alone), before = source.for_wandb(flags, pass_as), stored.agent
+    new = {name: keys[name] for name in keys if name not in earlier}
+    if not new or (earlier and new.keys().isdisjoint(flags)):
+        return stored
+    agent = Agent(new | before.keys, sorted({*before.alone, *new.keys() & alone}))
+    return replace(stored, wandb=asdict(agent))
 
 
 def _leave_defaults_to_script(definition: Definition, script: Script, flags: Flags) -> None:

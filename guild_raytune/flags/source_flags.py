@@ -36,7 +36,9 @@ class SourceFlags:
         self.written = self._written(self.path) if self.path else {}
         self.wandb = WandbConfig(definition.project_dir, script)
 
-    def for_wandb(self, flags: Flags) -> tuple[dict[str, list[str]], list[str]]:
+    def for_wandb(
+        self, flags: Flags, style: str | None = None
+    ) -> tuple[dict[str, list[str]], list[str]]:
         """The flags to set in `wandb.config`, with their keys, and those that have no other way.
 
         A value that the script takes otherwise, and then copies there, may have been changed on
@@ -45,6 +47,8 @@ class SourceFlags:
         definition, script, wandb = self._definition, self.script, self.wandb
         if not wandb.is_read:
             return {}, []
+        if style or definition.names_dest:  # the user has said how the script takes its flags
+            return {name: wandb.keys[name] for name in wandb.defaults}, []
         taken = {*self.written, *(self.reader.values if self.reader else ())}
         if script.is_imported:
             taken |= definition.imported - definition.extras.optional
@@ -54,7 +58,8 @@ class SourceFlags:
         has_parser = script.module or self.reader
         names = set(wandb.keys)
         if not has_parser or is_lenient:
-            names |= set(flags) - {COMMAND_FLAG}
+            listed = definition.defaults if definition.is_from_guildfile else {}
+            names |= {*flags, *listed} - {COMMAND_FLAG}
         own = {name for name in names if name not in taken and not script.declares(name)}
         keys = {name: wandb.keys.get(name, [name]) for name in sorted({*own, *wandb.defaults})}
         takes_any = self.reader or (script.module and not script.parser.is_imported_by_guild)

@@ -62,3 +62,12 @@ def test_an_earlier_run_keeps_its_way(project):
     earlier = {"cmd": "python t.py", "lr": 2}
     files = {"t.py": f"{PARSER}wandb.init(config=dict(lr=0.5))\n{READS}"}
     assert not passing_of(project, files, "command", earlier, earlier)[0].wandb
+
+
+@pytest.mark.parametrize(("dest", "config"), [("", {"lr": 2}), ("flags-dest: global:own", {})])
+def test_the_flags_of_a_guild_file_arrive_unless_it_names_another_way(project, dest, config):
+    files = {
+        "t.py": f"import wandb\n{READS}",
+        "guild.yml": f"op: {{main: t, flags: {{lr: 2}}, {dest}}}",
+    }
+    assert passing_of(project, files, "op", {})[0].wandb_config({"lr": 2}) == config

@@ -43,13 +43,13 @@ def read(path: Path, root: Path, given: Flags, asked: Flags) -> Sweep:
         raise UsageError(f"cannot read {path.name}: {cause}. Name a sweep with file=.") from None
     with refusing(path.name):
         input_limits.check_yaml(text)
-        data = parameters.load(text)
+        data = parameters.load(text) or {}
         refuse_other_keys(data, _KEYS, "the sweep")
         return _sweep({n: v for n, v in data.items() if v is not None}, root, given, asked)
 
 
 def _sweep(data: dict[str, Any], root: Path, given: Flags, asked: Flags) -> Sweep:
-    if (method := str(data.get("method"))) not in _SEARCHERS:
+    if (method := str(data.get("method", ""))) not in _SEARCHERS:
         raise ValueError(f"its method must be grid, random or bayes, but is '{method}'")
     flags, keys, searcher = {}, {}, asked.get("searcher") or _SEARCHERS[method]
     for path, entry in parameters.leaves(data.get("parameters")):
