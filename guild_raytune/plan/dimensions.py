@@ -197,7 +197,7 @@ class Distribution:
         return self.nearest(self._scipy.ppf(share))
 
     def __contains__(self, value: Any) -> bool:
-        return _is_number(value) and self.nearest(value) == value
+        return is_number(value) and self.nearest(value) == value
 
     def __str__(self) -> str:
         rounded = f", rounded to multiples of {self.step:g}" if self.step else ""
@@ -258,7 +258,7 @@ def _around(flag: str, arguments: str, flag_type: str | None) -> Around:
 
 def _weighted(arguments: str) -> Choice:
     pairs = json.loads(f"[{arguments}]")
-    if not all(isinstance(p, list) and len(p) == 2 and _is_number(p[1]) for p in pairs):
+    if not all(isinstance(p, list) and len(p) == 2 and is_number(p[1]) for p in pairs):
         raise ValueError("each value needs a number as its weight")
     if not any(weight for _, weight in pairs) or any(weight < 0 for _, weight in pairs):
         raise ValueError("no weight may be below 0, and one must be above it")

@@ -105,7 +105,6 @@ def _where(value: Any) -> str:
 
 
 def _earlier(value: Any) -> str:
-    """YAML reads some ids as numbers, and Guild's launch gives those back as they were typed."""
     word = _word(value).lower().removeprefix("search-")
     if not re.fullmatch("batch|sourcecode|operation|[0-9a-f]{1,32}", word):
         raise ValueError("batch, sourcecode, operation or the id of a search")

@@ -3,6 +3,7 @@
 import json
 import re
 
+import optuna
 import pytest
 from harness import REPOSITORY
 
@@ -72,3 +73,28 @@ def test_flags_reach_the_config_of_a_disabled_run(project):
         lr: {"lr": lr, "optimizer": {"name": "sgd", "decay": 0}} for lr in (0.001, 0.1)
     }
     assert project.best.exact("val_loss") == [0.001]
+
+
+def test_a_search_learns_from_an_imported_study(project):
+    def objective(trial):
+        return abs(trial.suggest_int("dim", 8, 128) - 24) + trial.suggest_int("heads", 2, 8)
+
+    study = optuna.create_study(storage=f"sqlite:///{project.dir}/study.db")
+    for dim, heads in ((128, 8), (25, 2), (24, 4), (90, 2), (50, 8), (70, 4)):
+        study.enqueue_trial({"dim": dim, "heads": heads})
+    study.optimize(objective, n_trials=6)
+    run_as_written(project, "raytune:import", {})
+    imported = project.search.short_id
+
+    project.write("model.py", "dim = 64\nheads = 8\nprint('val_loss:', abs(dim - 24) + heads)")
+    command = block("sh", "prev-trials")
+    refused = project.refused(command.replace("\\\n", "")[6:].replace("1a2b3c4d", "1234e567"))
+    assert "no search matches '1234e567'" in refused
+    console = project.finish(project.spawn(["bash", "-c", command.replace("1a2b3c4d", imported)]))
+    assert f"It learns from 6 results of search {imported}, by that one's objective" in console
+    tried = [
+        run.flags for run in project.runs if "val_loss" in run.scalars and run.flags.get("dim")
+    ]
+    assert len(tried) == 4
+    assert all(flags["dim"] % flags["heads"] == 0 for flags in tried)
+    assert {"dim": 24, "heads": 4} in tried

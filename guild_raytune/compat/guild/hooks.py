@@ -33,6 +33,8 @@ _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-a
 _MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts")
 _REPORT_SENTINEL = ".raytune-report.json"
 
+_TEXT_OPTIONS = ("prev-trials", "where")  # Guild would read the id 1234e567 as infinity
+
 
 class RunPreparer(Protocol):
     def option_name(self, given: str) -> str: ...
@@ -135,8 +137,12 @@ class _Hooks:
         if op._opdef and is_search_operation(op._opdef.opref):
             _check_sizes(args)
             assigns = (arg.partition("=") for arg in args)
-            proper = self._preparer.option_name
-            return guilds_own([proper(name) + eq + value for name, eq, value in assigns], op)
+            options = [(self._preparer.option_name(n), eq, value) for n, eq, value in assigns]
+            guilds_own(list(map("".join, options)), op)
+            for name, _, value in options:
+                if name in _TEXT_OPTIONS and op._user_flag_vals[name] is not None:
+                    op._user_flag_vals[name] = value
+            return None
         if not self._is_ours(op):
             return guilds_own(args, op)
         files, assigns = op_util.split_batch_files(args)
