@@ -22,13 +22,15 @@ WORK = Path(__file__).parent / "work"
 LRS, HIDDENS = "[0.001,0.003,0.01,0.03]", "[16,32,64,128]"
 GUILD = ["guild", "run", "-y"]
 GRID = [*GUILD, "mlp.py", f"lr={LRS}", f"hidden={HIDDENS}"]
+OURS = ["-o", "raytune", "--minimize", "val/loss"]
 AUTO = ["-Fo", "searcher=auto", "-Fo", "scheduler=fifo"]  # so that it does the same work
 CONTENDERS = {
     "Guild's own batch": GRID,
     "Ray Tune, defaults": [sys.executable, "rivals.py", "defaults", LRS, HIDDENS],
     "Ray Tune with reuse_actors": [sys.executable, "rivals.py", "reuse", LRS, HIDDENS],
-    "guild-raytune": [*GRID, "-o", "raytune", "--minimize", "val/loss"],
-    "guild-raytune with auto": [*GRID, "-o", "raytune", "--minimize", "val/loss", *AUTO],
+    "guild-raytune": [*GRID, *OURS],
+    "guild-raytune with auto": [*GRID, *OURS, *AUTO],
+    "guild-raytune, computed parser": [*GUILD, "computed.py", *GRID[4:], *OURS],
     "the limit": [sys.executable, "rivals.py", "limit", LRS, HIDDENS],
 }
 
@@ -74,7 +76,10 @@ def race(repeats):
                     times["guild-raytune, repeated"].append(timed(project, CONTENDERS[name])[0])
     for name, found in times.items():
         ratios = [ours / its for ours, its in zip(times["guild-raytune"], found, strict=False)]
-        print(f"{name:28}{summary(found, 1)} s, and ours takes {summary(ratios, 2)} of that")
+        print(f"{name:32}{summary(found, 1)} s, and ours takes {summary(ratios, 2)} of that")
+    rival = times["Ray Tune with reuse_actors"]
+    ratios = [a / b for a, b in zip(times["guild-raytune, computed parser"], rival, strict=True)]
+    print(f"With the computed parser, ours takes {summary(ratios, 2)} of reuse_actors")
     pairs = zip(times["guild-raytune with auto"], times["guild-raytune"], strict=True)
     print(f"auto adds {summary([auto - ours for auto, ours in pairs], 1)} s")
 

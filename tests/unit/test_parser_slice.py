@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import os
 
 import pytest
 from harness import REPOSITORY
@@ -32,6 +33,14 @@ STATEMENTS = [
     "q = p; q._actions.pop()",
     "float = int",
     "print(os.sep)",
+    "NAMES = ['x']\np.add_argument('--o', choices=NAMES, default=NAMES[-1])",
+    "LIST = [1]\nLIST.append(2)\np.add_argument('--p', default=LIST[-1])",
+    "MAP = {'a': 1}\ndef put(): MAP['a'] = 2\nput()\np.add_argument('--q', default=MAP['a'])",
+    "ONE = [1]\nTWO = ONE\nTWO[0] = 2\np.add_argument('--r', default=ONE[0])",
+    "OLD = [1]\nSIZE = len(OLD)\nOLD.append(2)\np.add_argument('--s', default=SIZE)",
+    "KEPT = [1]\np.add_argument('--t', default=KEPT)\nKEPT.append(2)",
+    "os.environ['CUT'] = str(len(vars()))\np.add_argument('--u', default=os.environ.pop('CUT'))",
+    "real = float\np.add_argument('--v', type=real)",
 ]
 
 
@@ -53,7 +62,7 @@ def options(source):
 def test_it_gives_the_same_options_or_nothing(statements):
     source = START + "\n".join(statements) + "\nargs = p.parse_args()"
     if cut := parser_slice.of(ast.parse(source)):
-        assert options(cut) == options(source)
+        assert not cut.is_exact or options(cut.source) == options(source)
 
 
 @pytest.mark.parametrize("statement", STATEMENTS)
@@ -63,7 +72,7 @@ def test_each_statement_alone(statement):
 
 @pytest.mark.parametrize("name", ["benchmarks/work/mlp.py", "examples/tutorial/train.py"])
 def test_an_ordinary_script_loses_its_imports(name):
-    cut = parser_slice.of(ast.parse((REPOSITORY / name).read_text()))
+    cut = parser_slice.of(ast.parse((REPOSITORY / name).read_text())).source
     assert "--hidden" in cut
     assert "sklearn" not in cut
 
@@ -81,4 +90,20 @@ def main():
 if __name__ == "__main__":
     main()
 """
-    assert options(parser_slice.of(ast.parse(source)))[0][1] == (["--lr"], 1e-3, float, None)
+    assert options(parser_slice.of(ast.parse(source)).source)[0][1] == (["--lr"], 1e-3, float, None)
+
+
+def test_a_parser_that_is_not_made_of_literals():
+    cut = parser_slice.of(ast.parse((REPOSITORY / "benchmarks/work/computed.py").read_text()))
+    found = {names[0]: rest for names, *rest in options(cut.source)[0]}
+    assert "torch" not in cut.source
+    assert not cut.is_exact
+    assert found["--lr"] == [0.01, float, None]
+    assert found["--threads"][0] == os.cpu_count()
+    assert found["--activation"] == ["relu", None, None]
+    assert found["--device"] == [None, None, None]
+
+
+def test_a_default_that_a_library_gives_needs_the_whole_script():
+    source = f"{START}import torch\np.add_argument('--x', default=torch.pi)\np.parse_args()"
+    assert parser_slice.of(ast.parse(source)) is None

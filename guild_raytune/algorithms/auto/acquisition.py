@@ -84,13 +84,11 @@ class Acquisition:
         return cost
 
     def nearness(self, features: Array, others: Array) -> Array | float:
-        """From 0 to 1, where the first objective's model cannot tell a point from one of those."""
-        return self._models[0].similarity(features, others) ** 8 if len(others) else 0
+        return self._models[0].nearness(features, others)
 
     def _optimistic_loss(self, model: Model, features: Array, optimism: Array | float) -> Array:
         mean, deviation = model.predict(features)
-        crowding = model.similarity(features, self._pending) ** 8 if len(self._pending) else 0
-        return mean - optimism * deviation + _CROWDING * crowding
+        return mean - optimism * deviation + _CROWDING * model.nearness(features, self._pending)
 
     def _front_cost(self, optimistic: list[Array]) -> Array:
         """The hypervolume that each would add, or else how far it stays behind the front."""

@@ -54,9 +54,9 @@ class Model:
         mean, deviation = self._process.predict(features, return_std=True)
         return mean, np.sqrt(np.maximum(deviation**2 - self._kernel.k2.noise_level, 0))
 
-    def similarity(self, features: Array, others: Array) -> Array:
-        """To the nearest of the others, from 0 to 1."""
-        return self._kernel.k1.k2(features, others).max(axis=1)
+    def nearness(self, features: Array, others: Array) -> Array | float:
+        """From 0 to 1, where the model cannot tell a point from one of the others."""
+        return self._kernel.k1.k2(features, others).max(axis=1) ** 8 if len(others) else 0
 
 
 def normal_scores(values: Array) -> Array:

@@ -17,7 +17,7 @@ from guild import cli, config, file_util, op_util, plugin
 from guild.commands import run_impl
 
 from guild_raytune.compat import patching
-from guild_raytune.compat.guild import flag_import, full_disk, notebook, parser_slice
+from guild_raytune.compat.guild import flag_import, full_disk, notebook
 from guild_raytune.compat.guild.definition import NAMES, Definition
 from guild_raytune.compat.guild.launch import Launch, is_search_operation, stored_passing
 from guild_raytune.compat.guild.runs import Run, refuse_unwritable_home
@@ -71,7 +71,9 @@ def install(preparer: RunPreparer) -> None:
 
 
 def _spare_slow_imports(python_script: Any) -> None:
-    patching.wrap(python_script, "_argparse_flags_data", parser_slice.import_flags)
+    importer = flag_import.QuickImporter(_is_our_optimizer_named())
+    patching.wrap(python_script, "_argparse_flags_data", importer.import_flags)
+    patching.wrap(python_script.PythonScriptPlugin, "_cache_data", importer.cache)
 
 
 def _mend_script_module(python_script: Any) -> None:
