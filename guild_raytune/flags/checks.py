@@ -14,7 +14,8 @@ from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.defaults.default import Default, name_in, values
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, SWEEP, Passing
 from guild_raytune.flags.source_flags import SourceFlags
-from guild_raytune.plan.dimensions import Choice, Normal, Range, parse_dimension
+from guild_raytune.plan.dimensions import Choice, Normal, Range
+from guild_raytune.plan.notation import parse_dimension
 
 
 class FlagChecks:

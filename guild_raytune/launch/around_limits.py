@@ -3,7 +3,7 @@
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.around import Around
-from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.notation import parse_dimension
 
 
 def apply(definition: Definition, given: Flags, earlier: Flags) -> None:

@@ -18,7 +18,8 @@ from guild_raytune.core.files import FORMULA_STARTS
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.launch import spreadsheet
-from guild_raytune.plan.dimensions import Choice, parse_dimension
+from guild_raytune.plan.dimensions import Choice
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.plan import MAX_TRIALS
 
 MOST_MEGABYTES = 20

@@ -31,8 +31,8 @@ from guild_raytune.launch import (
     trial_resources,
 )
 from guild_raytune.plan import changes, rules
-from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.options import PLAIN_FLAGS, Options, option_name
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting.report import destination

@@ -16,8 +16,8 @@ from guild_raytune.flags.defaults import Default
 from guild_raytune.flags.defaults.default import without
 from guild_raytune.launch import around_limits, guildfile
 from guild_raytune.plan import meanings
-from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.meanings import Meaning
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.options import Options
 from guild_raytune.plan.traits import SEARCHERS
 

@@ -6,7 +6,8 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.plan import changes, rules
-from guild_raytune.plan.dimensions import Choice, parse_dimension
+from guild_raytune.plan.dimensions import Choice
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.options import SETTABLE, TABLE
 from guild_raytune.plan.plan import Plan
 

@@ -12,8 +12,8 @@ from guild_raytune.core.files import FORMAT, check_format
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.values import Flags
 from guild_raytune.plan import traits
-from guild_raytune.plan.dimensions import parse_dimension
 from guild_raytune.plan.goals import Goals
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.options import SETTABLE, Options
 from guild_raytune.plan.space import Space
 from guild_raytune.plan.where import Where

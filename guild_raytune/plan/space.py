@@ -15,7 +15,8 @@ from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.around import Around
 from guild_raytune.plan.conditions import Condition, names
-from guild_raytune.plan.dimensions import Choice, Dimension, Range, is_number, parse_dimension
+from guild_raytune.plan.dimensions import Choice, Dimension, Range, is_number
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.where import Where
 
 MOST_LISTED = 100_000  # points, of which each is tested against `where`

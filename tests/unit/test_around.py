@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from simulation import Script, Search
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.notation import parse_dimension
 
 NAMES = "lr dropout momentum gamma subsample weight_decay reg_alpha C hidden max_depth x".split()
 

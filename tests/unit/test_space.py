@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from guild_raytune.algorithms import grid_and_random
 from guild_raytune.core.errors import UsageError
 from guild_raytune.plan import rules
-from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.plan import Plan
 from guild_raytune.plan.space import Space, sampled_positions
 

@@ -12,7 +12,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.flags import command_line, wandb_agent
 from guild_raytune.launch import sweep
 from guild_raytune.launch.sweep import parameters
-from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.notation import parse_dimension
 
 BASE = "program: train.py, method: random, metric: {name: loss}, parameters: {x: {value: 1}}"
 

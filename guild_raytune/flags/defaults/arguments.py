@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from guild_raytune.core.values import Flags
 from guild_raytune.flags.defaults.default import Default, Defaults, name_in
-from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.notation import parse_dimension
 
 _OPTION = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 _OVERRIDE = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)

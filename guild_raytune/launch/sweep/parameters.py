@@ -1,4 +1,4 @@
-"""A sweep's parameters, as flags in the notation of `plan.dimensions`."""
+"""A sweep's parameters, as flags in the notation of `plan.notation`."""
 
 import json
 import math
@@ -10,7 +10,7 @@ import yaml
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
-from guild_raytune.plan.dimensions import parse_dimension
+from guild_raytune.plan.notation import parse_dimension
 from guild_raytune.plan.plan import MAX_TRIALS
 
 _BOUNDS, _BELL, _SHAPE = {"min": None, "max": None}, {"mu": 0, "sigma": 1}, {"a": 1, "b": 1}
