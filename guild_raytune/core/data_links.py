@@ -34,6 +34,15 @@ def entries(folder: Path, most: int | None = None) -> list[os.DirEntry[str]]:
         return []
 
 
+def entries_below(folder: Path, most: int) -> list[os.DirEntry[str]]:
+    """At any depth, the nearest first. It stops once it has `most`."""
+    found = entries(folder, most)
+    for entry in found:
+        if len(found) < most and entry.is_dir():
+            found += entries(Path(entry.path), most - len(found))
+    return found
+
+
 def open_folder(link: str) -> None:
     """Puts a real folder in its place, with a link for each entry."""
     target, new = os.path.normpath(os.readlink(link)), tempfile.mkdtemp(dir=_scratch(link))

@@ -138,6 +138,10 @@ def masked_flag(name: str, value: object, in_text: Callable[[str], str] = mask_n
     return in_text(value) if isinstance(value, str) else value
 
 
+def masked_flags(flags: Mapping[str, object]) -> dict[str, object]:
+    return {name: masked_flag(name, value) for name, value in flags.items()}
+
+
 def reveals(name: str, value: float, values: Collection[str]) -> bool:
     """Whether a number that was read from printed output is a secret, or is named by one."""
     number = f"{value:.15g}"

@@ -19,9 +19,7 @@ class Values:
     noise: float = 0  # from step to step, towards its end
     total: float = 0  # of its curve, which tells it from another that ends alike
     folds: list[float] = field(default_factory=list)  # the value of each
-    kept_metrics: dict[str, float] = field(
-        default_factory=dict
-    )  # of an earlier model that it keeps
+    kept_metrics: dict[str, float] = field(default_factory=dict)  # if it keeps an earlier model
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,8 @@ class Rule:
 
     def takes_kept(self, trial: Values) -> bool:
         """Whether its value is that of the model which the script keeps."""
-        name = self.applied_to(trial)
-        return KEPT in self.names and trial.steps.get(
-            name, trial.steps.get(KEPT)
-        ) == trial.steps.get(KEPT)
+        kept = trial.steps.get(KEPT)
+        return KEPT in self.names and trial.steps.get(self.applied_to(trial), kept) == kept
 
     def value(self, trial: Values) -> float | None:
         return trial.by_rule.get(self.applied_to(trial))

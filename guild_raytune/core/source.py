@@ -129,3 +129,8 @@ def literal(node: ast.expr | None) -> Any:
 
 def strings(call: ast.Call) -> list[str]:
     return [value for value in map(literal, call.args) if isinstance(value, str)]
+
+
+def all_strings(tree: ast.AST) -> list[str]:
+    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return [value for value in constants if isinstance(value, str)]

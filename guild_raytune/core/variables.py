@@ -6,7 +6,7 @@ import math
 import re
 import tokenize
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ class Variables:
                 raise UsageError(f"the source no longer gives {name} a value. Drop that flag.")
             for number, node in self._places[name]:
                 changes[number][node] = value
-        texts = [_replaced(text, changes[number]) for number, text in enumerate(self._texts)]
+        texts = [_with_values(text, changes[number]) for number, text in enumerate(self._texts)]
         if not self._notebook:
             return texts[0].encode(self._encoding)
         for cell, text in zip(self._cells, texts, strict=True):  # the outputs were another run's
@@ -132,14 +132,19 @@ def _entries(name: str, node: ast.expr) -> Iterator[tuple[str, ast.expr]]:
             yield from _entries(entry, value) if _items(value) else [(entry, value)]
 
 
-def _replaced(text: str, changes: dict[ast.expr, Any]) -> str:
+def _with_values(text: str, values: dict[ast.expr, Any]) -> str:
+    """A value that stays the same keeps its spelling."""
+    new = {node: _like(node, value) for node, value in values.items()}
+    return replaced(text, {n: as_source(v) for n, v in new.items() if repr(v) != repr(value_of(n))})
+
+
+def replaced(text: str, sources: dict[ast.expr, str]) -> str:
+    """The text, with other source in place of those expressions."""
     lines = text.encode().splitlines(keepends=True)  # columns count bytes
-    for node in sorted(changes, key=lambda n: (n.lineno, n.col_offset), reverse=True):
-        new = _like(node, changes[node])
-        if repr(new) != repr(value_of(node)):
-            first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
-            before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
-            lines[first : last + 1] = [before + _literal(new).encode() + after]
+    for node in sorted(sources, key=lambda n: (n.lineno, n.col_offset), reverse=True):
+        first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+        before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+        lines[first : last + 1] = [before + sources[node].encode() + after]
     return b"".join(lines).decode()
 
 
@@ -151,7 +156,16 @@ def _like(node: ast.expr, value: Any) -> Any:
     return tuple(items) if isinstance(node, ast.Tuple) else items
 
 
-def _literal(value: Any) -> str:
+def as_source(value: Any, write_other: Callable[[Any], str] = ascii) -> str:
+    """Python has no literal for `inf` and `nan`, which may lie at any depth."""
     if isinstance(value, float) and not math.isfinite(value):
-        return f"float('{value}')"
-    return ascii(value)
+        return f'float("{value}")'
+    if isinstance(value, dict):
+        pairs = (f"{key!a}: {as_source(item, write_other)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if not isinstance(value, list | tuple):
+        return write_other(value)
+    items = ", ".join(as_source(item, write_other) for item in value)
+    if isinstance(value, list):
+        return f"[{items}]"
+    return f"({items},)" if len(value) == 1 else f"({items})"

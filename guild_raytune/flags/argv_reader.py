@@ -1,7 +1,6 @@
 """Finds code that reads `--key=value` or `key=value` from `sys.argv` by hand, with no library."""
 
 import ast
-import contextlib
 import math
 import re
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from guild_raytune.core.source import Module, strings
+from guild_raytune.core.source import Module, all_strings, strings
 from guild_raytune.core.variables import UNKNOWN, assignments, value_of
 from guild_raytune.flags.parsers.base import Declared, FlagParser
 
@@ -63,9 +62,7 @@ class ArgvReader:
 
     def declarations(self) -> Iterator[tuple[str, Declared]]:
         for name, value in self.values.items():
-            kind = None if value is UNKNOWN else type(value).__name__
-            default = value if isinstance(value, int | float | str) else None
-            yield name, Declared(kind=kind, default=default)
+            yield name, Declared(kind=None if value is UNKNOWN else type(value).__name__)
 
 
 def find(root: Path, modules: list[Module], command: list[str]) -> ArgvReader | None:
@@ -93,7 +90,7 @@ def _splits_arguments(module: Module) -> bool:
     if "sys.argv" not in module.names:
         return False
     splits = {call for call in module.calls(".split", ".partition") if strings(call)[:1] == ["="]}
-    for node in ast.walk(module.tree):
+    for node in module.nodes:
         loops = [node] if isinstance(node, ast.For) else getattr(node, "generators", [])
         is_over_arguments = any("arg" in ast.unparse(loop.iter) for loop in loops)
         if is_over_arguments and not splits.isdisjoint(ast.walk(node)):
@@ -105,17 +102,11 @@ def _executed(root: Path, main: Module) -> Iterator[Module]:
     """As in `exec(open("configurator.py").read())`, however the path is put together."""
     if "exec" not in main.names:
         return
-    texts = (node.value for node in ast.walk(main.tree) if isinstance(node, ast.Constant))
-    for text in texts:
-        if isinstance(text, str) and re.fullmatch(r"[\w./-]+\.py", text):
+    for text in all_strings(main.tree):
+        if re.fullmatch(r"[\w./-]+\.py", text):
             name = text.lstrip("/")
-            yield from _readable([root / name, main.path.parent / name, *root.glob(f"*/{name}")])
-
-
-def _readable(paths: list[Path]) -> Iterator[Module]:
-    for path in paths:
-        with contextlib.suppress(OSError, SyntaxError, ValueError):
-            yield Module(path)
+            paths = [root / name, main.path.parent / name, *root.glob(f"*/{name}")]
+            yield from filter(None, map(Module.read, paths))
 
 
 def _variables(main: Module, reader: Module) -> dict[str, Any]:
@@ -139,9 +130,9 @@ def _overridden(
     found: dict[str, Any] = {}
     for word in command:
         name, is_pair, text = word.removeprefix("--").partition("=")
+        is_config = word.endswith(".py") and root / word != main.path
         if is_pair:
             found[name] = _evaluated(text)
-        elif word.endswith(".py") and root / word != main.path:
-            for config in _readable([root / word]):
-                found |= {n: value_of(node) for n, node in assignments(config.tree.body)}
+        elif is_config and (config := Module.read(root / word)):
+            found |= {n: value_of(node) for n, node in assignments(config.tree.body)}
     return {name: value for name, value in found.items() if name in values}

@@ -102,7 +102,7 @@ class FlagChecks:
         """Raises for any listed value that the script could not be given."""
         if self._passing.style in (None, GLOBALS):
             return
-        typical = _typical(flags)
+        typical = {name: _listed(name, value)[0] for name, value in flags.items()}
         self._check_trial(typical, None)
         for name, value in flags.items():
             for item in _listed(name, value)[1:1000]:
@@ -133,7 +133,3 @@ def _listed(name: str, value: Any) -> list[Any]:
     if isinstance(dimension, Choice):
         return list(dimension.values)
     return [1 if dimension else value]
-
-
-def _typical(flags: Flags) -> Flags:
-    return {name: _listed(name, value)[0] for name, value in flags.items()}

@@ -182,8 +182,7 @@ def _globals_miss_the_parser(definition: Definition, script: Script, flags: Flag
     names, assigned = set(flags), definition.globals_of(script.modules[0].path)
     if definition.is_from_guildfile:
         names.update(definition.defaults)
-        uses_variables = any(b"FLAG_" in module.text for module in script.modules)
-        if definition.names_dest or names & assigned or uses_variables:
+        if definition.names_dest or names & assigned or script.reads_flag_variables:
             return False
     elif names <= assigned:
         return False

@@ -110,9 +110,8 @@ class Invocation:
                 write_whole(run.dir / wandb_agent.JSON_FILE, json.dumps(settings))
         if config := self.passing.config_file:
             path = Path(run.dir, self._operation.source_dest, config)
-            write_whole(
-                path, ConfigFile(path).with_flags(self.passing.for_config(self.passed(flags)))
-            )
+            settings = self.passing.for_config(self.passed(flags))
+            write_whole(path, ConfigFile(path).with_flags(settings))
         if source := self.passing.source:
             path = Path(run.dir, self._operation.source_dest, source)
             text = Variables(path).with_flags(self.passing.written(flags))

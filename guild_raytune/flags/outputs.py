@@ -28,6 +28,7 @@ _NEUTRAL = set(
     """args base best default dir directory file final folder logger name path paths prefix to train
     trainer training""".split()
 )
+_OF_OUTPUT = _WRITTEN | _WRITTEN_FOLDERS | _EITHER
 _TRIAL = re.compile(r"[0-9a-f]{8}(-set-aside)?")  # the name of a trial's own folder
 _MARK = ".raytune-made"  # in a folder that was missing when a flag first named it
 
@@ -71,15 +72,17 @@ def outside(value: str, links: Mapping[str, str], run_dir: Path) -> Path | None:
 def may_be_written(name: str) -> bool:
     """Whether a flag of that name may name a place for output."""
     words = path_names.words(name)
-    if words & _READ and not words & {"out", "output"}:
-        return False
-    return bool(words & (_WRITTEN | _WRITTEN_FOLDERS | _EITHER))
+    return bool(words & _OF_OUTPUT) and not _is_read(words)
+
+
+def _is_read(words: set[str]) -> bool:
+    return bool(words & _READ) and words.isdisjoint(["out", "output"])
 
 
 def is_surely_written(name: str) -> bool:
     """`checkpoint` may be a file to start from, but `checkpoint_dir` is for the script's own."""
     words = path_names.words(name)
-    if not words <= _WRITTEN | _WRITTEN_FOLDERS | _EITHER | _NEUTRAL:
+    if not words <= _OF_OUTPUT | _NEUTRAL:
         return name == "dirpath"
     is_folder = words & {"dir", "directory", "folder"} and words & _EITHER - _OFTEN_READ
     return bool(words & (_WRITTEN | _WRITTEN_FOLDERS) or is_folder)
@@ -87,10 +90,10 @@ def is_surely_written(name: str) -> bool:
 
 def _shared_output(name: str, value: str, path: Path) -> SharedOutput | None:
     words = path_names.words(name)
-    if path.is_relative_to("/dev") or (words & _READ and not words & {"out", "output"}):
+    if path.is_relative_to("/dev") or _is_read(words):
         return None
     # With any other word, as in `teacher_output_dir`, what is there may be another run's output.
-    is_own = words <= _WRITTEN | _WRITTEN_FOLDERS | _EITHER | _NEUTRAL
+    is_own = words <= _OF_OUTPUT | _NEUTRAL
     is_written = is_own and bool(words & _WRITTEN)
     as_file = SharedOutput(os.path.dirname(value), f"/{path.name}", True)
     rest = "/" if value.endswith("/") else ""

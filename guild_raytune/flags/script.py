@@ -7,10 +7,11 @@ from typing import Any
 from guild_raytune.client.entry import OP_MAIN, Entry
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.source import Module, Project
-from guild_raytune.flags import parsers
+from guild_raytune.core.values import Flags, as_list
+from guild_raytune.flags import command_line, parsers
 from guild_raytune.flags.parsers import base
 from guild_raytune.flags.parsers.base import FlagParser
-from guild_raytune.flags.passing import Passing
+from guild_raytune.flags.passing import COMMAND_FLAG, Passing
 
 
 class Script:
@@ -33,6 +34,23 @@ class Script:
                 if known["kind"] != declared.kind and not known["option"]:
                     known["kind"] = None  # two things of that name
 
+    @classmethod
+    def of(cls, definition: Definition, flags: Flags) -> "Script":
+        """For `raytune:command`, the one that the first value of `cmd` runs."""
+        if not definition.is_command:
+            return cls(definition, definition.command)
+        cmd = next(iter(as_list(flags.get(COMMAND_FLAG))), None)
+        return cls(definition, command_line.split(cmd))
+
+    @property
+    def reads_flag_variables(self) -> bool:
+        """Guild sets FLAG_LR for the flag `lr`."""
+        return any(b"FLAG_" in module.text for module in self.modules)
+
+    @property
+    def skips_unknown_options(self) -> bool:
+        return any(b"parse_known_args" in module.text for module in self.modules)
+
     def declares(self, name: str) -> bool:
         return base.key(name) in self.declared
 
@@ -41,8 +59,10 @@ class Script:
         if kind := self._definition.types.get(name):
             return kind == "boolean"
         declared = Passing(declared=self.declared).declaration(name)
-        is_switch = declared.on is not None or declared.off is not None
-        return is_switch or declared.kind in ("bool", "word")  # the latter is one of tyro's
+        return declared.is_switch or declared.kind in (
+            "bool",
+            "word",
+        )  # tyro has the latter
 
     @property
     def takes_any_flag(self) -> bool:

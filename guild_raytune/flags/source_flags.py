@@ -11,7 +11,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.core.variables import Variables
-from guild_raytune.flags import argv_reader, command_line
+from guild_raytune.flags import argv_reader
 from guild_raytune.flags.argv_reader import ArgvReader
 from guild_raytune.flags.defaults.wandb import WandbConfig
 from guild_raytune.flags.passing import COMMAND_FLAG
@@ -23,11 +23,7 @@ _JUPYTER = ("nbclient", "ipykernel")
 class SourceFlags:
     def __init__(self, definition: Definition, flags: Flags) -> None:
         self._definition = definition
-        command = definition.command
-        if definition.is_command:
-            cmd = (definition.defaults | flags).get(COMMAND_FLAG)
-            command = command_line.split(cmd[0] if isinstance(cmd, list) and cmd else cmd)
-        self.script = script = Script(definition, command)
+        self.script = script = Script.of(definition, definition.defaults | flags)
         self.reader = self._find_reader()
         self.is_read_by_hand = self._is_read_by_hand(flags)
         self.path: Path | None = definition.notebook  # of the file in which flags can be written
@@ -49,23 +45,27 @@ class SourceFlags:
             return {}, []
         if style or definition.names_dest:  # the user has said how the script takes its flags
             return {name: wandb.keys[name] for name in wandb.defaults}, []
-        taken = {*self.written, *(self.reader.values if self.reader else ())}
-        if script.is_imported:
-            taken |= definition.imported - definition.extras.optional
-        if script.modules and definition.sets_globals:
-            taken |= definition.globals_of(script.modules[0].path)
-        is_lenient = any(b"parse_known_args" in module.text for module in script.modules)
         has_parser = script.module or self.reader
         names = set(wandb.keys)
-        if not has_parser or is_lenient:
+        if not has_parser or script.skips_unknown_options:
             listed = definition.defaults if definition.is_from_guildfile else {}
             names |= {*flags, *listed} - {COMMAND_FLAG}
-        own = {name for name in names if name not in taken and not script.declares(name)}
+        own = {name for name in names - self._taken_otherwise() if not script.declares(name)}
         keys = {name: wandb.keys.get(name, [name]) for name in sorted({*own, *wandb.defaults})}
         takes_any = self.reader or (script.module and not script.parser.is_imported_by_guild)
         if takes_any or not script.modules:
             return keys, []
         return keys, sorted(own & wandb.keys.keys() if has_parser else own)
+
+    def _taken_otherwise(self) -> set[str]:
+        """The names that reach the script as its variables, or as options that Guild knows."""
+        definition, script = self._definition, self.script
+        taken = {*self.written, *(self.reader.values if self.reader else ())}
+        if script.is_imported:
+            taken |= definition.imported - definition.extras.optional
+        if script.modules and definition.sets_globals:
+            taken |= definition.globals_of(script.modules[0].path)
+        return taken
 
     def _find_reader(self) -> ArgvReader | None:
         """A library in an imported module, which may be a program too, yields to the script."""
@@ -89,7 +89,7 @@ class SourceFlags:
         names = {name for name in flags if "." not in name}
         if definition.is_from_guildfile:
             names.update(definition.defaults)
-        if any(b"FLAG_" in module.text for module in self.script.modules):
+        if self.script.reads_flag_variables:
             return False
         assigned = definition.globals_of(self.script.modules[0].path)
         return bool(names) and names.isdisjoint(assigned)
@@ -105,16 +105,15 @@ class SourceFlags:
         return not has_other_way and (definition.has_flag_arguments or definition.is_command)
 
     def _written(self, path: Path) -> dict[str, list[Any]]:
-        definition = self._definition
+        definition, script = self._definition, self.script
         if definition.notebook:
             patterned = definition.replaced_by_pattern
             return {n: v for n, v in Variables(path).values.items() if n not in patterned}
         taken = set[str]()
-        is_lenient = any(b"parse_known_args" in module.text for module in self.script.modules)
-        if not definition.sets_globals and (is_lenient or not self.script.module):
+        if not definition.sets_globals and (script.skips_unknown_options or not script.module):
             taken = set(definition.defaults) - definition.extras.optional  # and may be arguments
         values = Variables(path).values.items()
-        return {n: v for n, v in values if n not in taken and not self.script.declares(n)}
+        return {n: v for n, v in values if n not in taken and not script.declares(n)}
 
     def declare(self, flags: Flags) -> None:
         """They can then be given or proposed. One that is neither is left as the source has it."""

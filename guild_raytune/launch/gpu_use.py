@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from importlib import metadata
 
-from guild_raytune.core.source import imported_names, literal
+from guild_raytune.core.source import all_strings, imported_names, literal
 from guild_raytune.core.values import Flags, as_list
 from guild_raytune.launch.definitions import TRAIN
-from guild_raytune.launch.trial_source import TrialSource, last_name, strings
+from guild_raytune.launch.trial_source import TrialSource, last_name
 
 # These take a GPU by themselves, if there is one.
 _AUTOMATIC = set(
@@ -68,7 +68,7 @@ def _is_built_on_a_framework(library: str) -> bool:
 def _words(tree: ast.Module) -> list[str]:
     """Those of its code. A text with spaces is a message or a docstring."""
     names = [getattr(node, "attr", "") or getattr(node, "arg", "") or "" for node in ast.walk(tree)]
-    return names + [text for text in strings(tree) if " " not in text]
+    return names + [text for text in all_strings(tree) if " " not in text]
 
 
 def _devices_of_trainers(source: TrialSource) -> Iterator[str]:

@@ -1,12 +1,11 @@
 """Has a script that builds its own Tuner started by `operations.tuner`, which records it."""
 
-import ast
 from pathlib import Path
 
 from guild_raytune.client.entry import Entry
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.compat.guild.launch import Launch
-from guild_raytune.core.source import imported_names
+from guild_raytune.core.source import Module
 from guild_raytune.launch import definitions
 
 
@@ -23,9 +22,5 @@ def notice(launch: Launch, definition: Definition) -> None:
 
 
 def _imports_tune(path: Path) -> bool:
-    try:
-        text = path.read_bytes()
-        names = imported_names(ast.parse(text)) if b"tune" in text else set()
-    except (OSError, SyntaxError, ValueError):
-        return False
-    return any(f"{name}.".startswith("ray.tune.") for name in names)
+    module = Module.read(path)
+    return module is not None and any(f"{n}.".startswith("ray.tune.") for n in module.imports)

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from guild_raytune.core import path_names
-from guild_raytune.core.source import keyword, literal
+from guild_raytune.core.source import all_strings, keyword, literal
 from guild_raytune.flags import outputs
-from guild_raytune.launch.trial_source import TrialSource, last_name, strings
+from guild_raytune.launch.trial_source import TrialSource, last_name
 
 _WRITES = re.compile(
     r"save|dump|export|.write|write.|^tofile$|Writer|[A-Z]\w*Logger$|Checkpoint$|FileHandler$"
@@ -49,7 +49,7 @@ class PathUses:
                 self.inputs |= found
         by_name, self.written = self.written, set()
         for tree in source.trees.values():
-            self.read |= {text for text in strings(tree) if re.fullmatch(r"\.\w[\w.-]*", text)}
+            self.read |= {text for text in all_strings(tree) if re.fullmatch(r"\.\w[\w.-]*", text)}
             for node in ast.walk(tree):
                 if isinstance(node, ast.Call):
                     self._add_call(node)
@@ -193,8 +193,10 @@ class _Values:
                 return self._joined(parts, "", depth)
             case ast.FormattedValue(inner) | ast.BinOp(inner, ast.Mod()):
                 return self._texts(inner, depth + 1)
-            case ast.BinOp(left, ast.Add() | ast.Div() as operator, right):
-                return self._joined([left, right], "/" * isinstance(operator, ast.Div), depth)
+            case ast.BinOp(left, ast.Add(), right):
+                return self._joined([left, right], "", depth)
+            case ast.BinOp(left, ast.Div(), right):
+                return self._joined([left, right], "/", depth)
             case ast.BoolOp(_, options) | ast.List(options) | ast.Tuple(options):
                 return {text for each in options for text in self._texts(each, depth + 1)}
             case ast.IfExp(_, one, other):
@@ -252,5 +254,5 @@ def _paths_in(text: str) -> set[str]:
 
 def _writes_sql(tree: ast.Module) -> bool:
     called = {_name(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
-    has_statement = any(map(_WRITING_SQL.match, strings(tree)))
+    has_statement = any(map(_WRITING_SQL.match, all_strings(tree)))
     return has_statement or bool(called & {"to_sql", "commit", "create_all"})

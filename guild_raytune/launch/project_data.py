@@ -10,7 +10,7 @@ from typing import Any
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.compat.guild.launch import Launch
 from guild_raytune.core import path_names
-from guild_raytune.core.data_links import entries
+from guild_raytune.core.data_links import entries, entries_below
 from guild_raytune.core.values import Flags, as_list
 from guild_raytune.flags import outputs
 from guild_raytune.flags.passing import Passing
@@ -94,7 +94,7 @@ def _not_source(files: ProjectFiles, folder: str = "") -> Iterator[str]:
         name = os.path.join(folder, entry.name)
         if entry.name.startswith(".") or files.is_foreign(name):
             continue
-        inside = list(_names_within(Path(entry.path)))
+        inside = [each.name for each in entries_below(Path(entry.path), _MOST_LOOKED_AT)]
         is_vast = len(entries(Path(entry.path), _MOST_LOOKED_AT)) > _MOST_LOOKED_AT
         if is_vast and path_names.is_input(name):  # even if a script lies among the data
             yield name
@@ -120,13 +120,3 @@ def _is_data(name: str, inside: list[str]) -> bool:
     others = (each for each in inside if each.endswith(".json") or not each.endswith(CONFIGS))
     has_data = any("." in each for each in others)
     return len(inside) >= _MOST_LOOKED_AT or (has_data and path_names.is_input(name))
-
-
-def _names_within(folder: Path) -> Iterator[str]:
-    """The nearest ones."""
-    pending, left = [folder], _MOST_LOOKED_AT
-    while pending and left > 0:
-        found = entries(pending.pop(0), left)
-        left -= len(found)
-        pending += [Path(entry.path) for entry in found if entry.is_dir()]
-        yield from (entry.name for entry in found)

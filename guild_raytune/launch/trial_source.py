@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from guild_raytune.core.source import Project, imported_names
+from guild_raytune.core.source import Project, all_strings, imported_names
 from guild_raytune.core.values import Flags, as_list
 
 _SCRIPTS = (".sh", ".bash", ".r", ".jl", ".lua", ".m")
@@ -28,7 +28,7 @@ class TrialSource:
         words += _WORD.findall(" ".join(self.scripts))
         self.trees = self._python(words)
         for tree in self.trees.values():
-            words += [text for text in strings(tree) if _WORD.fullmatch(text)]
+            words += [text for text in all_strings(tree) if _WORD.fullmatch(text)]
         # Each is a name and a value, from the flags and the config files.
         self.settings = [(n, str(each)) for n, value in flags.items() for each in as_list(value)]
         self.settings += re.findall(r"--([\w.-]+)[ =]+([^\s-]\S*)", self.command)
@@ -62,11 +62,6 @@ class TrialSource:
 def last_name(flag: str) -> str:
     """What the script's code calls it: `data_dir` for `--paths.data-dir`."""
     return flag.lstrip("-+").rpartition(".")[2].replace("-", "_")
-
-
-def strings(tree: ast.AST) -> list[str]:
-    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    return [value for value in constants if isinstance(value, str)]
 
 
 def _text(path: Path) -> str:

@@ -39,7 +39,7 @@ class ProjectFiles:
         moved = {}
         for name, value in flags.items():
             if isinstance(value, str) and (path := self.outside.get(os.path.normpath(value))):
-                moved[name] = path + "/" * value.endswith("/")
+                moved[name] = f"{path}/" if value.endswith("/") else path
         return flags | moved
 
     def link_into(self, run_dir: Path, env: Mapping[str, str]) -> None:
@@ -107,12 +107,8 @@ class _Linker:
             self._link(name)
 
     def _is_small(self, folder: Path) -> bool:
-        pending, left = [folder], min(_SMALL, self._links_left)
-        while pending and left >= 0:
-            found = entries(pending.pop(), left)
-            left -= len(found)
-            pending += [Path(entry.path) for entry in found if entry.is_dir()]
-        return left >= 0
+        most = min(_SMALL, self._links_left)
+        return most >= 0 and len(data_links.entries_below(folder, most + 1)) <= most
 
     def _has_output(self, name: str) -> bool:
         if not _lead_into(self._files.written, name):

@@ -55,6 +55,13 @@ def test_a_list_stays_a_list_in_each_dict_of_that_name(tmp_path):
     assert Variables(path).with_flags({"p.m": "b", "p.t": [3, 4]}).decode("latin-1") == wanted
 
 
+def test_an_infinite_number_can_be_written_within_a_list_or_a_tuple(tmp_path):
+    (path := tmp_path / "a.py").write_text("p = dict(bins=[1], limit=(2,))")
+    flags = {"p.bins": [0, [float("inf")]], "p.limit": float("-inf")}
+    exec(Variables(path).with_flags(flags), scope := {})
+    assert scope["p"] == {"bins": [0, [float("inf")]], "limit": (float("-inf"),)}
+
+
 def test_a_notebook_keeps_its_magics_and_what_it_computes(tmp_path):
     cells = [
         "%load_ext x\nfiles = !ls \\\n -l\nx = 1\nx = x % 2",

@@ -1,5 +1,6 @@
 """What a command's own words, such as `--lr 0.1`, make of a script's defaults."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,13 +18,12 @@ def options(words: list[str]) -> Iterator[tuple[str, list[str]]]:
     """Each option's name, with the words that follow it."""
     for at, word in enumerate(words):
         if option := _OPTION.fullmatch(word):
-            rest = words[at + 1 :]
-            ends = (
-                i
-                for i, each in enumerate(rest)
-                if each.startswith(("--", "${flag_args}")) or _OPTION.fullmatch(each)
-            )
-            yield option[1], rest[: next(ends, None)] if option[2] is None else [option[2]]
+            following = list(itertools.takewhile(_is_value, words[at + 1 :]))
+            yield option[1], following if option[2] is None else [option[2]]
+
+
+def _is_value(word: str) -> bool:
+    return not (word.startswith(("--", "${flag_args}")) or _OPTION.fullmatch(word))
 
 
 def positional(words: list[str]) -> list[str]:

@@ -201,10 +201,8 @@ class Code:
         return any(changes & scopes.changes(module) for module in modules)
 
     def _bound(self, scope: ast.AST, name: str) -> Target:
-        owner = next(
-            (each for each in self._starred(scope) if name in scopes.bindings(each)), scope
-        )
-        nodes = scopes.bindings(owner).get(name, [])
+        known = map(scopes.bindings, self._starred(scope))
+        nodes = next((bindings[name] for bindings in known if name in bindings), [])
         if len(nodes) > 1 and not all(isinstance(node, ast.alias) for node in nodes):
             return None
         return next(filter(None, map(self.resolve, nodes)), None)
@@ -241,14 +239,11 @@ class Code:
             return found or (owner / name if _exists(owner / name) else None)
         if (entries := self.entries(owner)) is not None:
             return self.resolve(entries.get(name))
-        if isinstance(owner, ast.Call) and isinstance(
-            kind := self.resolve(owner.func), ast.ClassDef
-        ):
-            found = (
-                self.resolve(keyword(owner, name))
-                if keyword(owner, name)
-                else self.member(kind, name)
-            )
+        if isinstance(owner, ast.Call):
+            if not isinstance(kind := self.resolve(owner.func), ast.ClassDef):
+                return None
+            given = keyword(owner, name)
+            found = self.resolve(given) if given else self.member(kind, name)
             return found if _is_plain(owner) or isinstance(found, Function) else None
         if isinstance(owner, ast.ClassDef):
             declaring = (kind for kind in self.lineage(owner) if name in scopes.bindings(kind))

@@ -6,8 +6,7 @@ from functools import cached_property
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.source import Module
-from guild_raytune.core.values import Flags, as_list
-from guild_raytune.flags import command_line
+from guild_raytune.core.values import Flags
 from guild_raytune.flags.defaults import (
     arguments,
     config_files,
@@ -38,11 +37,8 @@ class Finder:
     def __init__(self, definition: Definition, given: Flags) -> None:
         definition.mend_click_defaults()
         flags = definition.defaults | given if definition.is_from_guildfile else given
-        command = definition.command
-        if definition.is_command:
-            command = command_line.split(next(iter(as_list(flags.get(COMMAND_FLAG))), None))
         self._definition, self._root = definition, definition.project_dir
-        self._script = script = Script(definition, command)
+        self._script = script = Script.of(definition, flags)
         self._code = Code(self._root, script.modules[0]) if script.modules else None
         self._flags = arguments.fixed(flags)
         self._words = arguments.filled(script.arguments, self._flags)

@@ -73,9 +73,8 @@ def _with_values(code: Code, found: Defaults, values: Flags, flags: Flags) -> De
             values = {name: v for name, v in values.items() if not name.startswith(f"{role}.")}
         package = {"optimizer": "torch.optim.", "lr_scheduler": "torch.optim.lr_scheduler."}
         dotted = str(path) if "." in str(path) else package.get(role, "") + str(path)
-        kind = code.imported(dotted, code.main.tree) or code.member(
-            code.main.path.with_suffix(""), dotted
-        )
+        main = code.main.path.with_suffix("")
+        kind = code.imported(dotted, code.main.tree) or code.member(main, dotted)
         for name, each in _parameters(code, kind).items():
             found[f"{role}.init_args.{name}"] = replace(each, aliases=(f"{role}.{name}",))
     for key, value in values.items():

@@ -42,9 +42,7 @@ def argparse(code: Code, arguments: list[str]) -> Defaults:
 
 
 def _is_conditional(code: Code, node: ast.AST) -> bool:
-    tests = (
-        each for each in code.ancestors(node) if isinstance(each, ast.If | ast.IfExp | ast.Try)
-    )
+    tests = (a for a in code.ancestors(node) if isinstance(a, ast.If | ast.IfExp | ast.Try))
     return not all(map(is_main_guard, tests))
 
 
@@ -89,18 +87,16 @@ def absl(code: Code, given: Flags) -> Defaults:
         name, kind = code.value(keyword(call, "name", 0)), code.name(call.func).rpartition("_")[2]
         value = code.value(keyword(call, "default", 1))
         for change in code.calls("set_default"):
-            if code.value(keyword(change, "name", 0)) == name or call in map(
-                code.resolve, change.args
-            ):
+            is_named = code.value(keyword(change, "name", 0)) == name
+            if is_named or call in map(code.resolve, change.args):
                 value = code.value(keyword(change, "value", 1))
         text = code.value(keyword(call, "help", 3 if kind == "enum" else 2))
         if isinstance(name, str):
             found.append((name, default.of(value, text, _ABSL_KINDS.get(kind, "str"))))
     for call in code.calls("DEFINE_config_file"):
         name = code.value(keyword(call, "name", 0))
-        found += _config_dict(
-            code, name, given.get(name) or code.value(keyword(call, "default", 1))
-        )
+        file = given.get(name) or code.value(keyword(call, "default", 1))
+        found += _config_dict(code, name, file)
     return _agreed(found)
 
 

@@ -14,12 +14,10 @@ NESTING = 5
 
 
 def typer(code: Code, arguments: list[str]) -> Defaults:
-    call = only(code, r"typer\.run")
-    command = (
-        code.resolve(keyword(call, "function", 0))
-        if call
-        else options.chosen_command(code, arguments)
-    )
+    if call := only(code, r"typer\.run"):
+        command = code.resolve(keyword(call, "function", 0))
+    else:
+        command = options.chosen_command(code, arguments)
     declared = fields.declared(code, command)
     # Without a default or `Option`, a parameter is a positional argument.
     named = {name for name, each in declared.items() if each.value or any(each.calls)}

@@ -68,12 +68,8 @@ class WandbConfig:
     @cached_property
     def _words(self) -> set[object]:
         nodes = (node for module in self._modules for node in module.nodes)
-        return {
-            getattr(node, field, None)
-            for node in nodes
-            for field in ("attr", "arg", "value")
-            if isinstance(getattr(node, field, None), str)
-        }
+        parts = (getattr(node, name, None) for node in nodes for name in ("attr", "arg", "value"))
+        return {part for part in parts if isinstance(part, str)}
 
     def may_read(self, name: str) -> bool:
         """Whether it has a default, or is an attribute, a key or a parameter in the source."""

@@ -44,6 +44,6 @@ def _declared(option: str, call: ast.Call, module: Module) -> Declared:
 
 def _reads_small_letters(type_: ast.expr, module: Module) -> bool:
     """Nearly all do, but `eval` and `lambda text: text == "True"` do not."""
-    defined = (n for n in ast.walk(module.tree) if isinstance(n, ast.FunctionDef))
+    defined = (n for n in module.nodes if isinstance(n, ast.FunctionDef))
     code = ast.unparse(next((n for n in defined if n.name == ast.unparse(type_)), type_))
     return "'true'" in code or not ("'True'" in code or "eval" in code)

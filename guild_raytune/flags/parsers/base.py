@@ -24,6 +24,10 @@ class Declared:
     default: float | str | None = None  # unused, but stored runs have it
 
     @property
+    def is_switch(self) -> bool:
+        return self.on is not None or self.off is not None
+
+    @property
     def takes_word(self) -> bool:
         """Whether it is a boolean that a function of the script's reads."""
         return bool(self.on and self.on[-1].lower() == "true")
@@ -81,7 +85,7 @@ class FlagParser:
     def arguments(self, name: str, value: Any, declared: Declared) -> list[str]:
         """Raises ValueError if the script cannot be given that value."""
         option, lists = self.option(name, declared), declared.lists or self.lists
-        if isinstance(value, bool) and (declared.on is not None or declared.off is not None):
+        if isinstance(value, bool) and declared.is_switch:
             if (switch := declared.on if value else declared.off) is None:
                 raise ValueError(f"has no option that turns {option} {'on' if value else 'off'}")
             return switch

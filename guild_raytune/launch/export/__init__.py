@@ -106,11 +106,8 @@ def _caveats(search: SearchRecord) -> Iterator[str]:
 def _folder_name(search: SearchRecord, trial: TrialRecord) -> str:
     told_apart = formatting.flags(trial.data.flags, search.plan.averaged if search.plan else ())
     name = told_apart.replace(" ", ",")
-    return (
-        name
-        if re.fullmatch(r"[\w=,.+-]{1,100}", name) and "..." not in name
-        else trial.run.short_id
-    )
+    is_plain = re.fullmatch(r"[\w=,.+-]{1,100}", name) and "..." not in name
+    return name if is_plain else trial.run.short_id
 
 
 def _write_flags(folder: Path, flags: Flags, trial: TrialRecord | None) -> None:

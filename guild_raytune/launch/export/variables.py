@@ -1,12 +1,13 @@
 """Writes the flags that are plain variables into the exported copy of a script."""
 
 import ast
-import math
 import re
 import tokenize
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from guild_raytune.core.variables import as_source, replaced
 
 
 def set_in(script: Path, values: Mapping[str, Any], secret: re.Pattern[str]) -> None:
@@ -25,7 +26,7 @@ def set_in(script: Path, values: Mapping[str, Any], secret: re.Pattern[str]) -> 
 def _with_value(text: str, name: str, value: str) -> str:
     tree = ast.parse(text)
     if first := next((node for node in _assignments(tree.body) if _assigns(node, name)), None):
-        text = _replaced(text, first.value, value)
+        text = replaced(text, {first.value: value})
         if first in tree.body:
             return text
     # The assignment is missing, or lies in a branch that may not run.
@@ -52,24 +53,12 @@ def _must_come_first(node: ast.stmt) -> bool:
     return is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
 
 
-def _replaced(text: str, node: ast.expr, new: str) -> str:
-    """A node's columns count bytes."""
-    lines = text.encode().split(b"\n")
-    assert node.end_lineno
-    before = [*lines[: node.lineno - 1], lines[node.lineno - 1][: node.col_offset]]
-    after = [lines[node.end_lineno - 1][node.end_col_offset :], *lines[node.end_lineno :]]
-    return b"\n".join(before).decode() + new + b"\n".join(after).decode()
-
-
 def _written(value: Any, secret: re.Pattern[str]) -> str:
-    if isinstance(value, str) and (found := secret.fullmatch(value)):
-        return f'__import__("os").environ["{found[1]}"]'
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
-    if isinstance(value, list):
-        return f"[{', '.join(_written(item, secret) for item in value)}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{k!r}: {_written(v, secret)}" for k, v in value.items()) + "}"
-    if hasattr(value, "__dict__"):  # for `flags-dest: namespace:NAME`
-        return f'__import__("types").SimpleNamespace(**{_written(vars(value), secret)})'
-    return repr(value)
+    def write_other(item: Any) -> str:
+        if isinstance(item, str) and (found := secret.fullmatch(item)):
+            return f'__import__("os").environ["{found[1]}"]'
+        if hasattr(item, "__dict__"):  # for `flags-dest: namespace:NAME`
+            return f'__import__("types").SimpleNamespace(**{_written(vars(item), secret)})'
+        return repr(item)
+
+    return as_source(value, write_other)
