@@ -79,16 +79,11 @@ def _says(line: Reading, last: Reading | None) -> Says | None:
         return None
     if abs(line.value - last.value) <= line.rounding + last.rounding:
         return Says.KEEPS_LAST if "final" in marks else None
-    is_doubtful = _is_earlier(line, last) or _is_another_metric(line, last)
+    is_doubtful = counters.is_before(line.counters, last.counters) or _is_another_metric(line, last)
     if is_doubtful and not labels.is_closing(line, last):
         return None
     is_own_series = last.pair and last.pair.full_name == line.pair.full_name
     return Says.FINAL if is_own_series else Says.CLOSING
-
-
-def _is_earlier(line: Reading, last: Reading) -> bool:
-    now, before = counters.progress(line.counters), counters.progress(last.counters)
-    return counters.names(now) == counters.names(before) and now < before
 
 
 def _is_another_metric(line: Reading, last: Reading) -> bool:

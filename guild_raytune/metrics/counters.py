@@ -46,6 +46,11 @@ def names(counters: Counters) -> list[str]:
     return [name for name, _ in progress(counters)]
 
 
+def is_before(first: Counters, second: Counters) -> bool:
+    """False if they count different things."""
+    return names(first) == names(second) and progress(first) < progress(second)
+
+
 def of_logged(metrics: Mapping[str, float], given: Iterable[tuple[str, float]]) -> Counters:
     """A script may log its fold and its epoch beside its metrics."""
     counts = {name: metrics[name] for name in (FOLD, EPOCH) if name in metrics} | dict(given)

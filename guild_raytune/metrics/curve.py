@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 from guild_raytune.core import metric_names
 from guild_raytune.core.events import SourceChosen
-from guild_raytune.core.scalars import OUTPUT, TENSORBOARD, Example, Rank, Scalar
+from guild_raytune.core.scalars import OUTPUT, TENSORBOARD, Example, Rank, Scalar, Source
 from guild_raytune.core.statements import Says
 from guild_raytune.metrics import batches, labels
 from guild_raytune.metrics.folder_series import FolderSeries
 from guild_raytune.metrics.line_parser import sums_up
 from guild_raytune.metrics.printed_series import PrintedSeries
-from guild_raytune.metrics.readings import Announcement, Reading
+from guild_raytune.metrics.readings import Reading
 from guild_raytune.metrics.source_choice import SourceChoice
 from guild_raytune.metrics.spellings import Spellings
 from guild_raytune.metrics.steps import Placing, Steps
@@ -52,9 +52,10 @@ class Curve:
         self.steps = Steps(rules.objective, rules.max_steps, rules.steps_before, place)
         self.chosen: SourceChosen | None = None
 
-    def expect(self, announcement: Announcement) -> None:
-        self._sources.expect(announcement.source)
-        self._training.has_framework |= announcement.source.rank == Rank.FRAMEWORK
+    def expect(self, source: Source) -> None:
+        """The script uses that source, which may therefore give the objective."""
+        self._sources.expect(source)
+        self._training.has_framework |= source.rank == Rank.FRAMEWORK
 
     def add(self, readings: Iterable[Reading]) -> list[Scalar]:
         """Returns the scalars that are now certain."""
@@ -87,9 +88,7 @@ class Curve:
     def problem(self) -> str:
         """Why a judged metric cannot be read. A source that does not feed it does no harm."""
         owners = self._sources.owners
-        problems = [
-            each.problem for each in self._folders if owners.get(each.metric) == TENSORBOARD
-        ]
+        problems = [f.problem for f in self._folders if owners.get(f.metric) == TENSORBOARD]
         if self._sources.may_feed(OUTPUT):
             problems += [each.problem for each in self._printed]
         return next(filter(None, [*problems, self._training.problem]), "")
@@ -161,15 +160,7 @@ class Curve:
         return self.steps.add(readings)
 
 
-def of(given: Iterable[Reading | Announcement], rules: Rules) -> tuple[list[Scalar], str]:
+def of(readings: Iterable[Reading], rules: Rules) -> tuple[list[Scalar], str]:
     """A whole trial's scalars, of which those with a `step` are its curve, and any problem."""
-    curve, scalars = Curve(rules), []
-    for _, items in itertools.groupby(given, type):
-        readings = []
-        for item in items:
-            if isinstance(item, Reading):
-                readings.append(item)
-            else:
-                curve.expect(item)
-        scalars += curve.add(readings)
-    return scalars + curve.close(), curve.problem
+    curve = Curve(rules)
+    return curve.add(readings) + curve.close(), curve.problem

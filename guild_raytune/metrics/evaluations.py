@@ -37,10 +37,9 @@ class Evaluations:
             return self._take(reading)
         if reading.pair and (labels.is_test(reading, last) or labels.is_closing(reading, last)):
             return []
-        if reading.wording != last.wording and not (is_comparable and now and is_new_fold):
-            is_restart = is_comparable and now < before
-            if not is_restart:
-                return self._set_aside(reading, last)
+        begins_anew = is_comparable and now and (is_new_fold or now < before)
+        if reading.wording != last.wording and not begins_anew:
+            return self._set_aside(reading, last)
         if is_new_fold or not (is_comparable and now):
             return self._take(reading)
         if now < before:

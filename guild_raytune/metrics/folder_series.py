@@ -19,9 +19,9 @@ class FolderSeries:
     def _fits(self, folder: str) -> bool:
         """By the start of its path, as in Guild, or by the end. A folder within the first is no
         rival to it, since `add_hparams` repeats a last value there."""
-        for first in self._folders[:1]:
-            if first == self._wanted or Path(folder).is_relative_to(first):
-                return False
+        first = next(iter(self._folders), None)
+        if first is not None and (first == self._wanted or Path(folder).is_relative_to(first)):
+            return False
         ends_so = re.search(rf"[\W_]{re.escape(self._wanted)}$", folder)
         return folder.startswith(self._wanted) or bool(ends_so)
 

@@ -149,9 +149,7 @@ def _averaged(pair: Pair, average: re.Match[str] | None) -> Pair:
     counted = counters.names(counters.read(pair.before, has_average=True))
     if set(counted).isdisjoint(counters.UPDATES):
         return pair
-    decimals = average[1].partition(".")[2]
-    number = Number(float(average[1]), len(decimals) if decimals.isdecimal() else None, 0)
-    return pair._replace(number=number, is_average=True)
+    return pair._replace(number=Number.plain(average[1]), is_average=True)
 
 
 def _number(found: re.Match[str]) -> Number | AmbiguousError | None:

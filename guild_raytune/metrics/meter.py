@@ -42,9 +42,8 @@ class Meter:
         others = sum(each.memory_full_info().uss for *_, each in resident[:-1])
         if resident:
             self._peak = max(self._peak, resident[-1][0] + others)
-        self._cpu_seconds = sum(supervisor.cpu_times()[2:4]) + sum(
-            sum(p.cpu_times()[:4]) for p in tree
-        )
+        of_ended = sum(supervisor.cpu_times()[2:4])
+        self._cpu_seconds = of_ended + sum(sum(each.cpu_times()[:4]) for each in tree)
         self._sampled = time.monotonic()
         self._gpus.sample({each.pid for each in tree})
         waits = (Path(f"/proc/{each.pid}/schedstat").read_text().split()[1] for each in tree)

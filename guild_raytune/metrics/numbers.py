@@ -24,6 +24,11 @@ class Number(NamedTuple):
     decimals: int | None  # to which it was rounded, if that shows
     end: int  # in the line
 
+    @classmethod
+    def plain(cls, text: str) -> "Number":
+        """For a text that `float` reads."""
+        return cls(float(text), _decimals(text), 0)
+
     @property
     def rounding(self) -> float:
         return 0 if self.decimals is None else 0.5001 * 10.0**-self.decimals
@@ -51,8 +56,12 @@ def read(found: re.Match[str]) -> Number | None:
         raise AmbiguousError(re.sub(r"(?<!\d) .*| (?!\d).*", "", line[found.start("number") :]))
     if _OTHER_TAIL.match(line, end):
         return None
+    return Number(value, _decimals(text), end)
+
+
+def _decimals(text: str) -> int | None:
     decimals = text.partition(".")[2]
-    return Number(value, len(decimals) if decimals.isdecimal() else None, end)
+    return len(decimals) if decimals.isdecimal() else None
 
 
 def _value(text: str, line: str, is_count: bool) -> float:

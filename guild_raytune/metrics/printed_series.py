@@ -59,7 +59,7 @@ class PrintedSeries:
         return count > _MOST_HELD or (count > 1 and is_late)
 
     def _is_rival(self, other: Reading, first: Reading) -> bool:
-        if self._is_spelt_so(first.name) and not metric_names.same(other.name, self.metric):
+        if self._is_spelt_so(first.name) and not self._is_spelt_so(other.name):
             return False
         if split_of(first.name) == TRAIN:
             return True
@@ -132,5 +132,4 @@ def _repeats(reading: Reading, last: Reading) -> bool:
         margin = 0
     if abs(reading.value - last.value) > margin or reading.wording == last.wording:
         return False
-    now, before = counters.progress(reading.counters), counters.progress(last.counters)
-    return not (counters.names(now) == counters.names(before) and now > before)
+    return not counters.is_before(last.counters, reading.counters)

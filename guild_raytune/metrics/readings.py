@@ -43,9 +43,3 @@ class Reading(NamedTuple):
 
 def stating(source: Source, statement: Statement, time: float, order: int = 0) -> Reading:
     return Reading(source, "", 0, time, order=order, statement=statement)
-
-
-class Announcement(NamedTuple):
-    """The script uses that source, which may therefore give the objective."""
-
-    source: Source

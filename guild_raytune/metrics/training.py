@@ -134,9 +134,8 @@ class Training:
         if any(abs(value - each) <= rounding + _ALIKE * abs(value) for each in steps):
             return True
         printed = {round(value, digits) for digits in range(2, 9)}
-        if any(
-            n in printed or math.isclose(n, value, rel_tol=_ALIKE) for n in self._others.values()
-        ):
+        others = self._others.values()
+        if any(each in printed or math.isclose(each, value, rel_tol=_ALIKE) for each in others):
             return False
         if any(abs(value - each) <= margin for each, margin in self._tests):
             return False

@@ -1,9 +1,7 @@
 """Runs a trial's command once, and stops it when told to."""
 
 import contextlib
-import fcntl
 import json
-import os
 import selectors
 import shutil
 import signal
@@ -12,20 +10,18 @@ import threading
 import time
 import traceback
 import uuid
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from guild_raytune.client import received_signals
 from guild_raytune.core import data_links, privacy
-from guild_raytune.core.events import STDERR, STDOUT, Ended, Event, Started, Warned
+from guild_raytune.core.events import STDERR, Ended, Event, Started, Warned
 from guild_raytune.core.scalars import Rank, Source
 from guild_raytune.core.statements import Says
 from guild_raytune.core.states import Fault, StopReason
 from guild_raytune.core.trial_context import TrialContext
 from guild_raytune.flags import outputs
-from guild_raytune.metrics.readings import Announcement
 from guild_raytune.runner import shown_command
 from guild_raytune.runner.channel import Channel
 from guild_raytune.runner.ending import Ending
@@ -34,9 +30,9 @@ from guild_raytune.runner.flag_use import FlagUses
 from guild_raytune.runner.forkserver_client import Child, log_tail
 from guild_raytune.runner.job import Job
 from guild_raytune.runner.overwrites import Overwrites
+from guild_raytune.runner.pipes import Pipes
 from guild_raytune.runner.recording import Recording
 from guild_raytune.runner.stop_sequence import StopSequence
-from guild_raytune.runner.terminal_filter import TerminalFilter
 
 _SETTLE_SECONDS, _IDLE_SECONDS, _QUIET_SECONDS = 0.1, 2, 5
 _GATHER_SECONDS = 0.001  # waking for each write would cost a fast reporter more than the write
@@ -47,12 +43,9 @@ class Attempt:
 
     def __init__(self, job: Job, wakeup: Wakeup) -> None:
         self._job, self._buffer = job, EventBuffer(wakeup)
-        self._terminals = {STDOUT: TerminalFilter(), STDERR: TerminalFilter()}
-        self._written_at = time.monotonic()
         self._ending, self._flag_uses = Ending(job), FlagUses()
-        self._overwrites = Overwrites(
-            job.context.step_mark(job.run_dir) if job.context.claims else None
-        )
+        step_mark = job.context.step_mark(job.run_dir) if job.context.claims else None
+        self._overwrites = Overwrites(step_mark)
         self._ordered: StopReason | None = None  # these two are set by the actor's thread
         self._acknowledged = 0
         self._stop_sequence = StopSequence(job.wind_down)
@@ -112,36 +105,26 @@ class Attempt:
         return ended
 
     def _follow(self) -> None:
-        self._pipes = {STDOUT: self._child.stdout, STDERR: self._child.stderr}
-        for stream, pipe in self._pipes.items():
-            os.set_blocking(pipe, False)
-            _enlarge(pipe)
-            self._watch(pipe, lambda stream=stream: self._read(stream))
-        self._watch(self._wake, lambda: self._wake.recv(4096))
-        self._watch(self._child.connection, self._read_supervisor)
+        self._pipes = Pipes(self._child, self._selector, self._print)
+        self._selector.register(self._wake, selectors.EVENT_READ, lambda: self._wake.recv(4096))
+        self._selector.register(self._child.connection, selectors.EVENT_READ, self._read_supervisor)
         while self._ending.exit_code is None:
             for key, _ in self._selector.select(self._patience):
                 key.data()
             self._update()
             time.sleep(_GATHER_SECONDS)
         self._channel.drain()
-        for stream, terminal in self._terminals.items():
-            while self._read(stream):
-                pass
-            self._print(stream, terminal.close())
+        self._pipes.drain()
         self._recording.close(self._has_trained)
         self._overwrites.check(self._steps.count, has_ended=True)
 
     @property
     def _patience(self) -> float:
         """How long the loop may sleep. A trial that has long been silent needs little of it."""
-        last_heard = max(self._written_at, self._recording.files.last_found)
+        last_heard = max(self._pipes.written_at, self._recording.files.last_found)
         is_quiet = time.monotonic() - last_heard > _QUIET_SECONDS
         is_ending = self._ordered or self._steps.is_at_limit
         return _IDLE_SECONDS if is_quiet and not is_ending else _SETTLE_SECONDS
-
-    def _watch(self, file: Any, callback: Callable[..., object]) -> None:
-        self._selector.register(file, selectors.EVENT_READ, callback)
 
     def _read_supervisor(self) -> None:
         try:
@@ -165,8 +148,8 @@ class Attempt:
 
     def _update(self) -> None:
         now = time.monotonic()
-        if now - self._written_at > _SETTLE_SECONDS:
-            self._settle()
+        if now - self._pipes.written_at > _SETTLE_SECONDS:
+            self._pipes.settle()
         self._recording.measurements.sample_if_due(now)
         if now >= self._recording.files.next_look:
             self._recording.read_files()
@@ -209,28 +192,6 @@ class Attempt:
             return False
         return self._is_training or (self._has_started and self._stop_sequence.is_wound_down())
 
-    def _read(self, stream: int) -> bool:
-        if stream not in self._pipes:
-            return False
-        try:
-            data = os.read(self._pipes[stream], 1 << 20)
-        except BlockingIOError:
-            return False
-        if not data:
-            self._selector.unregister(self._pipes.pop(stream))
-        self._written_at = time.monotonic()
-        self._print(stream, self._terminals[stream].write(data))
-        return bool(data)
-
-    def _read_printed(self) -> None:
-        self._read(STDOUT)
-        self._read(STDERR)
-        self._settle()
-
-    def _settle(self) -> None:
-        for stream, terminal in self._terminals.items():
-            self._print(stream, terminal.settle())
-
     def _print(self, stream: int, lines: str) -> None:
         if lines:
             self._ending.add_output(lines)
@@ -256,17 +217,17 @@ class Attempt:
                 if message["says"] == Says.RANKS:  # which must precede what the ranks print
                     self._has_ranks = True
                 else:
-                    self._read_printed()
+                    self._pipes.catch_up()
                 recording.add_statements(message)
             elif "model" in message:
                 recording.add_model(message["model"])
             elif "training" in message:
                 self._is_training, self._has_trained = message["training"], True
-                recording.curve.expect(Announcement(Source(*message["source"])))
+                recording.curve.expect(Source(*message["source"]))
             elif "expect" in message:
-                recording.curve.expect(Announcement(Source(*message["expect"])))
+                recording.curve.expect(Source(*message["expect"]))
             elif "resumed" in message:
-                self._read_printed()
+                self._pipes.catch_up()
                 recording.drop_repeated()
             elif "error" in message:
                 self._told_error = message["error"]
@@ -285,7 +246,7 @@ class Attempt:
 
     def _receive_report(self, message: dict[str, Any]) -> None:
         if message["checkpoint"]:  # what was printed before it belongs to it
-            self._read_printed()
+            self._pipes.catch_up()
         self._is_finishing = message["final"]
         self._recording.add_report(message)
 
@@ -302,8 +263,3 @@ class Attempt:
             ended = continuation.end(ended, self._steps.count)
             self._buffer.put(*continuation.before(None))
         return replace(ended, overran=self._steps.overran, flag_use=self._flag_uses.found)
-
-
-def _enlarge(pipe: int) -> None:
-    with contextlib.suppress(OSError):  # the user's quota of pipe memory is used up
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)

@@ -162,7 +162,7 @@ class TrialCommand:
             claims=str(self.operation.proto.dir.parent / "raytune" / "shared-files"),
         )
         return replace(
-            Job(run.dir, args, env, allocation, context, list(trial.flags)),
+            Job(run.dir, args, env, allocation, context, trial.flags),
             patterns=self.operation.output_scalars,
             reports=self.imports.reports,
             chosen=chosen,

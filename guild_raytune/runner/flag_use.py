@@ -17,10 +17,10 @@ class Watchlist:
         self._used = defaultdict[str, set[str]](set)
 
     def learn(self, trial: TrialData, ended: Ended) -> None:
+        if ended.exit_code and not trial.steps:
+            return
         for name, value in trial.flags.items():
-            if (trial.steps or not ended.exit_code) and not ended.flag_use.get(
-                name, FlagUse()
-            ).is_lost:
+            if not ended.flag_use.get(name, FlagUse()).is_lost:
                 self._used[name].add(repr(value))
 
     def add_to(self, job: Job, trial: TrialData, searched: list[str]) -> Job:
@@ -28,7 +28,7 @@ class Watchlist:
         doubted = (name for name in searched if len(self._used[name]) < 2 and not trial.attempts)
         values = {name: trial.flags.get(name) for name in doubted}
         watched = {n: v for n, v in values.items() if isinstance(v, int | float | str)}
-        return replace(job, given=trial.flags, context=replace(job.context, watched=watched))
+        return replace(job, context=replace(job.context, watched=watched))
 
 
 class FlagUses:

@@ -34,7 +34,7 @@ class Job:
     env: dict[str, str]  # what Guild adds, until a node has put its own beneath
     allocation: Allocation
     context: TrialContext
-    flags: list[str] = field(default_factory=list)
+    flags: dict[str, Any] = field(default_factory=dict)
     patterns: list[Any] | None = None  # the operation's `output-scalars`
     reports: bool = False  # whether its source calls `guild_raytune.report`
     chosen: SourceChosen | None = None  # as in the search's other trials
@@ -49,7 +49,6 @@ class Job:
     earlier: Earlier | None = None
     outputs: dict[str, bool] = field(default_factory=dict)  # its own folders; whether to make each
     project_files: ProjectFiles = field(default_factory=ProjectFiles)
-    given: dict[str, Any] = field(default_factory=dict)  # the values of `flags`
     # The node fills in the rest.
     node: str = ""
     forkserver: str = ""

@@ -12,7 +12,7 @@ from guild_raytune.core.statements import Says, Statement
 from guild_raytune.metrics import counters
 from guild_raytune.metrics.curve import Curve, Rules
 from guild_raytune.metrics.measurements import Measurements
-from guild_raytune.metrics.readings import Announcement, Reading, stating
+from guild_raytune.metrics.readings import Reading, stating
 from guild_raytune.metrics.sources.printed import Printed
 from guild_raytune.metrics.sources.tensorboard import OUTSIDE, TensorBoardFiles
 from guild_raytune.runner.continuation import Continuation
@@ -32,7 +32,7 @@ class Recording:
         rules = Rules(objective, job.further, job.chosen, job.max_steps, job.context.steps)
         self.curve = Curve(rules, self._place)
         if job.reports:
-            self.curve.expect(Announcement(REPORT))
+            self.curve.expect(REPORT)
         self._judged = (objective, *job.further)
         self._printed = Printed(self._judged, job.patterns, job.flags)
         self.files = TensorBoardFiles(job.run_dir, job.outputs)

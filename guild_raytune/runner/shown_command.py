@@ -13,7 +13,7 @@ def of(job: Job) -> str:
     """The variables that hold its flags come first. Of a name's two spellings, one will do."""
     secrets = privacy.secret_variables(job.env, job.secrets)
     given = (
-        found for name, value in job.given.items() for found in privacy.secrets_in(name, value)
+        found for name, value in job.flags.items() for found in privacy.secrets_in(name, value)
     )
     values = privacy.spellings([*secrets, *given])
     names = (name for name in job.own_variables if name in job.env and name.isupper())

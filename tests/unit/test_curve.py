@@ -3,12 +3,13 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from logs import replay
 
 from guild_raytune.core.events import SourceChosen
 from guild_raytune.core.scalars import OUTPUT, REPORT, Rank, Source
 from guild_raytune.metrics import curve
 from guild_raytune.metrics.curve import Curve, Rules
-from guild_raytune.metrics.readings import Announcement, Reading
+from guild_raytune.metrics.readings import Reading
 from guild_raytune.metrics.sources.printed import Printed
 
 LIGHTNING = Source("lightning", "Lightning", Rank.FRAMEWORK)
@@ -29,7 +30,7 @@ def test_the_first_source_of_a_name_keeps_it():
 
 def test_a_printed_value_gives_way_to_the_expected_report():
     live = Curve(Rules("loss"))
-    live.expect(Announcement(REPORT))
+    live.expect(REPORT)
     assert add(live, OUTPUT, loss=0.3) == []
     assert add(live, REPORT, loss=0.3001) == [("loss", 0.3001)]
     assert live.close() == []
@@ -37,7 +38,7 @@ def test_a_printed_value_gives_way_to_the_expected_report():
 
 def test_held_values_count_once_the_expected_source_keeps_silent():
     live = Curve(Rules("loss"))
-    live.expect(Announcement(LIGHTNING))
+    live.expect(LIGHTNING)
     add(live, OUTPUT, loss=1)
     add(live, LIGHTNING, acc=1)
     assert add(live, LIGHTNING, acc=2) == [("acc", 2), ("loss", 1)]
@@ -52,8 +53,8 @@ def test_nothing_counts_past_max_steps():
 
 def test_a_framework_wins_over_the_tracker_that_it_logs_to():
     live = Curve(Rules("loss"))
-    live.expect(Announcement(TRACKER))
-    live.expect(Announcement(LIGHTNING))
+    live.expect(TRACKER)
+    live.expect(LIGHTNING)
     assert add(live, TRACKER, loss=1, own=5) == []
     assert add(live, LIGHTNING, loss=1) == [("loss", 1), ("own", 5)]
     assert add(live, TRACKER, loss=2) == []
@@ -61,14 +62,14 @@ def test_a_framework_wins_over_the_tracker_that_it_logs_to():
 
 def test_a_tracker_that_does_not_get_the_objective_holds_it_back_only_briefly():
     live = Curve(Rules("loss"))
-    live.expect(Announcement(TRACKER))
+    live.expect(TRACKER)
     assert add(live, OUTPUT, 100, loss=1) == add(live, OUTPUT, 101, loss=2) == []
     assert add(live, OUTPUT, 103, loss=3) == [("loss", 1), ("loss", 2), ("loss", 3)]
 
 
 def test_later_trials_keep_to_the_source_of_the_first():
     live = Curve(Rules("loss", chosen=SourceChosen(OUTPUT)))
-    live.expect(Announcement(TRACKER))
+    live.expect(TRACKER)
     assert add(live, TRACKER, loss=9) == []
     assert add(live, OUTPUT, loss=1) == [("loss", 1)]
 
@@ -82,7 +83,7 @@ def test_another_name_goes_to_the_best_source_that_gives_it():
 
 def test_a_tracker_may_log_the_objective_last_of_several_calls():
     live = Curve(Rules("acc"))
-    live.expect(Announcement(TRACKER))
+    live.expect(TRACKER)
     add(live, OUTPUT, acc=0.93)
     logged = [add(live, TRACKER, **{name: 0.934}) for name in ("loss", "lr", "f1", "acc")]
     assert (logged[-1], live.chosen.source) == ([("acc", 0.934)], TRACKER)
@@ -118,18 +119,18 @@ GIVEN = st.lists(st.tuples(SOURCES, st.sampled_from(["loss", "acc", None])), max
 @given(GIVEN, st.none() | st.integers(1, 5))
 def test_a_running_trial_gets_the_curve_of_its_recorded_log(given, max_steps):
     log = [
-        Reading(source, name, when, when) if name else Announcement(source)
+        Reading(source, name, when, when) if name else source
         for when, (source, name) in enumerate(given)
     ]
     rules = Rules("loss", max_steps=max_steps)
     live, scalars = Curve(rules), []
     for item in log:
-        if isinstance(item, Announcement):
+        if isinstance(item, Source):
             live.expect(item)
         else:
             scalars += live.add([item])
     scalars += live.close()
-    assert curve.of(log, rules) == (scalars, "")
+    assert replay(log, rules) == (scalars, "")
     steps = [scalar for scalar in scalars if scalar.step]
     assert [each.step for each in steps] == list(range(1, len(steps) + 1))
     assert len({log[each.time].source for each in steps}) == any(n == "loss" for _, n in given)

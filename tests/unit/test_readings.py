@@ -13,7 +13,7 @@ from guild_raytune.core import metric_names
 from guild_raytune.core.scalars import OUTPUT, TENSORBOARD, Rank, Source
 from guild_raytune.core.statements import Says, Statement
 from guild_raytune.metrics import curve, offers
-from guild_raytune.metrics.readings import Announcement, Reading, stating
+from guild_raytune.metrics.readings import Reading, stating
 from guild_raytune.metrics.sources.printed import Printed
 
 KERAS, WANDB = Source("keras", "", Rank.FRAMEWORK), Source("wandb", "", Rank.TRACKER)
@@ -139,7 +139,7 @@ def test_a_second_stage_is_no_fold():
 
 def fits(*trainings):
     """Each is how it begins, and its values, of which those in a list are kept."""
-    log = [Announcement(KERAS)]
+    log = [KERAS]
     for says, values in trainings:
         log.append(stating(KERAS, Statement(says), len(log)))
         for value in values:

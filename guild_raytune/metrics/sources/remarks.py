@@ -136,28 +136,22 @@ class Remarks:
         best = "" if self._named_best else _line_with(_NAMES_BEST, self.text)
         broken = "" if self._had_nan else _line_with(_NAN_LOSS, self.text)
         tests = (line for line in self.text.split("\n") if "test" in line.lower())
-        numbers = [found for line in tests for found in _NUMBER.findall(line)]
+        numbers = [Number.plain(found) for line in tests for found in _NUMBER.findall(line)]
         other = "" if self._named_other else _line_with(_OTHER_BEST, self.text)
         saving = None if self._has_value else _saving(self.text)
         self._has_value, self._saves_before_value = True, self._saves_before_value or bool(saving)
         statements = self.take("")[0]
         if saving and saving.says == Says.KEPT:  # the objective is logged, and not printed
             statements.append(saving._replace(says=Says.KEEPS_BEST))
-        statements += [Statement(Says.TESTED, "", float(n), _rounding(n)) for n in numbers]
+        statements += [Statement(Says.TESTED, "", n.value, n.rounding) for n in numbers]
         if best:
             statements.append(Statement(Says.KEEPS_BEST, quoted(best)))
         if found := _OTHER_BEST.search(other):
-            number = found[1]
-            statements.append(
-                Statement(Says.KEPT_BY, quoted(other), float(number), _rounding(number))
-            )
+            number = Number.plain(found[1])
+            statements.append(Statement(Says.KEPT_BY, quoted(other), number.value, number.rounding))
         if broken and not _TEST_HEADING.search(broken.replace("_", " ")):
             statements.append(Statement(Says.DIVERGED, broken))
         return statements
-
-
-def _rounding(number: str) -> float:
-    return Number(0, len(number.partition(".")[2]), 0).rounding
 
 
 def _saving(text: str) -> Statement | None:

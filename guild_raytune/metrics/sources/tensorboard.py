@@ -29,9 +29,8 @@ class TensorBoardFiles:
     def _reader(self, path: Path, offset: int = 0) -> eventfile.Reader:
         for folder in self._outputs:
             if path.is_relative_to(folder):
-                return eventfile.Reader(
-                    path, str(OUTSIDE / path.parent.relative_to(folder)), offset
-                )
+                name = OUTSIDE / path.parent.relative_to(folder)
+                return eventfile.Reader(path, str(name), offset)
         return eventfile.Reader(path, str(path.parent.relative_to(self._root)), offset)
 
     def read(self) -> Iterator[Reading]:
