@@ -26,7 +26,8 @@ ENDINGS = {
 
 
 def new_search(objective="loss", rank_by="last", members=1):
-    search = recorder.new_search("train", "command", started=1000)
+    search = recorder.new_search("train", "command")
+    search.run.set("started", 1000 * 10**6)
     search.data.objective, search.data.rank_by, search.data.members = objective, rank_by, members
     search.save()
     return search

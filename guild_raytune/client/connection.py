@@ -78,12 +78,10 @@ class Client:
 
     def checkpoint_beside(self, name: str) -> Path | None:
         """The one to go on from, if a file of that name beside it shows it to be the caller's."""
-        path = (
-            self.run_dir / self.context.checkpoint
-            if self.run_dir and self.context.checkpoint
-            else None
-        )
-        if path and not path.with_name(name).exists():
+        if not (self.run_dir and self.context.checkpoint):
+            return None
+        path = self.run_dir / self.context.checkpoint
+        if not path.with_name(name).exists():
             self._has_own_checkpoints = True
             return None
         return path

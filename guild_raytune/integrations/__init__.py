@@ -52,17 +52,21 @@ def is_our_run() -> bool:
 @functools.cache
 def install() -> None:
     """Called in a fork of the fork server, and by guild_raytune.pth in a new interpreter."""
-    if "RUN_DIR" in os.environ and os.getpid() == os.getsid(0):  # the trial's main process
-        received_signals.record(Path(os.environ["RUN_DIR"]))
     if "RUN_DIR" in os.environ:
-        own_copies.watch()
-    if "RUN_DIR" in os.environ and TrialContext.path(Path(os.environ["RUN_DIR"])).exists():
-        shared_files.watch(Path(os.environ["RUN_DIR"]))
-        watch.start(Path(os.environ["RUN_DIR"]))
-        if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():  # as torchrun sets it
-            connection.current().state_ranks(int(ranks))
+        _watch_run(Path(os.environ["RUN_DIR"]))
     for module, hook in _collect("HOOKS"):
         patching.after_import(module, functools.partial(_attach, hook))
+
+
+def _watch_run(run_dir: Path) -> None:
+    if os.getpid() == os.getsid(0):  # the trial's main process
+        received_signals.record(run_dir)
+    own_copies.watch()
+    if TrialContext.path(run_dir).exists():
+        shared_files.watch(run_dir)
+        watch.start(run_dir)
+        if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():  # as torchrun sets it
+            connection.current().state_ranks(int(ranks))
 
 
 def _attach(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
@@ -70,7 +74,11 @@ def _attach(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
         if is_our_run():
             hook(module)
     except Exception as error:
-        connection.current().warn(
-            f"this version of {module.__name__.partition('.')[0]} is not one that guild-raytune "
-            f"can follow ({error!r}), so what it logs is not recorded"
-        )
+        warn_of_version(module.__name__.partition(".")[0], error)
+
+
+def warn_of_version(library: str, error: Exception) -> None:
+    connection.current().warn(
+        f"this version of {library} is not one that guild-raytune can follow ({error!r}), so what "
+        "it logs is not recorded"
+    )

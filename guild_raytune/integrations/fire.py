@@ -18,11 +18,8 @@ def _refuse_before_training(core: Any) -> None:
             parsed = parse(arguments)
             first = next(iter(parsed[2]), "")  # of those that are left over
             variable = re.sub(r"\W", "_", first.partition("=")[0].removeprefix("--").upper())
-            if (
-                inspect.isroutine(function)
-                and first[:2] == "--"
-                and f"FLAG_{variable}" in os.environ
-            ):
+            is_our_flag = first.startswith("--") and f"FLAG_{variable}" in os.environ
+            if is_our_flag and inspect.isroutine(function):
                 raise core.FireError("Could not consume arg:", first)
             return parsed
 

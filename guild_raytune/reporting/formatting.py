@@ -8,6 +8,7 @@ from typing import Any
 from guild_raytune.core import privacy, secret_names
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.states import State
+from guild_raytune.core.text import COLOUR
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.goals import Goals
 from guild_raytune.search.trial_state import TrialData
@@ -67,7 +68,7 @@ def metrics(
 
 def printable(text: str) -> str:
     """Without what a terminal would act on."""
-    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", " ", re.sub(r"\x1b\[[\d;]*m", "", text))
+    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", " ", COLOUR.sub("", text))
 
 
 def outcome(trial: TrialData) -> str:

@@ -27,11 +27,11 @@ from guild_raytune.store.trial import TrialRecord
 from guild_raytune.tuner import results
 
 
-def new_search(name: str, kind: str, started: float | None = None) -> SearchRecord:
+def new_search(name: str, kind: str) -> SearchRecord:
     """For an experiment that has no Guild run of its own."""
     run = Run.new()
     run.create()
-    run.set("started", int((started or time.time()) * 1e6))
+    run.set("started", int(time.time() * 1e6))
     run.mark_ended(0)
     search = SearchRecord(run, SearchData(kind))
     search.save()

@@ -103,16 +103,12 @@ class FitState:
     def snapshot(self, epochs: int, logs: dict[str, Any], is_final: bool) -> Snapshot:
         model, own = self._model, None
         # A model that is built within `fit` has no weights before.
-        if (
-            not is_final
-            and self._trainable
-            and self._trainable != [each.trainable for each in model.weights]
-        ):
+        is_same = not self._trainable or self._trainable == [w.trainable for w in model.weights]
+        if not (is_same or is_final):
             raise NotRestorable("a layer was frozen or unfrozen during fit")
         for n, callback in enumerate(self._callbacks.callbacks):
-            if not isinstance(callback, keras.callbacks.ModelCheckpoint):
-                continue
-            if callback.save_freq != "epoch":
+            is_saver = isinstance(callback, keras.callbacks.ModelCheckpoint)
+            if not (is_saver and callback.save_freq == "epoch"):
                 continue
             path = Path(callback._get_file_path(epochs - 1, None, logs))
             if path in self._just_saved:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from guild_raytune import integrations
 from guild_raytune.client import connection, models
 from guild_raytune.client.saving.checkpointer import Checkpointer
 from guild_raytune.compat import patching
@@ -25,10 +26,7 @@ def to(package: ModuleType) -> None:
     try:
         reporter.make(package.__name__)
     except (AttributeError, ImportError) as error:
-        connection.current().warn(
-            f"this version of Lightning is not one that guild-raytune can follow ({error!r}), so "
-            "what it logs is not recorded"
-        )
+        integrations.warn_of_version("Lightning", error)
         return
     for name, call in (("fit", _fit), ("validate", _validate), ("test", _test)):
         patching.wrap(package.Trainer, name, functools.partial(_reporting, package.__name__, call))

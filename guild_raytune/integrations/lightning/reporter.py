@@ -168,9 +168,8 @@ class Reporter:
             self._stop_if_told(trainer)
 
     def _stop_if_told(self, trainer: Any) -> None:
-        if trainer.strategy.broadcast(
-            trainer.is_global_zero and connection.current().should_stop()
-        ):
+        is_told = trainer.is_global_zero and connection.current().should_stop()
+        if trainer.strategy.broadcast(is_told):
             self._has_stopped = trainer.should_stop = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0
 

@@ -54,9 +54,8 @@ def _refusal(
     flag: str, targets: Mapping[str, type], accepted: Mapping[str, Mapping[str, object]]
 ) -> str:
     own = [role for role in targets if role != "trainer"]
-    known = [n for role in own for n in accepted[role]] + [
-        f"trainer.{n}" for n in accepted["trainer"]
-    ]
+    known = [name for role in own for name in accepted[role]]
+    known += [f"trainer.{name}" for name in accepted["trainer"]]
     lists = [f"{targets[r].__name__} takes {', '.join(accepted[r]) or 'nothing'}" for r in own]
     return (
         f"nothing takes the flag '{flag}'.{did_you_mean(flag, [*known, 'epochs', 'seed'])}\n"

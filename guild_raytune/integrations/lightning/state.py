@@ -40,7 +40,7 @@ class FitState:
         self._schedules = optimizer_settings.of_schedules(_schedulers(trainer))
 
     def watch(self, trainer: Any, reporter: Any) -> ScriptState:
-        module, loaders = trainer.lightning_module, _training_loaders(trainer)
+        module, loaders = trainer.lightning_module, trainer.fit_loop._combined_loader.flattened
         schedulers = _schedulers(trainer)
         parts = (trainer, trainer.strategy, *trainer.optimizers, *trainer.loggers)
         known = {f"part {n}": part for n, part in enumerate(parts)}
@@ -215,7 +215,3 @@ def _may_lose_state(callback: Any) -> bool:
     if kinds[0].__module__.partition(".")[0] in _PACKAGES:
         return kinds[0].__name__ == "LambdaCallback"
     return {"ProgressBar", "ModelCheckpoint"}.isdisjoint(kind.__name__ for kind in kinds)
-
-
-def _training_loaders(trainer: Any) -> list[Any]:
-    return list(trainer.fit_loop._combined_loader.flattened)

@@ -173,11 +173,9 @@ class ProgressReporter:
 
     @property
     def _count(self) -> str:
-        return (
-            str(self._done)
-            if self._plan.is_open_ended
-            else f"{self._done}/{max(self._done, self._total)}"
-        )
+        if self._plan.is_open_ended:
+            return str(self._done)
+        return f"{self._done}/{max(self._done, self._total)}"
 
     def _show_failure(self, trial: TrialData) -> None:
         run = Run.with_id(trial.id)

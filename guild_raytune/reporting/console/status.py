@@ -25,11 +25,10 @@ Data = dict[str, Any]
 
 def show(search: SearchRecord, as_json: bool) -> None:
     data = collect(search, time.time())
-    print(
-        json.dumps(data, indent=2, allow_nan=False, default=str)
-        if as_json
-        else "\n".join(lines(data))
-    )
+    if as_json:
+        print(json.dumps(data, indent=2, allow_nan=False, default=str))
+    else:
+        print("\n".join(lines(data)))
 
 
 def collect(search: SearchRecord, now: float) -> Data:
@@ -70,7 +69,7 @@ def collect(search: SearchRecord, now: float) -> Data:
             {"cause": privacy.mask_named(cause), "ids": [trial.id for trial in alike]}
             for cause, alike in analysis.failures
         ],
-        "waiting_commands": [{each.kind: _masked(each.values)} for each in waiting],
+        "waiting_commands": [{each.kind: privacy.masked_flags(each.values)} for each in waiting],
     }
 
 
@@ -120,12 +119,8 @@ def _running(trial: TrialData, names: Sequence[str], now: float) -> Data:
 
 
 def _flags(trial: TrialData, names: Sequence[str]) -> Data:
-    given = _masked({name: trial.flags[name] for name in names if name in trial.flags})
+    given = privacy.masked_flags({name: trial.flags[name] for name in names if name in trial.flags})
     return json.loads(json.dumps(given, default=str), parse_constant=str)
-
-
-def _masked(flags: Data) -> Data:
-    return {name: privacy.masked_flag(name, value) for name, value in flags.items()}
 
 
 def lines(data: Data) -> Iterator[str]:

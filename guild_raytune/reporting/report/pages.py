@@ -22,8 +22,10 @@ from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
+Namer = Callable[[TrialRecord], str | Link]
 TRIALS = "trials"
 
+_PRUNED = "a pruned trial shows the value at which it ended."
 _LEADERBOARD_ROWS, _CAUSES, _OUTPUT_LINES, _OUTPUT_LENGTH = 25, 10, 40, 16_384
 
 
@@ -89,7 +91,7 @@ def _overview(analysis: MaskedAnalysis) -> str:
     return text
 
 
-def _winner(analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+def _winner(analysis: MaskedAnalysis, name: Namer) -> Iterator[Block]:
     yield Heading("The winner")
     if not (best := analysis.best):
         needed = formatting.requirements(analysis.search.goals)
@@ -118,11 +120,7 @@ def _flags(analysis: MaskedAnalysis, trial: TrialRecord) -> Iterator[Block]:
         yield Table(["flag", "value"], rows)
 
 
-def _ranking(
-    analysis: MaskedAnalysis,
-    scores: Sequence[Score[TrialRecord]],
-    name: Callable[[TrialRecord], str | Link],
-) -> Table:
+def _ranking(analysis: MaskedAnalysis, scores: Sequence[Score[TrialRecord]], name: Namer) -> Table:
     metrics, rows = [analysis.objective.name, *analysis.search.goals.further_names], []
     for rank, found in enumerate(scores[:_LEADERBOARD_ROWS], 1):
         first = found.trials[0]
@@ -149,7 +147,7 @@ def _spread(analysis: MaskedAnalysis, search: SearchRecord, title: str) -> Itera
     yield Table(["first trial", "mean", "deviation", "95% interval", *names], rows)
 
 
-def _front(analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link]) -> Iterator[Block]:
+def _front(analysis: MaskedAnalysis, name: Namer) -> Iterator[Block]:
     search = analysis.search
     if not (png := plots.front(analysis)):
         return
@@ -163,9 +161,7 @@ def _front(analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link]) 
     yield from _figure("front", f"{caption}{dashed}.", png)
 
 
-def _leaderboard(
-    analysis: MaskedAnalysis, name: Callable[[TrialRecord], str | Link]
-) -> Iterator[Block]:
+def _leaderboard(analysis: MaskedAnalysis, name: Namer) -> Iterator[Block]:
     if not (rows := analysis.scores[:_LEADERBOARD_ROWS]):
         return
     yield Heading("Leaderboard")
@@ -192,9 +188,6 @@ def _figures(analysis: MaskedAnalysis) -> Iterator[Block]:
     for title, figures in (("How it went", course), ("What mattered", influence)):
         if figures:
             yield from (Heading(title), *figures)
-
-
-_PRUNED = "a pruned trial shows the value at which it ended."
 
 
 def _figure(name: str, caption: str, png: bytes | None) -> Sequence[Block]:

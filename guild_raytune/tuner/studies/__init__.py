@@ -84,7 +84,7 @@ def _import(name: str, study: Study, searches: list[SearchRecord]) -> None:
         mark = hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
         imported[origin] = ImportedTrial(mark, functools.partial(_record, origin, trial, found))
     search = search or recorder.new_search(name, "import")
-    search.run.set("user_attrs", scalars.masked(study.user_attrs))
+    search.run.set("user_attrs", privacy.masked_flags(study.user_attrs))
     is_changed = imported_search.update(name, search, goals, imported)
     if is_changed and not has_curve and any(trial.intermediate for trial in study.trials):
         print(
@@ -130,7 +130,7 @@ def _record(
 ) -> TrialRecord:
     record = recording.trial_anew(origin, _flags(trial))
     record.run.set("optuna_number", trial.number)
-    record.run.set("user_attrs", scalars.masked(trial.user_attrs))
+    record.run.set("user_attrs", privacy.masked_flags(trial.user_attrs))
     if trial.state == WAITING:
         record.end(record.data)
         return record

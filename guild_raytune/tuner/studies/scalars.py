@@ -1,7 +1,6 @@
 """Gives a study the goals, and its trials the scalars, by which they rank as in Optuna."""
 
 import math
-from typing import Any
 
 from guild_raytune.core import privacy
 from guild_raytune.core.objective import Objective
@@ -34,10 +33,6 @@ def reports_objective(study: Study) -> bool:
     return 2 * agreeing > len(completed)
 
 
-def masked(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {name: privacy.masked_flag(name, value) for name, value in attributes.items()}
-
-
 def of(trial: StudyTrial, goals: Goals, has_curve: bool) -> list[Scalar]:
     """A completed trial's value is the objective's last step. Optuna does not store when a value
     was reported, so they are spread evenly over the trial's time."""
@@ -62,7 +57,7 @@ def of(trial: StudyTrial, goals: Goals, has_curve: bool) -> list[Scalar]:
 def _further(trial: StudyTrial, goals: Goals) -> dict[str, float]:
     constraints = as_scalars({f"constraint_{n}": value for n, value in trial.constraints.items()})
     taken = {"", goals.objective.name, INTERMEDIATE, *goals.further_names}
-    own = as_scalars(masked(trial.user_attrs)) | constraints
+    own = as_scalars(privacy.masked_flags(trial.user_attrs)) | constraints
     found = {printable(name): value for name, value in own.items() if printable(name) not in taken}
     if trial.state == COMPLETE:  # no other can be feasible, since Optuna lets no other win
         found |= {each.name: v for each, v in zip(goals.others, trial.values[1:], strict=True)}
