@@ -346,6 +346,14 @@ def test_plain_variables_and_guild_yml(project):
     }
 
 
+def test_the_last_assignment_in_an_executed_file_counts(project):
+    files = {
+        "train.py": "lr = 0.1\nwidth = 8\nexec(open(sys.argv[1]).read())",
+        "small.py": "lr = 0.2\nwidth = 4\nlr = 0.3\nwidth = width * 4",
+    }
+    assert project.write(files).values(cmd="python train.py small.py") == {"lr": 0.3, "width": None}
+
+
 def test_environment_variables(project):
     project.write({"train.py": "import os\nlr = float(os.environ.get('LR', '1'))"})
     assert project.find(pass_as="env") == {"lr": Default(1.0, "", "float")}

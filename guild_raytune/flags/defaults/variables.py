@@ -16,17 +16,23 @@ _PARSED = re.compile(r"(?:\w*args|opts?|FLAGS)\.\w+")
 def assigned(module: Module) -> Defaults:
     """The variables that a module starts with."""
     found: Defaults = {}
-    for name, node in _assignments(module.tree.body):
-        if name.isidentifier() and name not in found:
-            found[name] = default.of(literal(node.value), fields.comment(module, node))
+    for name, each in _values(module):
+        found.setdefault(name, each)
     return found
 
 
 def of_executed_files(code: Code, arguments: list[str]) -> Defaults:
     """A script may run the files that its command names, as nanoGPT does with its configs."""
-    paths = (code.root / word for word in arguments if word.endswith(".py") and code.calls("exec"))
-    modules = filter(None, map(Module.read, paths))
-    return {name: each for module in modules for name, each in assigned(module).items()}
+    if not code.calls("exec"):
+        return {}
+    modules = (Module.read(code.root / word) for word in arguments if word.endswith(".py"))
+    return {name: each for module in modules if module for name, each in _values(module)}
+
+
+def _values(module: Module) -> Iterator[tuple[str, default.Default]]:
+    for name, node in _assignments(module.tree.body):
+        if name.isidentifier():
+            yield name, default.of(literal(node.value), fields.comment(module, node))
 
 
 def replaced_variables(code: Code) -> set[str]:
