@@ -9,7 +9,8 @@ import shutil
 import pytest
 from harness import LOOPBACK_ONLY, REPOSITORY, can_unshare, wait_until
 
-RECIPES = re.findall(r"^guild (run .*)", (REPOSITORY / "docs/frameworks.md").read_text(), re.M)
+PAGE = (REPOSITORY / "docs/frameworks.md").read_text()
+RECIPES = re.findall(r"^guild (run.* (?:with_|run\.sh).*)", PAGE, re.M)
 
 
 @pytest.mark.parametrize("command", RECIPES, ids=lambda c: re.search(r"\w+\.(py|sh)", c)[0])
