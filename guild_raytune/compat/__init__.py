@@ -1,1 +1,1 @@
-"""Every use of another project's internals, and every monkeypatch."""
+"""The uses of Guild's and Ray's internals, and the helpers that patch any library."""

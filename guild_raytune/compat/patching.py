@@ -1,4 +1,4 @@
-"""The two ways in which the plugin changes another library. Only `compat` assigns to one."""
+"""The two ways in which the plugin changes another library."""
 
 import functools
 import sys

@@ -33,7 +33,7 @@ def show(search: SearchRecord, as_json: bool) -> None:
 
 
 def collect(search: SearchRecord, now: float) -> Data:
-    """docs/steering.md describes these fields."""
+    """docs/run-format.md describes these fields."""
     run, trials = search.run, [trial.data for trial in search.trials]
     is_running = (status := run.status) == "running"
     states = [trial.state for trial in trials]
