@@ -101,6 +101,10 @@ class TestTheReadme:
         assert rows == [trial.short_id for trial in ranked[:25]]
         assert rows[0] == project.best.short_id
 
+    def test_guild_publishes_the_winner(self, project):
+        pages = (project.dir / "published-runs").glob("*/README.md")
+        assert [page.parent.name for page in pages] == [project.best.id]
+
     def serve(self, project, command):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
