@@ -11,6 +11,7 @@ from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 
 _EARLIER_LEADERS = 6  # of the search that `prev-trials` names, which run again
+_DRAWS = 12
 
 
 class Suggestion(NamedTuple):
@@ -96,14 +97,22 @@ class Searcher(abc.ABC):
         return self._history.free_position < 1.5 * len(self._leaders)
 
     def _earlier_leader(self) -> Suggestion | None:
-        """For two of three first trials, so that the third can show whether the leaders mislead.
-        A flag that a leader lacks gets the script's default, or else a random value."""
-        space, position = self._space, self._history.free_position
+        """For two of three first trials, so that the third can show whether the leaders mislead."""
+        position = self._history.free_position
         if not self._is_trying_leaders or position % 3 == 0:
             return None
-        for leader in self._leaders:
-            known = space.nearest(self._plan.defaults) | space.nearest(leader)
-            flags = space.flags_at(space.sample(self._plan.seed, 1) | known)
-            if self._may_run(flags):
-                return Suggestion(position, flags)
-        return None
+        new = filter(self._may_run, map(self._moved_in, self._leaders))
+        return Suggestion(position, flags) if (flags := next(new, None)) else None
+
+    def _moved_in(self, leader: Flags) -> Flags:
+        """A flag that it lacks gets the script's default, or else a random value. If `where` rules
+        it out, as few of the rule's flags as possible get random values."""
+        space = self._space
+        draws = [space.sample(self._plan.seed, number) for number in range(1, _DRAWS)]
+        point = draws[0] | space.nearest(self._plan.defaults) | space.nearest(leader)
+        named = sorted(space.where.names & point.keys()) if space.where else []
+        named.sort(key=lambda name: point[name] == leader.get(name))
+        changes = [{}, *({name: draw[name]} for name in named for draw in draws)]
+        changes.append({name: draws[0][name] for name in named})
+        allowed = (point | change for change in changes if space.allows(point | change))
+        return space.flags_at(next(allowed, point))

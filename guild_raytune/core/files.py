@@ -18,11 +18,13 @@ def check_format(what: object, version: int) -> None:
         )
 
 
-def write_whole(path: Path, text: str, aside: Path | None = None) -> None:
+def write_whole(path: Path, text: str | bytes, aside: Path | None = None) -> None:
     """No reader and no crash sees half: it is written in `aside`, or beside itself, and renamed."""
     partial = (aside or path.parent) / f".{path.name}.{os.getpid()}"
     try:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+        partial.write_bytes(
+            text.encode(errors="backslashreplace") if isinstance(text, str) else text
+        )
         partial.replace(path)
     except OSError:
         partial.unlink(missing_ok=True)

@@ -24,10 +24,11 @@ UNKNOWN: Any = object()  # the value of what takes running code
 class Variables:
     """The entries of a file's dicts and classes, as `params.depth`, and a notebook's variables.
 
-    Guild sets a script's plain variables itself.
+    Guild sets a script's plain variables itself, but not those of a config file.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_config: bool = False) -> None:
+        self._is_config = is_config
         self._notebook: dict[str, Any] | None = None
         try:
             if path.suffix.lower() == ".ipynb":
@@ -54,7 +55,7 @@ class Variables:
                 entry = f"{owner.name}.{name}"
                 if value_of(node) is not UNKNOWN or _items(node):
                     yield from _entries(entry, node) if _items(node) else [(entry, node)]
-        for name, node in assignments(tree.body if self._notebook else ()):
+        for name, node in assignments(tree.body if self._notebook or self._is_config else ()):
             if value_of(node) is not UNKNOWN and not isinstance(node, ast.Dict):
                 yield name, node
 

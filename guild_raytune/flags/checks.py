@@ -9,11 +9,9 @@ from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core import privacy
 from guild_raytune.core.values import Flags
 from guild_raytune.core.variables import Variables
-from guild_raytune.flags import command_line, defaults
-from guild_raytune.flags.config_file import ConfigFile
+from guild_raytune.flags import command_line, config_file, defaults
 from guild_raytune.flags.defaults.default import Default, name_in, values
-from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, SWEEP, Passing
-from guild_raytune.flags.source_flags import SourceFlags
+from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, Passing
 from guild_raytune.plan.dimensions import Choice, Normal, Range
 from guild_raytune.plan.notation import parse_dimension
 
@@ -22,7 +20,7 @@ class FlagChecks:
     def __init__(self, definition: Definition, passing: Passing) -> None:
         self._definition, self._passing = definition, passing
         self._attributes, name = definition.flag_attributes, passing.config_file
-        self._config = ConfigFile(Path(definition.project_dir, name)) if name else None
+        self._config = config_file.read(Path(definition.project_dir, name)) if name else None
         self._found: dict[str, Default] | None = None
 
     def _passed(self, flags: Flags) -> Flags:
@@ -66,11 +64,6 @@ class FlagChecks:
         return types
 
     def warnings(self, flags: Flags, types: dict[str, str]) -> Iterator[str]:
-        for name in self._unnamed_settings(flags):
-            yield (
-                f"Warning: {name} is set in wandb.config, but the script never names it. Check its "
-                "spelling, unless the script hands its whole config to a library."
-            )
         for name, value in flags.items():
             dimension = parse_dimension(name, value, types.get(name))
             draws_reals = isinstance(dimension, Range | Normal) and not dimension.integer
@@ -84,19 +77,6 @@ class FlagChecks:
                     f"Warning: as in Guild, {name} holds the value that the script stores. So "
                     f"{name}=no passes {declared.option}, and {name}=yes leaves it out."
                 )
-
-    def _unnamed_settings(self, flags: Flags) -> Iterator[str]:
-        """The searched flags that can arrive only by `wandb.config`, and may not be read there."""
-        if not self._passing.wandb:
-            return
-        source, agent = SourceFlags(self._definition, flags), self._passing.agent
-        if source.wandb.is_read and not (source.script.module or source.reader):
-            for name in agent.keys if self._passing.style == SWEEP else agent.alone:
-                is_named = source.wandb.may_read(name) or source.wandb.may_read(
-                    agent.keys[name][-1]
-                )
-                if parse_dimension(name, flags.get(name)) and not is_named:
-                    yield name
 
     def check(self, flags: Flags) -> None:
         """Raises for any listed value that the script could not be given."""

@@ -15,9 +15,8 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.files import LARGE
 from guild_raytune.core.source import Module
 from guild_raytune.core.values import Flags, as_list
-from guild_raytune.flags import argv_reader
+from guild_raytune.flags import argv_reader, config_file
 from guild_raytune.flags.argv_reader import ArgvReader
-from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.parsers.base import key
 from guild_raytune.flags.passing import GLOBALS, OPTION_STYLES, SWEEP, Passing
 from guild_raytune.flags.script import Script
@@ -249,7 +248,11 @@ def _with_files(definition: Definition, script: Script, passing: Passing) -> Pas
     if name := passing.config_file:
         if not (inside := _within(root, root / name)):
             raise UsageError(f"the config file {name} must lie in {root}. Copy it there.")
-        keys = {part for key in ConfigFile(root / name).values() for part in (key, *key.split("."))}
+        keys = {
+            part
+            for key in config_file.read(root / name).values()
+            for part in (key, *key.split("."))
+        }
         beside = [n for n in definition.defaults if n not in keys and passing.declaration(n).option]
         definition.extras.included.append(inside)
         return replace(passing, style=f"config:{inside}", leading=[], beside_config=beside)

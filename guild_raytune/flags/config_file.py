@@ -1,4 +1,4 @@
-"""Sets dotted keys in a YAML, JSON or TOML file, and leaves the rest of it as it was."""
+"""Sets dotted keys in a YAML, JSON, TOML or Python file, and leaves the rest of it as it was."""
 
 import contextlib
 import functools
@@ -15,6 +15,7 @@ import yaml
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
+from guild_raytune.core.variables import Variables
 from guild_raytune.flags import json_text, yaml_text
 from guild_raytune.flags.yaml_text import Location
 
@@ -24,11 +25,34 @@ _MOST_KEYS, _DEEPEST = 10_000, 8
 _WITH_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 
 
+def read(path: Path) -> "ConfigFile | PythonConfig":
+    return PythonConfig(path) if path.suffix == ".py" else ConfigFile(path)
+
+
+class PythonConfig:
+    """A module whose variables, dicts and classes hold the settings."""
+
+    def __init__(self, path: Path) -> None:
+        self._name, self._variables = path.name, Variables(path, is_config=True)
+
+    def values(self) -> Flags:
+        return {name: _plain(given[-1]) for name, given in self._variables.values.items()}
+
+    def with_flags(self, flags: Flags) -> bytes:
+        known = self._variables.values
+        if name := min(flags.keys() - known.keys(), default=None):
+            raise UsageError(
+                f"{self._name} gives '{name}' no plain value.{did_you_mean(name, known)} Add one "
+                "to that file, or drop the flag."
+            )
+        return self._variables.with_flags(flags)
+
+
 class ConfigFile:
     def __init__(self, path: Path) -> None:
         self._name, self._suffix = path.name, path.suffix.lower()
         if self._suffix not in SUFFIXES:
-            raise UsageError(f"pass-as=config:{path.name} must name a YAML, JSON or TOML file")
+            raise UsageError(f"pass-as=config:{path.name} must name a YAML, JSON, TOML or .py file")
         try:
             self._text = path.read_bytes().decode("utf-8-sig")  # with its own line ends
             self._root = self._parse()

@@ -16,8 +16,7 @@ from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core.files import write_whole
 from guild_raytune.core.values import Flags
 from guild_raytune.core.variables import Variables
-from guild_raytune.flags import command_line, outputs, wandb_agent
-from guild_raytune.flags.config_file import ConfigFile
+from guild_raytune.flags import command_line, config_file, outputs, wandb_agent
 from guild_raytune.flags.outputs import SharedOutput
 from guild_raytune.flags.passing import COMMAND_FLAG, GLOBALS, OPTION_STYLES, SWEEP, Passing
 
@@ -111,7 +110,7 @@ class Invocation:
         if config := self.passing.config_file:
             path = Path(run.dir, self._operation.source_dest, config)
             settings = self.passing.for_config(self.passed(flags))
-            write_whole(path, ConfigFile(path).with_flags(settings))
+            write_whole(path, config_file.read(path).with_flags(settings))
         if source := self.passing.source:
             path = Path(run.dir, self._operation.source_dest, source)
             text = Variables(path).with_flags(self.passing.written(flags))

@@ -51,7 +51,7 @@ class SourceFlags:
             listed = definition.defaults if definition.is_from_guildfile else {}
             names |= {*flags, *listed} - {COMMAND_FLAG}
         own = {name for name in names - self._taken_otherwise() if not script.declares(name)}
-        keys = {name: wandb.keys.get(name, [name]) for name in sorted({*own, *wandb.defaults})}
+        keys = {name: wandb.keys_of(name) for name in sorted({*own, *wandb.defaults})}
         takes_any = self.reader or (script.module and not script.parser.is_imported_by_guild)
         if takes_any or not script.modules:
             return keys, []

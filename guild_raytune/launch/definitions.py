@@ -98,7 +98,7 @@ def built_in() -> dict[str, Any]:
     import_flags = {
         "path": _flag(
             "A folder of Tune's results, or Optuna's SQLite or journal file",
-            "existing-path",
+            "path",
             required=True,
         ),
         "minimize": _flag("The scalar that ranks trials, if lower is better", "string"),

@@ -14,7 +14,7 @@ from guild_raytune.compat.guild.runs import refuse_unwritable_home
 from guild_raytune.core import input_limits
 from guild_raytune.core.errors import UsageError, refusing
 from guild_raytune.core.values import Flags
-from guild_raytune.flags import choice, source_flags
+from guild_raytune.flags import choice, source_flags, unread_flags
 from guild_raytune.flags.checks import FlagChecks
 from guild_raytune.flags.passing import COMMAND_FLAG, Passing
 from guild_raytune.flags.script import Script
@@ -197,7 +197,10 @@ class RunPreparer:
             raise UsageError("resize-workers is for raytune:train, which starts them. Drop it.")
         checks = FlagChecks(definition, Passing(**launch.passing))
         types = checks.types(flags)
-        for warning in checks.warnings(flags, types):
+        averaged = (options | launch.options).get("average-over")
+        searched = {name: value for name, value in flags.items() if name != averaged}
+        unread = unread_flags.check(definition, Passing(**launch.passing), searched)
+        for warning in [*unread, *checks.warnings(flags, types)]:
             print(warning, file=sys.stderr)
         return Plan(
             launch.flags,

@@ -14,6 +14,8 @@ def main() -> int:
     if flags.get("minimize") and flags.get("maximize"):
         raise UsageError("give minimize or maximize, but not both")
     path, name = Path(flags["path"]), flags.get("minimize") or flags.get("maximize")
+    if not path.exists():
+        raise UsageError(f"{path} does not exist. Give the path of a file or a folder, and no URL.")
     if not path.is_file():
         asked = Objective(name, bool(flags.get("maximize"))) if name else None
         return 0 if experiments.import_folder(path, asked) else 1

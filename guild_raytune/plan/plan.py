@@ -189,6 +189,8 @@ class Plan:
             space.check_conditions()
         names = {*self.flags, *(name for row in self.rows for name in row)}
         defaults = {n: v for n, v in self.unset.items() if n not in names and v is not None}
+        if replace(spaces[0], constants={}).words:
+            defaults = {}  # a word, such as a config group of Hydra's, may change them
         words = {word for each in [Space(defaults, {}), *spaces] for word in each.words}
         where = Where.parse(self.options.where, names, words, defaults)
         spaces = [replace(space, where=where) for space in spaces]

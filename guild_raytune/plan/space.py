@@ -185,6 +185,7 @@ class Space:
 
     def key(self, flags: Flags) -> str:
         """The same for two configurations that are at the same point."""
+        flags = self.flags_at(flags) if self.conditions else flags
         return repr([flags.get(name) for name in self.dimensions])
 
     def point_of(self, flags: Flags) -> Flags | None:

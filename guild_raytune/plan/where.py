@@ -4,13 +4,14 @@ Python's parser reads the text, and nothing of it is run. Numbers are exact, so 
 """
 
 import ast
+import functools
 import math
 import operator
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.text import did_you_mean
@@ -45,15 +46,11 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 }
 
 
-class Clause(NamedTuple):
-    names: frozenset[str]
-    holds: Formula
-
-
 @dataclass(frozen=True)
 class Where:
     text: str
-    clauses: tuple[Clause, ...]
+    names: set[str]  # of its flags
+    formula: Formula
     defaults: Flags  # of the script's flags that trials do not get
 
     @classmethod
@@ -61,50 +58,43 @@ class Where:
         cls, text: str, flags: Collection[str], words: Collection[str], defaults: Flags
     ) -> "Where":
         """`words` are the values of those flags that are text."""
-        return cls(text, _Parser(text, [*flags, *defaults], words).clauses(), defaults)
-
-    @property
-    def names(self) -> set[str]:
-        return {name for clause in self.clauses for name in clause.names}
+        parser = _Parser(text, [*flags, *defaults], words)
+        formula = parser.formula()
+        return cls(text, parser.names, formula, defaults)
 
     def holds_for(self, flags: Flags) -> bool:
-        """A clause about a flag that the trial lacks, as under `when`, does not apply."""
         flags = self.defaults | flags
-        for names, holds in self.clauses:
-            try:
-                if names <= flags.keys() and not holds(flags):
-                    return False
-            except ArithmeticError:
-                return False
-            except (TypeError, ValueError):
-                shown = " ".join(f"{name}={flags[name]!r}" for name in sorted(names))
-                raise UsageError(
-                    f"where cannot calculate with {shown}. Test for a value that is no number "
-                    "first, as in 'depth==null or depth<8'."
-                ) from None
-        return True
+        try:
+            return self.formula(flags) is not False
+        except ArithmeticError:
+            return False
+        except (TypeError, ValueError):
+            shown = " ".join(f"{name}={flags[name]!r}" for name in sorted(self.names & {*flags}))
+            raise UsageError(
+                f"where cannot calculate with {shown}. Test for a value that is no number "
+                "first, as in 'depth==null or depth<8'."
+            ) from None
 
 
 class _Parser:
+    """A test gives None if it names a flag that the trial lacks, as under `when`."""
+
     def __init__(self, text: str, flags: list[str], words: Collection[str]) -> None:
         self._text, self._flags, self._words = text, flags, words
         self._spelt: list[str] = []
-        self._names: set[str] = set()
+        self.names: set[str] = set()
 
-    def clauses(self) -> tuple[Clause, ...]:
+    def formula(self) -> Formula:
         try:
             tree = ast.parse(self._with_placeholders().strip() + ",", mode="eval").body
         except (SyntaxError, ValueError, MemoryError):
             hint = " Equality is ==." if re.search("(?<![<>=!])=(?!=)", self._text) else ""
             raise UsageError(f"where cannot read '{self._text}'.{hint} {_EXAMPLE}") from None
-        found = []
-        for node in tree.elts if isinstance(tree, ast.Tuple) else [tree]:
-            self._names = set()
-            holds = self._test(node)
-            if not self._names:
-                raise UsageError(f"a part of where='{self._text}' names no flag. {_EXAMPLE}")
-            found.append(Clause(frozenset(self._names), holds))
-        return tuple(found)
+        parts = tree.elts if isinstance(tree, ast.Tuple) else [tree]
+        formula = self._test(ast.BoolOp(ast.And(), parts))
+        if not self.names:
+            raise UsageError(f"where='{self._text}' names no flag. {_EXAMPLE}")
+        return formula
 
     def _with_placeholders(self) -> str:
         """Names such as `batch-size`, `model.dim` and `lambda` are no Python."""
@@ -125,19 +115,20 @@ class _Parser:
         match node:
             case ast.BoolOp(op, values):
                 tests = [self._test(each) for each in values]
-                combine = all if isinstance(op, ast.And) else any
-                return lambda flags: combine(test(flags) for test in tests)
+                return functools.partial(_combined, tests, isinstance(op, ast.Or))
             case ast.UnaryOp(ast.Not(), operand):
                 test = self._test(operand)
-                return lambda flags: not test(flags)
+                return lambda flags: {True: False, False: True}.get(test(flags))
             case ast.Compare(left, ops, others) if all(type(op) in _COMPARISONS for op in ops):
                 terms = [self._term(left), *map(self._compared, ops, others)]
                 links = list(zip(ops, terms, terms[1:], strict=False))
-                return lambda flags: all(
-                    _COMPARISONS[type(op)](a(flags), b(flags)) for op, a, b in links
+                return _if_known(
+                    lambda flags: all(
+                        _COMPARISONS[type(op)](a(flags), b(flags)) for op, a, b in links
+                    )
                 )
             case ast.Name():
-                return self._term(node)
+                return _if_known(self._term(node))
         raise UsageError(f"a part of where='{self._text}' is no comparison. {_EXAMPLE}")
 
     def _compared(self, op: ast.cmpop, node: ast.expr) -> Formula:
@@ -165,7 +156,7 @@ class _Parser:
 
     def _named(self, name: str) -> Formula:
         if name in self._flags:
-            self._names.add(name)
+            self.names.add(name)
             return lambda flags: _exact(flags[name])
         word = name[1:-1] if name[0] in "'\"" else name
         if word in self._words:
@@ -175,8 +166,29 @@ class _Parser:
         raise UsageError(
             f"where names '{word}', which is neither a flag of this search nor a value of one."
             f"{did_you_mean(word, [*self._flags, *self._words])} The flags are: "
-            f"{', '.join(sorted(self._flags))}."
+            f"{', '.join(sorted(self._flags))}. To name another, give it a value."
         )
+
+
+def _if_known(test: Formula) -> Formula:
+    def decide(flags: Flags) -> bool | None:
+        try:
+            return bool(test(flags))
+        except KeyError:
+            return None
+
+    return decide
+
+
+def _combined(tests: list[Formula], deciding: bool, flags: Flags) -> bool | None:
+    """One true test decides an `or`, and one false test an `and`."""
+    outcome: bool | None = not deciding
+    for test in tests:
+        if (found := test(flags)) is deciding:
+            return deciding
+        if found is None:
+            outcome = None
+    return outcome
 
 
 def _exact(value: Any) -> Any:

@@ -15,9 +15,11 @@ from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.events import SourceChosen
 from guild_raytune.core.rule import BEST
+from guild_raytune.core.source import Project
 from guild_raytune.core.trial_context import SyncSteps, TrialContext
 from guild_raytune.core.values import Flags
 from guild_raytune.flags.invocation import Invocation
+from guild_raytune.metrics.sources import saving_code
 from guild_raytune.metrics.sources.printed import objective_pattern
 from guild_raytune.plan.plan import Plan
 from guild_raytune.resources import environment, gpus, threads
@@ -47,6 +49,10 @@ class TrialCommand:
         self._args = self._invocation.started(args, env)
         self.entry = Entry.parse(self._args)
         self.imports = self._scan(self.typical)
+        root = self.operation.source_dir
+        main = self.entry.source(root) if self.entry else None
+        modules = Project(root).modules([main]) if main else ()
+        self._keeps_best = saving_code.keeps_best(modules, plan.objective)
 
     def _scan(self, flags: Flags) -> ImportScan:
         root = self.operation.source_dir
@@ -165,6 +171,7 @@ class TrialCommand:
             Job(run.dir, args, env, allocation, context, trial.flags),
             patterns=self.operation.output_scalars,
             reports=self.imports.reports,
+            keeps_best=self._keeps_best,
             chosen=chosen,
             further=tuple(self._plan.goals.further_names),
             needs_all_metrics=self._plan.has_custom_algorithm,

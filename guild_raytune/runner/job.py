@@ -37,6 +37,7 @@ class Job:
     flags: dict[str, Any] = field(default_factory=dict)
     patterns: list[Any] | None = None  # the operation's `output-scalars`
     reports: bool = False  # whether its source calls `guild_raytune.report`
+    keeps_best: str = ""  # what in its source shows that it keeps its best model
     chosen: SourceChosen | None = None  # as in the search's other trials
     needs_objective: bool = False
     further: tuple[str, ...] = ()  # the other metrics by which it is judged

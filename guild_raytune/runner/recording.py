@@ -7,7 +7,7 @@ from typing import Any
 
 from guild_raytune.core import checkpoints, metric_names, privacy
 from guild_raytune.core.events import Checkpointed, Event, Finishing, Output, Scalars, SourceChosen
-from guild_raytune.core.scalars import REPORT, Scalar, Source
+from guild_raytune.core.scalars import OUTPUT, REPORT, Scalar, Source
 from guild_raytune.core.statements import Says, Statement
 from guild_raytune.metrics import counters
 from guild_raytune.metrics.curve import Curve, Rules
@@ -134,6 +134,10 @@ class Recording:
     def close(self, has_trained: bool) -> None:
         self.read_files()
         self.put(*self._add(self._printed.close(time.time())))
+        if evidence := self._job.keeps_best:
+            self.put(
+                *self._add([stating(OUTPUT, Statement(Says.KEEPS_BEST, evidence), time.time())])
+            )
         held, self._repeated = self._repeated, None
         self.has_missed_checkpoint = has_trained and held is not None
         if held and not has_trained:  # so they repeat nothing

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from guild_raytune.core.errors import UsageError
-from guild_raytune.flags import command_line
+from guild_raytune.flags import command_line, config_file
 from guild_raytune.flags.config_file import ConfigFile
 from guild_raytune.flags.passing import Passing
 
@@ -147,9 +147,19 @@ def test_the_kind_of_a_number_with_an_exponent(tmp_path):
         ("json", '{"a": [1]}', {"a": [2], "a.0": 3}, "a.0 is a part of a"),
         ("toml", "x = 1", {"x": None}, "cannot hold"),
         ("json", "{", {}, "cannot be read"),
-        ("ini", "", {}, "must name a YAML, JSON or TOML file"),
+        ("ini", "", {}, "must name a YAML, JSON, TOML or .py file"),
     ],
 )
 def test_refusals_of_a_config_file(tmp_path, suffix, text, flags, message):
     with pytest.raises(UsageError, match=message):
         edited(tmp_path, suffix, text, flags)
+
+
+def test_a_config_file_that_is_python(tmp_path):
+    (path := tmp_path / "config.py").write_text("lr = 0.1  # é\nclass C:\n    h = 3\nn = lr * 2\n")
+    config = config_file.read(path)
+    assert config.values() == {"lr": 0.1, "C.h": 3}
+    expected = "lr = 2  # é\nclass C:\n    h = 'a'\nn = lr * 2\n"
+    assert config.with_flags({"lr": 2, "C.h": "a"}).decode() == expected
+    with pytest.raises(UsageError, match="gives 'n' no plain value"):
+        config.with_flags({"n": 1})

@@ -72,3 +72,10 @@ def test_it_does_not_prune_where_the_earlier_winners_were_still_behind(scheduler
 
     assert min(steps_of_pruned([])) < 10
     assert min(steps_of_pruned(earlier(late, {"x": UNIT}, steps=16)), default=16) >= 10
+
+
+def test_a_leader_that_is_moved_still_meets_the_rule():
+    points = list(earlier(bowl((0.9, 0.1, 2)), FLAGS | {"z": [2]}))
+    best = min(points, key=lambda each: each.curve[-1]).flags
+    found = search(bowl((0, 0, 0)), points, FLAGS | {"z": [3, 4]}, count=2, where="z%2==0")
+    assert found.trials[1].flags == best | {"z": 4}

@@ -4,7 +4,8 @@
 import pytest
 from test_defaults import project  # noqa: F401
 
-from guild_raytune.flags import choice, source_flags
+from guild_raytune.core.errors import UsageError
+from guild_raytune.flags import choice, source_flags, unread_flags
 from guild_raytune.flags.passing import Passing
 
 PARSER = """
@@ -71,3 +72,27 @@ def test_the_flags_of_a_guild_file_arrive_unless_it_names_another_way(project, d
         "guild.yml": f"op: {{main: t, flags: {{lr: 2}}, {dest}}}",
     }
     assert passing_of(project, files, "op", {})[0].wandb_config({"lr": 2}) == config
+
+
+def test_a_nested_setting_that_the_script_loads_itself(project):
+    script = "import wandb\nrun = wandb.init(config=load())\nprint(run.config['train']['lr'])"
+    passing, definition = passing_of(project, {"t.py": script}, "t.py", {"train.lr": 2})
+    assert "train.lr" in definition.defaults
+    assert passing.wandb_config({"train.lr": 2}) == {"train": {"lr": 2}}
+
+
+def unread(project, script, flags):
+    passing, definition = passing_of(project, {"t.py": script}, "t.py", flags)
+    return list(unread_flags.check(definition, passing, flags))
+
+
+@pytest.mark.parametrize("script", [f"import wandb\n{READS}", "lr = 1\nlog({'rate': lr})"])
+def test_a_searched_flag_that_nothing_reads_is_refused(project, script):
+    with pytest.raises(UsageError, match=r"rate is set .* never"):
+        unread(project, script, {"rate": [0.1, 0.2]})
+    assert not unread(project, script, {"lr": [0.1, 0.2], "i": [1, 2, 3], "seed": [7, 42]})
+
+
+def test_a_library_may_read_it(project):
+    (warning,) = unread(project, "import wandb\nForest(**wandb.config)", {"depth": [3, 9]})
+    assert "unless a library reads it" in warning

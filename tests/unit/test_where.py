@@ -123,6 +123,25 @@ def test_rows_defaults_and_conditions():
     assert points(made) == [{"opt": "sgd", "m": 2}, {"opt": "adam"}]
 
 
+@pytest.mark.parametrize("where", ["m>1 and d<2", "d<2,m>1", "not (m<2 or d>1)"])
+def test_a_flag_that_does_not_apply_excuses_only_its_own_comparison(where):
+    made = plan({"opt": ["sgd", "adam"], "m": [1, 2], "d": [1, 2]}, where, when="m:opt=sgd")
+    assert points(made) == [{"opt": "sgd", "m": 2, "d": 1}, {"opt": "adam", "d": 1}]
+
+
+def test_a_default_that_a_searched_word_may_change_cannot_be_named():
+    with pytest.raises(UsageError, match=r"names 'opt\.lr'.*give it a value"):
+        plan({"opt": ["adam", "sgd"]}, "opt.lr<0.05", unset={"opt.lr": 0.001})
+
+
+def test_a_conditional_grid_that_grows_repeats_nothing():
+    flags = {"d": 1, "opt": ["sgd", "adam"], "m": [1, 2]}
+    first = Plan(flags, given_options={"when": "m:opt=sgd"}, defaults={"m": 9})
+    earlier = dict(grid_and_random.points(first, {}))
+    added = grid_and_random.points(first.with_flags(flags | {"d": [1, 2]}), earlier)
+    assert [(each["d"], each["opt"]) for _, each in added] == [(2, "sgd"), (2, "sgd"), (2, "adam")]
+
+
 def test_a_rule_that_few_points_meet():
     flags = {"x": "randint[1:200]", "y": "randint[1:200]"}
     assert points(plan(flags, "x*y==39601", count=1)) == [{"x": 199, "y": 199}]

@@ -95,7 +95,7 @@ class AutoSearcher(Searcher):
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         pending += self._repeats()
         if np.count_nonzero(~np.isnan(expected[0].finals)) <= _FIRST_DRAWS:
-            return np.empty((0, size))
+            return self._by_prior(rng)
         points = np.array(self._points)
         features = self._encoding.features(points)
         if not self._acquisition:
@@ -144,6 +144,13 @@ class AutoSearcher(Searcher):
         if not self._space.where:
             return points
         return points[[self._space.allows(self._encoding.flags(each)) for each in points]]
+
+    def _by_prior(self, rng: np.random.Generator) -> Array:
+        """While it has few results of its own: random points, ranked by those of other searches."""
+        if not self._prior:
+            return np.empty((0, self._encoding.size))
+        found = self._drawn(*self._encoding.bounds(self._prior.leaders), rng)
+        return found[np.argsort(self._prior.cost(self._encoding.features(found)))]
 
     def _further_out(self, points: Array, rng: np.random.Generator) -> Array:
         """All results are alike, or all trials have failed. So `around` looks beyond them all."""

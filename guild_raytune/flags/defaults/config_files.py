@@ -9,7 +9,8 @@ from pathlib import Path
 from guild_raytune.core.errors import UsageError
 from guild_raytune.core.source import keyword
 from guild_raytune.core.values import Flags
-from guild_raytune.flags.config_file import SUFFIXES, ConfigFile
+from guild_raytune.flags import config_file
+from guild_raytune.flags.config_file import SUFFIXES
 from guild_raytune.flags.defaults import default
 from guild_raytune.flags.defaults.code import Code
 from guild_raytune.flags.defaults.default import Defaults
@@ -28,7 +29,7 @@ def read(path: Path) -> Defaults:
     if not (os.path.isfile(path) and path.stat().st_size < _LARGEST):
         return {}
     try:
-        return {name: default.of(value) for name, value in ConfigFile(path).values().items()}
+        return {name: default.of(value) for name, value in config_file.read(path).values().items()}
     except UsageError:
         return {}
 

@@ -16,6 +16,7 @@ from guild_raytune.flags.script import Script
 
 _DEFAULTS_FILE = "config-defaults.yaml"
 _CONFIG = re.compile(r"(?i)(wandb|run|experiment|\bwb|\bexp)\w*\.config$")
+_WHOLE = re.compile(r"(?i)[\w.]*(config|cfg|conf|params|args|settings)|c|hp|opts?")
 _WRITERS = ("update", "setdefaults", "persist")
 
 
@@ -73,7 +74,27 @@ class WandbConfig:
 
     def may_read(self, name: str) -> bool:
         """Whether it has a default, or is an attribute, a key or a parameter in the source."""
-        return self.is_read and (name in self.keys or name in self._words)
+        return self.is_read and (name in self.keys or self._words.issuperset(self.keys_of(name)))
+
+    def keys_of(self, name: str) -> list[str]:
+        """A dotted name is that of a nested setting, if the script names its group."""
+        parts = name.split(".")
+        is_nested = name not in self._words and parts[0] in self._words
+        return self.keys.get(name, parts if is_nested else [name])
+
+    @property
+    def is_handed_over(self) -> bool:
+        """Whether a library may get all of the config, or the script may go through its keys."""
+        nodes = [node for module in self._modules for node in module.nodes]
+        own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+        for call in (node for node in nodes if isinstance(node, ast.Call)):
+            owner, _, function = ast.unparse(call.func).rpartition(".")
+            given = [owner] if function in ("items", "keys", "as_dict") else []
+            if function not in (*own, "print", "init") or any(not k.arg for k in call.keywords):
+                given += map(ast.unparse, [*call.args, *(each.value for each in call.keywords)])
+            if any(map(_WHOLE.fullmatch, given)):
+                return True
+        return False
 
 
 def _started_by(root: Path, script: Script) -> Iterator[Path]:

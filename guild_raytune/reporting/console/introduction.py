@@ -57,6 +57,9 @@ def lines(
                 f"{some(changed, 3)}. Its trials keep the old source, so that they stay "
                 "comparable. A new search takes the new."
             )
+        ruled_out = [t for t in search.trials if not plan.space.allows(plan.in_full(t.data.flags))]
+        if ruled_out and not plan.rows:
+            yield f"Warning: where rules out {len(ruled_out)} of its trials, which can still win"
         if plan.is_changed and done >= total and plan.configurations != plan.space.size:
             yield f"No trial is left to run. For more, add -m {2 * plan.configurations}"
     if options.rank_by == "best" and (further := plan.goals.further_names):
