@@ -30,11 +30,12 @@ def run_as_written(project, readme):
 
 # The Ray Train example needs a network of its own, and runs in test_tuner.py.
 # test_flags.py runs the recipes for the frameworks, and test_integrations.py the fine-tune.
+# tests/slurm runs the scripts for SLURM.
 @pytest.mark.parametrize(
     "name",
     sorted(
         {path.name for path in (REPOSITORY / "examples").iterdir()}
-        - {"ray_train", "frameworks", "huggingface", "tutorial"}
+        - {"ray_train", "frameworks", "huggingface", "tutorial", "slurm"}
     ),
 )
 def test_an_example(project, name):
