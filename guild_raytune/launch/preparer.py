@@ -25,6 +25,7 @@ from guild_raytune.launch import (
     guildfile,
     own_tuner,
     proposal,
+    requeue,
     stored_passing,
     sweep,
     trainer_flags,
@@ -121,6 +122,12 @@ class RunPreparer:
 
     def has_space(self, flags: Flags) -> bool:
         return any(parse_dimension(name, value) for name, value in flags.items())
+
+    def takes_up_earlier(self, launch: Launch) -> bool:
+        """Whether the command has become a restart, because its job was requeued."""
+        if is_restart := requeue.take_up_earlier(launch):
+            self._confirmation = None
+        return is_restart
 
     def prepare(self, launch: Launch) -> None:
         if launch.is_search:

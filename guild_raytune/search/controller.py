@@ -20,7 +20,7 @@ from guild_raytune.search.checks import Checks, UnclearObjectiveError
 from guild_raytune.search.commands import Abort, Add, CommandQueue, Interrupt, StopTrial
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.executor import Executor
-from guild_raytune.search.limits import Clock, Limits
+from guild_raytune.search.limits import Clock, JobTime, Limits
 from guild_raytune.search.scheduling import Scheduling
 from guild_raytune.search.standings import Standings
 from guild_raytune.search.trial import Trial
@@ -42,12 +42,13 @@ class Controller:
         listeners: Sequence[told.Listener],
         commands: CommandQueue,
         stops_at_failure: bool = False,
+        job_time: JobTime | None = None,
     ) -> None:
         self._history, self._plan, self._executor = history, history.plan, executor
         self._searcher, self._scheduler = searcher, scheduler
         self._clock, self._listeners, self._commands = clock, listeners, commands
         self._standings = Standings(history)
-        self._limits = Limits(self._plan, clock, self._standings)
+        self._limits = Limits(self._plan, clock, self._standings, job_time or JobTime())
         self._scheduling = Scheduling(
             history, searcher, scheduler, self._limits, self._standings, self
         )
@@ -61,7 +62,7 @@ class Controller:
         self._deadline: float | None = None  # set once the search is ending
         self._idle_since: float | None = None
         self._error: UsageError | None = None
-        self.limit: str | None = None  # the option that ended the search
+        self.limit: str | None = None  # the one that ended the search
 
     def resume(self, trials: Iterable[resume.EarlierTrial]) -> None:
         """Takes up the trials from before a restart."""
@@ -198,6 +199,7 @@ class Controller:
             elif isinstance(event, FileChunk) and self._deadline is not None:
                 self._deadline = self._clock.monotonic() + _INTERRUPT_SECONDS  # let all arrive
         self._checks.observe(trial.data)
+        self._limits.observe(trial.data)
         self._scheduling.schedule(configuration)
         if events and isinstance(events[-1], Ended):
             self._end_attempt(trial, configuration, events[-1])
@@ -210,6 +212,7 @@ class Controller:
 
     def _observe(self, trial: Trial) -> None:
         self._checks.observe(trial.data)
+        self._limits.observe(trial.data)
         if trial.state == State.COMPLETED:
             self._scheduling.last_steps.add(trial.data.steps)
 

@@ -1,13 +1,20 @@
 """Tells when a trial, or the whole search, has had what it may have."""
 
 import math
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from guild_raytune.algorithms.scheduler import Budget
+from guild_raytune.core.states import State
 from guild_raytune.plan.plan import Plan
 from guild_raytune.search.standings import Standings
 from guild_raytune.search.trial import Trial
+from guild_raytune.search.trial_state import TrialData
+
+JOB_TIME = "job-time"  # the one limit that is no option
+_ENDING_SECONDS = 10  # for the search to end in good order before its job is killed
 
 
 class Clock(Protocol):
@@ -18,10 +25,19 @@ class Clock(Protocol):
         """It stands still while the search is suspended."""
 
 
+@dataclass(frozen=True)
+class JobTime:
+    """The seconds that the search ran before its job was requeued, and those that the job has."""
+
+    spent: float = 0
+    left: Callable[[], float] = lambda: math.inf
+
+
 class Limits:
-    def __init__(self, plan: Plan, clock: Clock, standings: Standings) -> None:
-        self._plan, self._clock, self._standings = plan, clock, standings
-        self._began, self._offset = clock.monotonic(), clock.time() - clock.monotonic()
+    def __init__(self, plan: Plan, clock: Clock, standings: Standings, job: JobTime) -> None:
+        self._plan, self._clock, self._standings, self._job = plan, clock, standings, job
+        self._began, self._offset = clock.monotonic() - job.spent, clock.time() - clock.monotonic()
+        self._needed: dict[str, float] = {}  # the seconds that each trial took to finish or save
         self.steps = 0  # of all trials, those before a restart too
 
     def timed_out(self, running: Sequence[Trial]) -> Iterator[Trial]:
@@ -47,12 +63,30 @@ class Limits:
 
     @property
     def reached(self) -> str | None:
-        """The option that ends the search now, with its running trials."""
+        """The limit that ends the search now, with its running trials."""
         best, target = self._standings.best, self._plan.options.target
         goal = -math.inf if target is None else self._plan.objective.loss(target)
         if best and not best.is_partial and best.loss <= goal:
             return "target"
-        return "time-budget" if self.left.seconds < 0 else None
+        if self.left.seconds < 0:
+            return "time-budget"
+        return JOB_TIME if self._job_seconds < 0 else None
+
+    @property
+    def _job_seconds(self) -> float:
+        """A job that outlasts the time budget is no limit."""
+        seconds = self._job.left() - _ENDING_SECONDS
+        return seconds if seconds < self.left.seconds else math.inf
+
+    def observe(self, trial: TrialData) -> None:
+        if (seconds := _seconds_to_finish_or_save(trial)) is not None:
+            self._needed[trial.id] = seconds
+
+    @property
+    def is_too_late(self) -> bool:
+        """Whether the job would end before a typical trial could finish or save."""
+        seconds = self._job_seconds
+        return seconds < math.inf and seconds < statistics.median(self._needed.values() or [0])
 
     def forbids_new(self, begun: int) -> str | None:
         """The option that lets no further configuration begin. Those that have begun go on."""
@@ -60,3 +94,17 @@ class Limits:
             return "step-budget"
         is_patient = self._standings.without_better < (self._plan.options.patience or math.inf)
         return self.reached or (None if is_patient else "patience")
+
+
+def _seconds_to_finish_or_save(trial: TrialData) -> float | None:
+    """From the start of an attempt. None if the trial has done neither."""
+    for attempt in reversed(trial.attempts):
+        if "saved_after" in attempt:
+            return attempt["saved_after"]
+    if not trial.attempts or not (ended := trial.attempts[-1]["ended"]):
+        return None
+    if trial.attempts[-1].get("step"):  # it resumes from its own files, perhaps after any step
+        return trial.seconds(ended) / max(1, trial.steps)
+    if trial.state == State.COMPLETED:
+        return trial.seconds(ended) - trial.seconds(trial.attempts[-1]["started"])
+    return None

@@ -121,6 +121,9 @@ class Trial:
             case Checkpointed(time=time, is_model=False):
                 self._set(saved=Saved(data.progress, data.metrics, time))
                 self._losses = 0
+                if data.attempts and "saved_after" not in data.attempts[-1]:
+                    seconds = data.seconds(now) - data.seconds(data.attempts[-1]["started"])
+                    self.amend_attempt(saved_after=seconds)
             case Uploaded() if data.attempts:
                 self.amend_attempt(uploading=False)
             case Finishing():

@@ -9,7 +9,7 @@ from guild_raytune.core.allocation import Allocation
 from guild_raytune.core.values import Flags
 from guild_raytune.search.configuration import Configuration
 from guild_raytune.search.executor import Executor
-from guild_raytune.search.limits import Limits
+from guild_raytune.search.limits import JOB_TIME, Limits
 from guild_raytune.search.scheduling import Scheduling
 from guild_raytune.search.trial import Trial
 
@@ -30,7 +30,7 @@ class TrialQueue:
         self._searcher, self._scheduler = searcher, scheduler
         self._limits, self._carry_out = limits, scheduling.carry_out
         self.active = scheduling.active
-        self.held_back_by: str | None = None  # the option that kept the last trial from starting
+        self.held_back_by: str | None = None  # the limit that kept the last trial from starting
 
     def add(self, position: int, flags: Flags) -> Configuration:
         entry = self._history.add(Entry(position, flags))
@@ -51,6 +51,9 @@ class TrialQueue:
         full = set[int | None]()  # the `gpu-by` devices that have no room; None without gpu-by
         candidates = self._candidates(full)
         while running < limit and None not in full and (trial := next(candidates, None)):
+            if self._limits.is_too_late:
+                self.held_back_by = JOB_TIME
+                return
             group = self._plan.gpu_group(trial.data.flags)
             if group not in full and (allocation := self._reserve(trial, group)):
                 running += 1

@@ -19,12 +19,13 @@ from guild_raytune.core.states import State
 from guild_raytune.core.text import some
 from guild_raytune.plan.goals import Goals, Requirement
 from guild_raytune.plan.plan import MAX_TRIALS, Plan
+from guild_raytune.resources import slurm
 from guild_raytune.search import ranking
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.rule_choice import RuleChoice
 from guild_raytune.search.trial import Trial
 from guild_raytune.search.trial_state import TrialData
-from guild_raytune.store import compare_columns, formats
+from guild_raytune.store import compare_columns, formats, job
 from guild_raytune.store.trial import TrialRecord
 
 _RESTORED = 10 * MAX_TRIALS  # taken from such a trial's position
@@ -41,7 +42,7 @@ class SearchData:
     members: int = 1
     space: dict[str, dict[str, Any]] = field(default_factory=dict)
     plan: dict[str, Any] | None = None
-    ended_by: str | None = None  # the option, if a limit ended it
+    ended_by: str | None = None  # the limit, if one ended it
     commands_taken: int = 0  # from its inbox
 
 
@@ -308,7 +309,10 @@ def runs() -> list[Run]:
 
 
 def find_run(prefix: str | None, prefer: Callable[[Run], bool] = bool) -> Run:
-    """The search whose id starts so. With no prefix, the latest of those that are preferred."""
+    """The search whose id starts so. With no prefix, the latest of those that are preferred.
+
+    In a SLURM job, its own come first, since other jobs may share the Guild home.
+    """
     wanted = (prefix or "").removeprefix("search-")
     found = [run for run in runs() if run.id.startswith(wanted)]
     if not found or (prefix and len(found) > 1):
@@ -318,6 +322,8 @@ def find_run(prefix: str | None, prefer: Callable[[Run], bool] = bool) -> Run:
             if prefix
             else "this Guild home has no search yet. 'guild run raytune:train' runs one."
         )
+    if not prefix and (current := slurm.current_job()):
+        found = [run for run in found if job.has_run_in(run, current)] or found
     return next(filter(prefer, reversed(found)), found[-1])
 
 

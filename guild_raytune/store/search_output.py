@@ -21,6 +21,7 @@ class SearchOutput:
     def __init__(self, search: Run) -> None:
         self._search, self._folder = search, search.ours / "output"
         self._folder.mkdir(exist_ok=True)
+        self._started = search.get("started")
         self._count = len(list(self._folder.glob("*.output"))) + 1
         for name in _NAMES:
             with contextlib.suppress(FileNotFoundError):  # Guild was told to keep no output
@@ -30,8 +31,15 @@ class SearchOutput:
     def _part(self, number: int, name: str) -> Path:
         return self._folder / f"{number}.{name}"
 
+    @property
+    def _is_taken(self) -> bool:
+        """Guild then writes into it, for a start that waits for this one to end."""
+        return self._search.get("started") != self._started
+
     def update(self, is_rebuilt: bool = False) -> None:
-        """Appends what `output` lacks."""
+        """Appends what `output` lacks, unless Guild has taken that file for a restart."""
+        if not is_rebuilt and self._is_taken:
+            return
         for name in _NAMES:
             parts = (self._part(number, name) for number in range(1, self._count + 1))
             with self._search.path(name).open("wb" if is_rebuilt else "ab") as whole:
@@ -49,7 +57,8 @@ class SearchOutput:
                 break
             time.sleep(_SETTLE_SECONDS)
         time.sleep(2 * _SETTLE_SECONDS)
-        self.update(is_rebuilt=True)
+        if not self._is_taken:
+            self.update(is_rebuilt=True)
 
 
 def _unread(pipe: int) -> int:

@@ -12,6 +12,7 @@ import psutil
 from guild_raytune.compat.guild.runs import Run
 from guild_raytune.core import exit_handling, processes
 from guild_raytune.core.errors import RayTuneError
+from guild_raytune.resources import slurm
 from guild_raytune.store import lock
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.search_output import SearchOutput
@@ -32,7 +33,8 @@ class Supervision:
         self._run, self._secrets, self._can_resume = run, secrets, can_resume
         self._finally, self._checked = finally_, 0.0
         self.guild_pid, self._pid, self._started = os.getppid(), os.getpid(), time.time()
-        lock.acquire(run)
+        self.job = slurm.current_job()
+        self._lock = lock.acquire(run, self.job)
         self._claim()
         self._output = SearchOutput(run) if can_resume else None
         self.scratch: Path = processes.make_scratch()
@@ -42,17 +44,23 @@ class Supervision:
         self._run.mark_running(self._pid, self._started)
         self._run.forget_secrets(self._secrets)
 
+    def announce_end(self) -> None:
+        """From now on, a restart waits for this process."""
+        lock.announce_end(self._lock)
+
     def look_after(self) -> None:
-        """Guild rewrites the run for a `--restart` before we can refuse it. This undoes that."""
+        """Guild marks the run as ended when a `--restart` is refused, and may do so late for the
+        start before this one. This undoes that."""
         if not self._output or time.monotonic() - self._checked < _LOOK_SECONDS:
             return
         self._checked = time.monotonic()
-        if self._run.status == "error" and psutil.pid_exists(self._pid):
+        if self._run.status not in ("running", "pending") and psutil.pid_exists(self._pid):
             self._claim()
             self._output.update(is_rebuilt=True)
         self._output.update()
 
     def _clean_up(self, code: int) -> None:
+        self.announce_end()
         shutil.rmtree(self.scratch, ignore_errors=True)
         with contextlib.suppress(OSError, RayTuneError):
             if (code or not self._can_resume) and (search := SearchRecord.open(self._run)):

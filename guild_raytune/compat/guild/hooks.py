@@ -50,6 +50,7 @@ class RunPreparer(Protocol):
         self, definition: Definition, given: Flags, earlier: Flags, stored: Any, options: Flags
     ) -> tuple[Any, Callable[[str, Any], Any]]: ...
     def has_space(self, flags: Flags) -> bool: ...
+    def takes_up_earlier(self, launch: Launch) -> bool: ...
     def prepare(self, launch: Launch) -> None: ...
 
 
@@ -257,6 +258,9 @@ class _Hooks:
                 "guild.yml. Define one with 'extends: guild_raytune.templates/lightning' or "
                 "another template, and run that with --remote."
             )
+        if launch.is_search and self._preparer.takes_up_earlier(launch):
+            run_impl.main(state.args)
+            return
         self._preparer.prepare(launch)
         with full_disk.tolerated() if launch.is_search else contextlib.nullcontext():
             guilds_own(state)
@@ -288,7 +292,8 @@ class _Hooks:
             rules = [*rules, files, file_util.exclude(path, type="dir", regex=True)]
         if rules is select.rules and select.disabled:
             return select
-        return file_util.FileSelect(select.root, [*_written_by_searches(), *rules])
+        job_logs = file_util.exclude("slurm-[0-9]*.out")  # which change as the search runs
+        return file_util.FileSelect(select.root, [*_written_by_searches(), *rules, job_logs])
 
 
 def _written_by_searches() -> list[Any]:

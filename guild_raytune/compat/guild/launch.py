@@ -3,22 +3,26 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+import click
 import pkg_resources
 from guild import config, op_util
 from guild.commands import run_impl
 
 from guild_raytune.compat.guild.definition import NAMES, Definition
-from guild_raytune.compat.guild.operation import LAUNCHER
+from guild_raytune.compat.guild.operation import LAUNCHER, encode_flag
 from guild_raytune.compat.guild.runs import LAUNCH, PLAN, Run
 from guild_raytune.compat.guild.secrets import SECRETS
 from guild_raytune.core import privacy
 from guild_raytune.core.values import Flags
 
 _OBJECTIVE_OPTIONS = ("--minimize", "--maximize", "-N", "-X")
+# The parameters of `guild run` that say what is searched, and those that only name the runs.
+_DEFINING = "opspec proto optimizer optimize minimize maximize max_trials random_seed".split()
+_NAMING = "label tags comment batch_label batch_tags batch_comment".split()
 
 
 class Launch:
@@ -78,6 +82,31 @@ class Launch:
     @property
     def env(self) -> dict[str, str]:
         return os.environ | self._user.cmd_env
+
+    def as_typed(self, without: Collection[str]) -> list[Any]:
+        """What the command asks for, apart from those options, whatever the project's files say."""
+        typed = click.get_current_context().params
+
+        def kept(assigns: Iterable[str], dropped: Collection[str]) -> list[str]:
+            return [a for a in assigns if a.partition("=")[0].replace("_", "-") not in dropped]
+
+        flags = kept(typed["flags"], set(without) & set(self.plain_options))
+        options = kept(typed["opt_flags"], without)
+        return [str(self.cwd.resolve()), *(typed[name] for name in _DEFINING), flags, options]
+
+    def become_restart(self, search: Run, keep: Collection[str]) -> None:
+        """Changes the arguments to those of a `--restart`, with the options that it is to keep."""
+        args, given = self._args, self.given_options
+        if args.run_dir and (pipeline := os.getenv("RUN_DIR")):
+            _redirect_step(Path(pipeline), Path(args.run_dir), search)
+        for name in (*_DEFINING, *_NAMING, "run_dir", "run_id", "force_sourcecode", "needed"):
+            setattr(args, name, None)
+        args.restart, args.flags = str(search.dir), ()
+        args.opt_flags = tuple(f"{n}={encode_flag(given[n])}" for n in keep if n in given)
+
+    def set_attribute(self, name: str, value: Any) -> None:
+        """Of the search's run."""
+        self._batch.run_attrs[name] = value
 
     def replace_search(self, flags: Flags, options: Flags) -> None:
         """For a search that takes only the operation and its source from its proto."""
@@ -174,6 +203,14 @@ class Launch:
     @property
     def command(self) -> list[str]:
         return list(self._user._op_cmd.cmd_args)
+
+
+def _redirect_step(pipeline: Path, planned: Path, search: Run) -> None:
+    """A pipeline has linked to the run that it planned for its step."""
+    for link in list(pipeline.iterdir()):
+        if link.is_symlink() and link.resolve() == planned.resolve():
+            link.unlink()
+            link.symlink_to(Path("..", search.id))
 
 
 def stored_passing(op: Any) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from guild_raytune.launch.export.trial import TrialExport
 from guild_raytune.reporting import formatting, value_lines
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.reporting.console import summary
+from guild_raytune.resources import slurm
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord
 
@@ -35,8 +36,12 @@ def carry_out(prefix: str | None, given: Flags) -> None:
         raise UsageError(_no_winner(search))
     shown = str(given.get("dest") or "model")
     folder = Path(os.path.realpath(without_guild.working_dir() / os.path.expanduser(shown)))
-    _check(folder, shown)
     lines = [f"Best: {summary.describe(Analysis(search), best)}", *_caveats(search)]
+    opening = f"the winner of search {search.run.short_id}"
+    if _was_exported_before_requeue(folder, _readme(opening, lines[:1])):
+        print(f"{formatting.printable(shown)} has {opening} already")
+        return
+    _check(folder, shown)
     with _whole_or_nothing(folder) as staged:
         for trial in best.trials:
             name = _folder_name(search, trial) if len(best.trials) > 1 else ""
@@ -46,10 +51,24 @@ def carry_out(prefix: str | None, given: Flags) -> None:
         if search.plan and len(best.trials) > 1:
             common = {n: v for n, v in export.flags.items() if n not in search.plan.averaged}
             _write_flags(staged, common, None)
-        text = privacy.mask_named("\n".join(map(formatting.printable, lines)))
-        opening = f"the winner of search {search.run.short_id}"
-        (staged / "README.txt").write_text(f"This is {opening}.\n{text}\n", errors="replace")
-    print(f"Wrote {opening} to {formatting.printable(shown)}\n{text}")
+        (staged / "README.txt").write_text(_readme(opening, lines), errors="replace")
+    print(f"Wrote {opening} to {formatting.printable(shown)}\n{_text(lines)}")
+
+
+def _text(lines: list[str]) -> str:
+    return privacy.mask_named("\n".join(map(formatting.printable, lines)))
+
+
+def _readme(opening: str, lines: list[str]) -> str:
+    return f"This is {opening}.\n{_text(lines)}\n"
+
+
+def _was_exported_before_requeue(folder: Path, beginning: str) -> bool:
+    """A requeued job runs its whole script again, which must not fail for what it has done."""
+    readme, job = folder / "README.txt", slurm.current_job()
+    if not (job and job.restarts and readme.is_file()):
+        return False
+    return readme.read_text(errors="replace").startswith(beginning)
 
 
 def _no_winner(search: SearchRecord) -> str:

@@ -13,11 +13,13 @@ from guild_raytune.executor.cluster import Cluster
 from guild_raytune.executor.local_cluster import LocalCluster
 from guild_raytune.launch import trial_resources
 from guild_raytune.operations.search import new_objective, preview
-from guild_raytune.operations.search.wiring import SearchRun
+from guild_raytune.operations.search.wiring import SearchRun, exit_status
 from guild_raytune.plan import changes, rules
 from guild_raytune.plan.plan import Plan
+from guild_raytune.reporting.console.printer import Console
 from guild_raytune.resources.fit import Resources
 from guild_raytune.runner.command import TrialCommand
+from guild_raytune.store.job import JobRecord
 from guild_raytune.store.search import SearchData, SearchRecord, load_plan
 from guild_raytune.store.supervision import Supervision
 
@@ -32,6 +34,11 @@ def main() -> int:
     supervision = Supervision(run, plan.secrets, can_resume=True)
     search = SearchRecord.open(run) or SearchRecord(run, SearchData("command"))
     plan = _with_arguments(plan, run, search.plan)
+    job = JobRecord(run, supervision.job) if supervision.job else None
+    if job and job.start.has_ended:
+        release_plan(run)
+        Console(search).results("It had ended before the job was requeued")
+        return exit_status(plan, search)
     command = TrialCommand(plan, run.proto, env, factory.sync_steps(plan))
     secrets.mask_guildfile(run.proto, command.operation.source_dir)
     command.check()
@@ -45,7 +52,7 @@ def main() -> int:
     _record(plan, search)
     if run.get("stage_trials"):
         return preview.stage(plan, search, command)
-    search_run = SearchRun(plan, search, command, supervision)
+    search_run = SearchRun(plan, search, command, supervision, job)
     with contextlib.closing(_cluster(plan, command, env, supervision.scratch)) as cluster:
         return search_run.run(cluster)
 

@@ -12,6 +12,7 @@ from guild_raytune.core.clock import RunningClock
 from guild_raytune.core.errors import RayError, UsageError
 from guild_raytune.executor.cluster import Cluster
 from guild_raytune.operations.search.inbox_listener import Steering
+from guild_raytune.operations.search.job_listener import JobListener
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting.console import introduction, missing_objective
 from guild_raytune.reporting.console.printer import Console
@@ -28,17 +29,25 @@ from guild_raytune.search.checks import (
 )
 from guild_raytune.search.commands import Abort, CommandQueue, Interrupt
 from guild_raytune.search.controller import Controller
+from guild_raytune.search.limits import JOB_TIME
 from guild_raytune.store import earlier_runs
+from guild_raytune.store.job import JobRecord
 from guild_raytune.store.recorder import Recorder
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.supervision import Supervision
 
 _SIGNAL_SECONDS = 0.5
+_OUT_OF_TIME = -signal.SIGALRM.value  # Guild shows the run as terminated, and exits with 242
 
 
 class SearchRun:
     def __init__(
-        self, plan: Plan, search: SearchRecord, command: TrialCommand, supervision: Supervision
+        self,
+        plan: Plan,
+        search: SearchRecord,
+        command: TrialCommand,
+        supervision: Supervision,
+        job: JobRecord | None,
     ) -> None:
         self._plan, self._search, self._command = plan, search, command
         self._supervision, self._parameters = supervision, search.run.get("run_params", {})
@@ -48,6 +57,8 @@ class SearchRun:
         self._recorder = Recorder(plan, search, command, self._commands)
         self._refresher = ReportRefresher(search.run)
         self._signals: list[int] = []
+        self._job_record = job
+        self._job: JobListener | None = None
 
     def run(self, cluster: Cluster) -> int:
         """Returns the exit status."""
@@ -108,8 +119,21 @@ class SearchRun:
         if plan.options.publish:
             listeners.append(self._refresher)
         stops = bool(self._parameters.get("fail_on_trial_error"))
+        clock, job_time = RunningClock(), None
+        if self._job_record:
+            self._job = JobListener(self._job_record, search, clock)
+            listeners.append(self._job)
+            job_time = self._job.time
         controller = Controller(
-            history, executor, searcher, scheduler, RunningClock(), listeners, self._commands, stops
+            history,
+            executor,
+            searcher,
+            scheduler,
+            clock,
+            listeners,
+            self._commands,
+            stops,
+            job_time,
         )
         controller.resume(record.as_earlier() for record in search.trials)
         steering.take()
@@ -126,6 +150,7 @@ class SearchRun:
 
     def _on_signal(self, signum: int, _frame: object) -> None:
         self._signals.append(signum)
+        self._supervision.announce_end()
         self._commands.put(Interrupt())
 
     def _is_signalled(self) -> bool:
@@ -162,15 +187,26 @@ class SearchRun:
 
     def _finish(self, limit: str | None) -> int:
         search, console = self._search, self._console
-        search.finish(None if self._signals else limit)
-        console.summary("Stopped after" if self._signals else "Done in")
+        limit = None if self._signals else limit
+        search.finish(limit)
+        console.summary("Stopped after" if self._signals or limit == JOB_TIME else "Done in")
         if self._signals:
             return -self._signals[0]
+        if self._job and limit == JOB_TIME:
+            self._job.note_out_of_time()
+            return _OUT_OF_TIME
         if page := refresher.write(search, lambda text: console.say(f"  {text}")):
             console.say(f"  report:   {page}")
-        if not (search.best if self._plan.needs_objective else search.has_completed_trial):
-            is_infeasible = bool(search.scores())
-            raise UsageError(
-                f"no trial {'meets the requirements' if is_infeasible else 'gave a result'}"
-            )
-        return 0
+        if self._job:
+            self._job.note_end()
+        return exit_status(self._plan, search)
+
+
+def exit_status(plan: Plan, search: SearchRecord) -> int:
+    """Of a search that has run to its end."""
+    if not (search.best if plan.needs_objective else search.has_completed_trial):
+        is_infeasible = bool(search.scores())
+        raise UsageError(
+            f"no trial {'meets the requirements' if is_infeasible else 'gave a result'}"
+        )
+    return 0

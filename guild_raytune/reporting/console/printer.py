@@ -51,7 +51,10 @@ class Console:
 
     def summary(self, opening: str = "Done in") -> None:
         took = duration(time.monotonic() - self._began)
-        self.say(f"{opening} {took}: {formatting.tally(self._search.trials)}")
+        self.results(f"{opening} {took}")
+
+    def results(self, heading: str) -> None:
+        self.say(f"{heading}: {formatting.tally(self._search.trials)}")
         for line in summary.lines(self._search):
             self.say(line)
 

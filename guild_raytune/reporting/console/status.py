@@ -15,7 +15,7 @@ from guild_raytune.reporting import formatting
 from guild_raytune.reporting.analysis import Analysis
 from guild_raytune.reporting.console import introduction, summary
 from guild_raytune.search.trial_state import TrialData
-from guild_raytune.store import inbox
+from guild_raytune.store import inbox, job
 from guild_raytune.store.search import SearchRecord
 
 _WIDTH, _LEADERS, _CAUSES = 80, 5, 5
@@ -81,7 +81,7 @@ def _budgets(search: SearchRecord, trials: list[TrialData], started: float, now:
     limits = {
         "trials": (done, None if plan.is_open_ended else total),
         "steps": (sum(trial.steps for trial in trials), plan.options.step_budget),
-        "seconds": (now - started, plan.options.time_budget),
+        "seconds": (job.seconds_spent(search.run) or now - started, plan.options.time_budget),
     }
     return {name: {"used": used, "limit": most} for name, (used, most) in limits.items() if most}
 

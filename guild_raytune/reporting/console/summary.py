@@ -8,6 +8,7 @@ from guild_raytune.core.states import CutBy
 from guild_raytune.core.text import amount, some
 from guild_raytune.reporting import advice, formatting, spread, value_lines
 from guild_raytune.reporting.analysis import Analysis
+from guild_raytune.search.limits import JOB_TIME
 from guild_raytune.search.ranking import Score
 from guild_raytune.store import inbox
 from guild_raytune.store.search import SearchRecord
@@ -15,6 +16,7 @@ from guild_raytune.store.trial import TrialRecord
 
 LIMITS = {
     "time-budget": "The time budget is spent",
+    JOB_TIME: "The job's time limit is near",
     "step-budget": "The step budget is spent",
     "target": "The target was reached",
     "patience": "The search ran out of patience",
@@ -89,7 +91,7 @@ def _ending(analysis: Analysis) -> Iterator[str]:
     trials, restart = [t.data for t in search.trials], f"guild run --restart {search.run.short_id}"
     plan, limit = search.plan, search.data.ended_by
     if limit:
-        changed = "" if limit == "time-budget" else f" -Fo {limit}=VALUE"
+        changed = "" if limit in ("time-budget", JOB_TIME) else f" -Fo {limit}=VALUE"
         yield f"  {LIMITS[limit]}. Go on with: {restart}{changed}"
     elif plan and plan.searcher.fills_budget:
         is_used_up = len(search.configurations) >= (plan.space.size or math.inf)
