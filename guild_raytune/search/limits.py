@@ -38,6 +38,7 @@ class Limits:
         self._plan, self._clock, self._standings, self._job = plan, clock, standings, job
         self._began, self._offset = clock.monotonic() - job.spent, clock.time() - clock.monotonic()
         self._needed: dict[str, float] = {}  # the seconds that each trial took to finish or save
+        self._longest = 0.0  # which spares a large search the median until its job is near its end
         self.steps = 0  # of all trials, those before a restart too
 
     def timed_out(self, running: Sequence[Trial]) -> Iterator[Trial]:
@@ -80,13 +81,13 @@ class Limits:
 
     def observe(self, trial: TrialData) -> None:
         if (seconds := _seconds_to_finish_or_save(trial)) is not None:
-            self._needed[trial.id] = seconds
+            self._needed[trial.id], self._longest = seconds, max(seconds, self._longest)
 
     @property
     def is_too_late(self) -> bool:
         """Whether the job would end before a typical trial could finish or save."""
         seconds = self._job_seconds
-        return seconds < math.inf and seconds < statistics.median(self._needed.values() or [0])
+        return seconds < self._longest and seconds < statistics.median(self._needed.values() or [0])
 
     def forbids_new(self, begun: int) -> str | None:
         """The option that lets no further configuration begin. Those that have begun go on."""
