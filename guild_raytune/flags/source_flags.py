@@ -1,5 +1,6 @@
 """The flags that Guild misses or mistakes among the variables of a script or a notebook."""
 
+import os
 import shlex
 import sys
 from importlib.util import find_spec
@@ -8,6 +9,7 @@ from typing import Any
 
 from guild_raytune.compat.guild.definition import Definition
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.source import strings
 from guild_raytune.core.text import did_you_mean
 from guild_raytune.core.values import Flags
 from guild_raytune.core.variables import Variables
@@ -136,6 +138,22 @@ class SourceFlags:
             elif self.script.is_imported and isinstance(known[name], list):
                 definition.set_default(name, None)
         self._refuse_unknown_entries(flags)
+        self._refuse_positionals(flags)
+
+    def _refuse_positionals(self, flags: Flags) -> None:
+        """Guild passes only options."""
+        definition, module = self._definition, self.script.module
+        if not module or definition.is_command or definition.is_from_guildfile:
+            return
+        firsts = [name for call in module.calls(".add_argument") for name in strings(call)[:1]]
+        positionals = [name for name in firsts if not name.startswith("-")]
+        if given := [name for name in positionals if name in flags.keys() - definition.imported]:
+            main = os.path.relpath(self.script.modules[0].path, definition.project_dir)
+            command = " ".join(["python", shlex.quote(main), *(f"{{{n}}}" for n in positionals)])
+            raise UsageError(
+                f"{given[0]} is a positional argument, which Guild cannot pass. Give the same flags "
+                f"and options to: guild run raytune:command cmd={shlex.quote(command)}"
+            )
 
     def _refuse_unknown_entries(self, flags: Flags) -> None:
         """Guild would set a variable with a dot in its name, which no script can read."""

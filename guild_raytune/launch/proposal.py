@@ -71,7 +71,8 @@ def _needs_ranges(flags: Flags, asked: Flags, count: int | None) -> bool:
     has_budget = options.has_budget or (count or 0) > 1
     if not has_budget or options.searcher not in SEARCHERS:
         return False
-    searched = {name for name, value in flags.items() if parse_dimension(name, value)}
+    dimensions = {name: parse_dimension(name, value) for name, value in flags.items()}
+    searched = {name for name, each in dimensions.items() if each and each.size != 1}
     return searched <= {asked.get("average-over")}
 
 

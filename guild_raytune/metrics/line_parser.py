@@ -15,6 +15,7 @@ _NAME = r"[^\W\d][\w./@-]{0,80}"
 _START = r"(?<![\w/.@])(?<![^\W\d]-)"
 _SEPARATOR = r"""["']? {0,40}(?:[:=|\u2502\uff1a]|->|\u2192|(?<= )is )\s{0,40}["']?"""
 _NOTE = r"(?: ?\((?:%|(?P<note>[A-Za-z][A-Za-z ]{0,20}))\))?"  # as in `loss (val): 0.3`
+_WHEN = r"(?: (?i:(?:at|after|for|in) (?:step|epoch|iter|iteration|update)) #?\d{1,12}(?=:))?"
 _SPLIT = rf"(?<![\w./-])(?P<split>(?i:{'|'.join(SPLIT_WORDS)}))(?![\w/-]|\.\w|:\d)"
 _CONTEXT = re.compile(rf"""["'](?P<key>{_NAME})["']: *\{{|(?P<brace>[{{}}])|{_SPLIT}""")
 _QUALIFIER = re.compile(r"(?<![\w./'-])(?:([^\W\d_]{1,40})(:?)|(\w{1,40})('s)) +\Z")
@@ -102,7 +103,7 @@ class LineParser:
         names = "|".join(map(re.escape, sorted(plain, key=len, reverse=True))) or _NAME
         self._pair = re.compile(
             rf"{_START}(?P<name>{names}|{_NAME}){_NOTE}"
-            rf"(?:(?P<mark>{_SEPARATOR})|[ \t]{{1,40}}){numbers.VALUE}"
+            rf"(?:{_WHEN}(?P<mark>{_SEPARATOR})|[ \t]{{1,40}}){numbers.VALUE}"
         )
 
     def pairs(self, line: str) -> Iterator[Pair]:

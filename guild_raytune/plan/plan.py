@@ -159,7 +159,8 @@ class Plan:
         if not self.space.has_around:
             return False
         flags, own = self.in_full(flags), self.space.flags_at(self.defaults)
-        return all(flags.get(name) == own.get(name) for name in self.space.dimensions)
+        varied = (name for name, each in self.space.dimensions.items() if each.size != 1)
+        return all(flags.get(name) == own.get(name) for name in varied)
 
     @property
     def request(self) -> Allocation:

@@ -61,3 +61,8 @@ def test_a_help_text_may_name_the_learning_rate_and_a_library_gives_only_two_fla
         "lora_dropout": Default(0.1, "", "float", is_inherited=True),
     }
     assert list(proposal.ranges(found, "eval_loss")) == ["alpha", "weight_decay"]
+
+
+def test_a_list_with_one_value_is_no_range():
+    assert proposal._needs_ranges({"split": [[7, 3]]}, {}, 4)
+    assert not proposal._needs_ranges({"split": [7, 3]}, {}, 4)

@@ -464,3 +464,11 @@ def test_a_model_that_is_kept_by_another_metric(ending, objective, value):
     if "0th" in ending:
         log = "epoch 1 val_loss: 0.2 val_acc: 0.7\nepoch 2 val_loss: 0.3 val_acc: 0.8\n"
     assert ranked(log + ending, objective) == ("kept", value)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["  epoch      : {}\n  val_loss   : {}", "INFO Valid loss at step {}: {}", "val_loss   = {1}"],
+)
+def test_a_value_that_is_padded_or_follows_its_step(line):
+    assert read(epochs(0.5, 0.25, line=line), "val_loss").curve == [0.5, 0.25]

@@ -1,6 +1,7 @@
 """A script that keeps its best model in silence shows that in its source."""
 
 import pytest
+from logs import rank
 
 from guild_raytune.core.objective import Objective
 from guild_raytune.core.source import Module
@@ -21,6 +22,9 @@ LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
         ("-val_acc", f"{LOG}if a > threshold:{SAVE}", False),
         ("-val_acc", f"{LOG}is_best = a > best_acc", True),
         ("-Val Accuracy", f"if self.best_acc <= valid_acc:{SAVE}", True),
+        ("-eval/accuracy", "is_best = val_acc >= best_val_acc", True),
+        ("Val Loss", f"if dev_loss < dev_best_loss:{SAVE}", True),
+        ("loss", f"if val_loss < best:{SAVE}", False),
         ("-val_acc", f"if test_acc > best:{SAVE}", False),
         ("val_loss", f"print(f'val_loss: {{v:.3f}}')\nif not best or v < best:{SAVE}", True),
         ("loss", f"print(f'loss {{t}} val_loss {{v}}')\nif v < best:{SAVE}", False),
@@ -31,3 +35,13 @@ LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
 def test_which_scripts_keep_their_best(tmp_path, objective, source, expected):
     (path := tmp_path / "train.py").write_text(source)
     assert bool(saving_code.keeps_best([Module(path)], Objective.parse(objective))) is expected
+
+
+def test_a_notice_of_each_gain_shows_it_too():
+    lines = [
+        "val_acc: 0.5",
+        "- Found new best accuracy",
+        "val_acc: 0.8",
+        "- Found new best accuracy",
+    ]
+    assert rank(["\n".join([*lines, "val_acc: 0.7", ""])], "-val_acc").trials[0].value == 0.8

@@ -96,3 +96,9 @@ def test_a_searched_flag_that_nothing_reads_is_refused(project, script):
 def test_a_library_may_read_it(project):
     (warning,) = unread(project, "import wandb\nForest(**wandb.config)", {"depth": [3, 9]})
     assert "unless a library reads it" in warning
+
+
+def test_a_positional_argument_is_refused_with_a_command_that_takes_it(project):
+    script = PARSER.replace("args =", "parser.add_argument('data')\nargs =")
+    with pytest.raises(UsageError, match=r"cmd='python t\.py \{data\}'"):
+        passing_of(project, {"t.py": script}, "t.py", {"data": "toy"})

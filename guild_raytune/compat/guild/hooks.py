@@ -200,9 +200,9 @@ class _Hooks:
         options = op.raytune_options | _options(args)
         if options.get("pass-as") not in (None, "equals"):  # a dotted name is then no dict's entry
             definition.undeclare(name for name in definition.extras.optional if "." in name)
-        is_search = args.optimizer in NAMES or (
-            not args.optimizer and (args.optimize or args.opt_flags)
-        )
+        has_count = args.max_trials and definition.block not in (None, False)
+        is_implied = not args.optimizer and (args.optimize or args.opt_flags or has_count)
+        is_search = args.optimizer in NAMES or is_implied
         if is_search and not (op._run or rows or definition.is_sweep):
             chosen = self._preparer.propose(definition, given, options | _limits(args))
             op.raytune_options |= chosen

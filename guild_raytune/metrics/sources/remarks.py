@@ -14,7 +14,8 @@ _HEAD, _TAIL = 1500, 2500  # characters that are kept from each end of a long st
 _SAVES = re.compile(r"\bsav(?:e|ed|ing)\b|\bcheckpoint (?:is |was )?written", re.IGNORECASE)
 _SAVES_BEST = re.compile(
     r"\b(?:sav(?:e|ed|ing)|written)\b.{0,60}(?<![a-z])best(?![a-z])|\bbest\b.{0,60}\bsav(?:e|ed|ing)\b"
-    r"|(?:improved|decreased|increased).{0,60}\bsaving\b|better model found|new best m(?:odel|ean)",
+    r"|(?:improved|decreased|increased).{0,60}\bsaving\b|better model found"
+    r"|new best m(?:odel|ean)|^(?!.*train).*\bfound (?:a )?new best",
     re.IGNORECASE,
 )
 _SAVES_LAST = re.compile(r"\bsav(?:e|ed|ing)\b.{0,10}\b(?:final|last) model", re.IGNORECASE)

@@ -12,6 +12,7 @@ from guild_raytune.core.objective import Objective
 from guild_raytune.core.source import Module
 
 _KEEPS = re.compile(r"(?i)save|dump|deepcopy|state_dict|get_weights|copyfile|checkpoint")
+_VALIDATION = ("val", "eval", "dev")
 _SHORT = {"acc": "accuracy", "err": "error", "ppl": "perplexity"}
 
 
@@ -58,4 +59,6 @@ def _is_objective(value: str, objective: str, module: Module) -> bool:
         return True
     last_name = re.search(r"([\w/]*)\W*$", value.removesuffix(".item()"))
     own = metric_names.words(last_name[1] if last_name else "")
+    if metric_names.split_of(objective) == metric_names.VALIDATION:  # which may go without saying
+        own, words = (tuple(w for w in each if w not in _VALIDATION) for each in (own, words))
     return [_SHORT.get(word, word) for word in own] == [_SHORT.get(word, word) for word in words]

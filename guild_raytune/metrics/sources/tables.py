@@ -9,6 +9,7 @@ _BORDER = re.compile(r"[|\u2502\u2503]")
 _GAP = re.compile(r"\t\s*| {2,}")
 _BAR = re.compile(r": +\d+%.*")  # ultralytics ends a row with its progress bar
 _NUMERIC = re.compile(r"[-+]?\.?\d|(?i:nan|inf|none|n/a)$")
+_OF_A_PAIR = re.compile(r"^[:=]|:$")  # as in `loss     : 0.3`
 _SECTION = re.compile(r"\| (\w+)/ +\| +\|")  # Stable-Baselines3 groups its rows under these
 _ALL = ("all", "overall", "total")  # the label of a row that is not of one class alone
 _MARKS = "cp"  # a column of skorch's, which is empty unless it saved a checkpoint
@@ -30,7 +31,7 @@ class Table:
 
     def begins(self, line: str) -> bool:
         cells = _cells(line)
-        if len(cells) < 2 or any(_NUMERIC.match(cell) or cell.endswith(":") for cell in cells):
+        if len(cells) < 2 or any(_NUMERIC.match(cell) or _OF_A_PAIR.search(cell) for cell in cells):
             return False
         if any(map(self._is_wanted, cells)):
             self._columns, self._lines_left, self._has_total = cells, _FIRST_ROW_WITHIN, False
