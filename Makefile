@@ -9,7 +9,13 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 SOURCES := setup.py guild_raytune.pth $(shell find guild_raytune -type f -not -name '*.pyc')
 
-.PHONY: demo test quick lint bench bench-search soak
+# The environments of `make versions`. They lack torch, whose build on PyPI takes several gigabytes.
+OTHERS := oldest newest
+PYTHON_oldest := 3.10
+PYTHON_newest := 3.13
+NO_TORCH := --excludes tests/versions/left-out.txt
+
+.PHONY: demo test quick versions pins lint bench bench-search soak
 
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
@@ -24,6 +30,19 @@ test: $(VENV)/.installed-dev
 
 quick: $(VENV)/.installed-dev
 	pytest tests/unit $(ARGS)
+
+versions: $(OTHERS:%=$(VENV)/%/.installed)
+	$(MAKE) --jobs 2 --output-sync --keep-going $(OTHERS:%=test-%)
+
+test-%: $(VENV)/%/.installed
+	$(VENV)/$*/bin/pytest -q -p no:cacheprovider $(or $(ARGS),tests/unit tests/versions)
+
+# It keeps the pins that it finds, and adds those that are missing.
+pins: $(OTHERS:%=pins-%)
+
+pins-%: | $(VENV)/bin/uv
+	uv pip compile --quiet --no-annotate --custom-compile-command 'make pins' $(NO_TORCH) \
+	  --python-version $(PYTHON_$*) --extra quick --output-file constraints-$*.txt pyproject.toml
 
 lint: $(VENV)/.installed-dev
 	ruff check
@@ -58,3 +77,16 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt $(SOURCES) | $(VENV)/bin/
 	rm -rf build
 	pip install --quiet --constraint constraints.txt '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(VENV)/bin/uv: | $(VENV)/bin/pip
+	pip install --quiet --constraint constraints.txt uv
+
+# pyenv's python3.13 runs only while PYENV_VERSION names it. Any other ignores that variable.
+$(VENV)/%/.installed: pyproject.toml constraints-%.txt $(SOURCES) | $(VENV)/bin/uv
+	@version=$(PYTHON_$*); \
+	python=$$(PYENV_VERSION=$$version python$$version -c 'import sys; print(sys.executable)' 2>/dev/null) \
+	  || { echo "Python $$version is missing. Put python$$version on PATH, or run: pyenv install $$version" >&2; exit 1; }; \
+	uv venv --quiet --clear --python "$$python" $(@D)
+	rm -rf build
+	uv pip install --quiet --python $(@D) --constraint constraints-$*.txt $(NO_TORCH) '.[quick]'
+	touch $@

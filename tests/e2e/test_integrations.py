@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import huggingface_hub
 import pytest
 from harness import REPOSITORY
 
@@ -82,8 +83,13 @@ def test_the_fine_tune_of_a_pretrained_model(project):
     shutil.copytree(REPOSITORY / "examples", project.dir / "examples")
     readme = (REPOSITORY / "examples/huggingface/README.md").read_text()
     (commands,) = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)
+    (model,) = re.findall(r"https://huggingface.co/([\w./-]+)", readme)
+    try:
+        huggingface_hub.hf_hub_download(model, "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"it needs {model} from the Hugging Face hub: {error}")
     hub = {n: v for n, v in os.environ.items() if re.match(r"HF_|SSL_|REQUESTS_|HTTPS?_PROXY", n)}
-    hub.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+    hub.setdefault("HF_HOME", huggingface_hub.constants.HF_HOME)
     one_at_a_time = f"{commands.strip()} -Fo max-concurrent=1"
     console = project.finish(project.spawn(["bash", "-ec", one_at_a_time], hub))
     assert "Flags are passed as --key value, as HfArgumentParser reads them" in console

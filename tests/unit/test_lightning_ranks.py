@@ -1,12 +1,14 @@
 import os
 from types import SimpleNamespace
 
+import pytest
 import threadpoolctl
-import torch
-from pytorch_lightning.strategies.launchers import subprocess_script
 
 from guild_raytune.integrations import lightning_ranks
 from guild_raytune.resources import threads
+
+torch = pytest.importorskip("torch", reason="only the main environment has torch")
+subprocess_script = pytest.importorskip("pytorch_lightning.strategies.launchers.subprocess_script")
 
 
 def test_the_first_rank_takes_its_share_before_it_starts_the_others(monkeypatch):

@@ -34,19 +34,15 @@ def run(option, factory, flags=None, script=None, **options):
     return Search({"x": UNIT} if flags is None else flags, script, **options).run()
 
 
-def installed(create, name, **settings):
-    try:
-        return create(name, **settings)
-    except (ImportError, AssertionError, RuntimeError) as error:
-        pytest.skip(f"{name} needs a library: {str(error)[:60]}")
-
-
-@pytest.mark.parametrize("name", sorted(search.SEARCH_ALG_IMPORT))
+# The libraries of Ax and HEBO are large, and are not installed.
+@pytest.mark.parametrize("name", sorted(search.SEARCH_ALG_IMPORT.keys() - {"ax", "hebo"}))
 def test_each_searcher(name):
     settings = {"budget": 12} if name == "zoopt" else {}
     if name == "nevergrad":
         settings["optimizer"] = pytest.importorskip(name).optimizers.OnePlusOne
-    searcher = installed(search.create_searcher, name, **settings)
+    if name == "bohb":
+        pytest.importorskip("hpbandster", reason="only the main environment has hpbandster")
+    searcher = search.create_searcher(name, **settings)
     if name == "zoopt" or not isinstance(searcher, search.Searcher):
         with pytest.raises(UsageError, match=type(searcher).__name__):
             run("searcher", lambda: searcher)
@@ -67,7 +63,7 @@ def test_each_scheduler(name):
     def create():
         if name == "pbt_replay":
             return object.__new__(schedulers.PopulationBasedTrainingReplay)
-        return installed(schedulers.create_scheduler, name, **SETTINGS.get(name, {}))
+        return schedulers.create_scheduler(name, **SETTINGS.get(name, {}))
 
     scheduler = create()
     if name in ("pbt_replay", "resource_changing"):
