@@ -2,6 +2,7 @@
 
 import shutil
 
+from harness import PATIENCE
 from playwright.sync_api import sync_playwright
 
 
@@ -14,7 +15,9 @@ class Browser:
         self._browser = self._playwright.chromium.launch(
             executable_path=self.program, args=[rules, "--disable-quic", "--no-proxy-server"]
         )
-        return self._browser.new_page(viewport={"width": 1400, "height": 900})
+        tab = self._browser.new_page(viewport={"width": 1400, "height": 900})
+        tab.set_default_timeout(1000 * PATIENCE)
+        return tab
 
     def __exit__(self, *_):
         self._browser.close()

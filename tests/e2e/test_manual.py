@@ -83,6 +83,13 @@ def test_the_search_of_the_demo(project):
     assert project.runs[-1].values("val/loss") == best.values("val/loss")
 
 
+def fetch(address):
+    try:
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address).read()
+    except OSError:
+        return b""
+
+
 class TestTheReadme:
     @pytest.fixture(scope="class")
     def console(self, shared):
@@ -106,25 +113,23 @@ class TestTheReadme:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         project.start(f"{command} -Ft search-{project.search.short_id} -h 127.0.0.1 -p {port} -n")
-
-        def is_up():
-            try:
-                opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-                return opener.open(f"http://127.0.0.1:{port}").url
-            except OSError:
-                return None
-
-        return wait_until(is_up, f"guild {command}")
+        address = f"http://127.0.0.1:{port}"
+        wait_until(lambda: fetch(address), f"guild {command}")
+        return address
 
     @pytest.mark.skipif(not Browser.program, reason="it needs Chromium")
     def test_tensorboard_shows_the_trials(self, project):
         address, best = self.serve(project, "tensorboard"), project.best
+        value = best.values("val_loss")[-1]
+        # TensorBoard serves while it still reads the runs, and a page opened then stays empty.
+        rows = 'session_groups?request={"allowedStatuses":[0,1,2,3],"sliceSize":1000}'
+        wait_until(lambda: str(value).encode() in fetch(f"{address}/data/plugin/hparams/{rows}"))
         with Browser() as tab:
             tab.goto(f"{address}/#hparams")
             table = tab.locator("tf-hparams-table-view")
             table.get_by_text(best.short_id).wait_for()
             assert table.get_by_text("val_loss").count()
-            assert table.get_by_text(f"{best.values('val_loss')[-1]:.5g}").count()
+            assert table.get_by_text(f"{value:.5g}").count()
 
     @pytest.mark.skipif(not Browser.program, reason="it needs Chromium")
     def test_view_shows_the_trials(self, project):
