@@ -33,11 +33,16 @@ _SENTINELS = ("bin/activate", "conda-meta", ".guild", ".guild-nocopy", ".guild-a
 _MLFLOW_SENTINELS = (".trash/../[0-9]*/meta.yaml", "[0-9a-f]" * 32 + "/artifacts")
 _REPORT_SENTINEL = ".raytune-report.json"
 
+_TEXT_OPTIONS = ("prev-trials", "where")  # Guild would read the id 1234e567 as infinity
+
 
 class RunPreparer(Protocol):
     def option_name(self, given: str) -> str: ...
     def carry_out(self, name: str, given: Flags) -> str | None: ...
     def read_batch_file(self, path: Path, definition: Definition) -> list[Flags]: ...
+    def read_sweep(
+        self, definition: Definition, given: Flags, asked: Flags
+    ) -> tuple[str | None, str | None]: ...
     def declare_variables(self, definition: Definition, flags: Flags) -> None: ...
     def adapt_flags(self, definition: Definition, given: Flags, earlier: Flags) -> Flags: ...
     def propose(self, definition: Definition, given: Flags, options: Flags) -> Flags: ...
@@ -102,6 +107,16 @@ def _check_sizes(assigns: list[str]) -> None:
             input_limits.check_flag_value(value)
 
 
+def _options(args: Any) -> Flags:
+    assigns = (arg.partition("=") for arg in args.opt_flags or ())
+    return {name.replace("_", "-"): value for name, _, value in assigns}
+
+
+def _limits(args: Any) -> Flags:
+    objective = args.minimize or (f"-{args.maximize}" if args.maximize else None)
+    return {"max-trials": args.max_trials, "objective": objective}
+
+
 class _Hooks:
     def __init__(self, preparer: RunPreparer) -> None:
         self._preparer = preparer
@@ -122,8 +137,12 @@ class _Hooks:
         if op._opdef and is_search_operation(op._opdef.opref):
             _check_sizes(args)
             assigns = (arg.partition("=") for arg in args)
-            proper = self._preparer.option_name
-            return guilds_own([proper(name) + eq + value for name, eq, value in assigns], op)
+            options = [(self._preparer.option_name(n), eq, value) for n, eq, value in assigns]
+            guilds_own(list(map("".join, options)), op)
+            for name, _, value in options:
+                if name in _TEXT_OPTIONS and op._user_flag_vals[name] is not None:
+                    op._user_flag_vals[name] = value
+            return None
         if not self._is_ours(op):
             return guilds_own(args, op)
         files, assigns = op_util.split_batch_files(args)
@@ -171,21 +190,18 @@ class _Hooks:
         if args.force_flags:
             definition.declare(op._user_flag_vals)
         given, rows = op._user_flag_vals, op._batch_trials or []
+        if definition.is_sweep:
+            self._adopt_sweep(args, op, definition)
         first_row: Flags = next(iter(rows), {})
         op.raytune_options = self._preparer.adapt_flags(definition, given, earlier | first_row)
-        assigns = (arg.partition("=") for arg in args.opt_flags or ())
-        options = op.raytune_options | {n.replace("_", "-"): value for n, _, value in assigns}
+        options = op.raytune_options | _options(args)
         if options.get("pass-as") not in (None, "equals"):  # a dotted name is then no dict's entry
             definition.undeclare(name for name in definition.extras.optional if "." in name)
         is_search = args.optimizer in NAMES or (
             not args.optimizer and (args.optimize or args.opt_flags)
         )
-        if is_search and not (op._run or rows):
-            asked = options | {
-                "max-trials": args.max_trials,
-                "objective": args.minimize or args.maximize,
-            }
-            chosen = self._preparer.propose(definition, given, asked)
+        if is_search and not (op._run or rows or definition.is_sweep):
+            chosen = self._preparer.propose(definition, given, options | _limits(args))
             op.raytune_options |= chosen
             options |= chosen
         columns = defaultdict[str, list[Any]](list)
@@ -199,13 +215,23 @@ class _Hooks:
         for row in rows:
             definition.coerce(row)
 
+    def _adopt_sweep(self, args: Any, op: Any, definition: Definition) -> None:
+        definition.undeclare(["file"])  # a parameter may have that name
+        if not op._run:
+            asked = _options(args) | _limits(args)
+            name, description = self._preparer.read_sweep(definition, op._user_flag_vals, asked)
+            args.batch_label = args.batch_label or name
+            args.batch_comment = args.batch_comment or description
+        elif "file" in op._user_flag_vals and "file" not in op._run.get("flags", {}):
+            cli.error("a repeated run keeps what its sweep file said. Drop file, or start anew.")
+
     def choose_optimizer(self, guilds_own: Any, opdef: Any, state: Any) -> None:
         args, op, definition = state.args, state.user_op, Definition(opdef)
         implied = not args.optimizer and not (args.optimize and opdef.optimizers)
         # Of a repeated trial's flags, a list is one value, and `train[:10%]` is no function.
         repeats_trial = op._run and self._is_ours(op)
         varied = op._user_flag_vals if repeats_trial else op._op_flag_vals
-        asked = args.optimize or args.opt_flags or op._batch_trials
+        asked = args.optimize or args.opt_flags or op._batch_trials or definition.extras.block
         is_search = asked or self._preparer.has_space(varied)
         if repeats_trial and (is_search or args.optimizer):
             kept = {n: v for n, v in op._op_flag_vals.items() if n not in varied}
