@@ -282,6 +282,7 @@ class Data:
 
 
 def test_lightning_cli(project):
+    pytest.importorskip("torch", reason="only the main environment has torch")
     source = """
         from lightning.pytorch.cli import LightningCLI
         from net import Data, Net
