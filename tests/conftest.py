@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 os.environ["NO_GUILD_MODEL_FINDER"] = "1"
+# The matrices of a simulated search are small, and idle threads spin on the other worker's core.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from harness import Project
 

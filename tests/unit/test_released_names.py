@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import re
 from importlib import metadata
 
 import pytest
@@ -71,3 +72,9 @@ def test_the_ray_that_pip_may_install_is_one_that_the_tests_have_run():
     wanted = f"ray[tune]>={versions.OLDEST},<{major}.{int(minor) + 1}"
     assert wanted in (REPOSITORY / "pyproject.toml").read_text()
     assert f"ray=={versions.NEWEST}." in (REPOSITORY / "constraints.txt").read_text()
+
+
+@pytest.mark.parametrize("name", ["ray", "optuna"])
+def test_the_oldest_release_that_pip_may_install_is_tested(name):
+    (least,) = re.findall(rf'"{name}\S*>=([\d.]+)', (REPOSITORY / "pyproject.toml").read_text())
+    assert f"\n{name}=={least}.0" in (REPOSITORY / "constraints-oldest.txt").read_text()
