@@ -15,7 +15,7 @@ PYTHON_oldest := 3.10
 PYTHON_newest := 3.13
 NO_TORCH := --excludes tests/versions/left-out.txt
 
-.PHONY: demo test quick versions pins lint bench bench-search soak
+.PHONY: demo test quick slurm versions pins lint bench bench-search soak
 
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
@@ -30,6 +30,9 @@ test: $(VENV)/.installed-dev
 
 quick: $(VENV)/.installed-dev
 	pytest tests/unit $(ARGS)
+
+slurm: $(VENV)/.installed-dev
+	pytest tests/slurm $(ARGS)
 
 versions: $(OTHERS:%=$(VENV)/%/.installed)
 	$(MAKE) --jobs 2 --output-sync --keep-going $(OTHERS:%=test-%)

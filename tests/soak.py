@@ -19,6 +19,7 @@ from harness import Project, wait_until
 STEPS = 8
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT]
 METHODS = {
+    "auto": {"searcher": "auto"},
     "asha": {"scheduler": "asha"},
     "pbt": {"scheduler": "pbt", "perturb-every": 2},
     "average-over": {"scheduler": "asha", "average-over": "fold"},

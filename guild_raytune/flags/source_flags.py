@@ -151,8 +151,8 @@ class SourceFlags:
             main = os.path.relpath(self.script.modules[0].path, definition.project_dir)
             command = " ".join(["python", shlex.quote(main), *(f"{{{n}}}" for n in positionals)])
             raise UsageError(
-                f"{given[0]} is a positional argument, which Guild cannot pass. Give the same flags "
-                f"and options to: guild run raytune:command cmd={shlex.quote(command)}"
+                f"{given[0]} is a positional argument, which Guild cannot pass. Give the same "
+                f"flags and options to: guild run raytune:command cmd={shlex.quote(command)}"
             )
 
     def _refuse_unknown_entries(self, flags: Flags) -> None:

@@ -98,7 +98,8 @@ def test_a_library_may_read_it(project):
     assert "unless a library reads it" in warning
 
 
-def test_a_positional_argument_is_refused_with_a_command_that_takes_it(project):
+def test_a_positional_argument_is_refused_with_a_command_that_takes_it(project, monkeypatch):
+    monkeypatch.setattr("guild.plugins.python_script._argparse_flags_data", lambda *_: {})
     script = PARSER.replace("args =", "parser.add_argument('data')\nargs =")
     with pytest.raises(UsageError, match=r"cmd='python t\.py \{data\}'"):
         passing_of(project, {"t.py": script}, "t.py", {"data": "toy"})

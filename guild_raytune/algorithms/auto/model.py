@@ -1,10 +1,12 @@
 """Predicts how a point will rank, with scikit-learn's Gaussian process."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import threadpoolctl
 from scipy import optimize, special
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
@@ -20,6 +22,7 @@ _LENGTH, _NOISE = 1.5, 0.05
 class Model:
     def __init__(self, features: int, evaluations: int = _KERNEL_EVALUATIONS) -> None:
         self._evaluations = evaluations
+        _use_one_thread()
         lengths = np.full(features, _LENGTH * max(1, features / 8) ** 0.5)
         shape = kernels.ConstantKernel(1) * kernels.Matern(lengths, (0.02, 50), nu=2.5)
         self._kernel = shape + kernels.WhiteKernel(_NOISE, (1e-4, 2))
@@ -57,6 +60,12 @@ class Model:
     def nearness(self, features: Array, others: Array) -> Array | float:
         """From 0 to 1, where the model cannot tell a point from one of the others."""
         return self._kernel.k1.k2(features, others).max(axis=1) ** 8 if len(others) else 0
+
+
+@functools.cache
+def _use_one_thread() -> None:
+    """The trials hold the cores, and BLAS threads that wait for each other would spin on them."""
+    threadpoolctl.threadpool_limits(1, "blas")
 
 
 def normal_scores(values: Array) -> Array:
