@@ -17,6 +17,7 @@ from guild_raytune.core.source import Module
 from guild_raytune.core.values import Flags, as_list
 from guild_raytune.flags import argv_reader, config_file
 from guild_raytune.flags.argv_reader import ArgvReader
+from guild_raytune.flags.parsers.argparse import fixed_defaults
 from guild_raytune.flags.parsers.base import key
 from guild_raytune.flags.passing import GLOBALS, OPTION_STYLES, SWEEP, Passing
 from guild_raytune.flags.script import Script
@@ -113,15 +114,17 @@ def _with_wandb(
 
 
 def _leave_defaults_to_script(definition: Definition, script: Script, flags: Flags) -> None:
-    """Guild passes each default as text, which a `type=` of the script's own, or none, changes."""
+    """Guild passes each default as text, which a `type=` of the script's own, or none, changes.
+    And a default that the script works out may be another by the time that a trial runs."""
     if not (script.is_imported and script.parser.name == "argparse"):
         return
     passing, attributes = Passing(declared=script.declared), definition.flag_attributes
+    fixed = fixed_defaults(script.modules)
     for name in definition.imported - set(flags) - definition.extras.optional:
         declared, default = passing.declaration(name), definition.defaults[name]
         is_switch = declared.on is not None and not declared.takes_word
         is_safe = isinstance(default, str) or declared.keeps_default or is_switch
-        if not (is_safe or attributes.has_own_form(name)):
+        if not ((is_safe and key(name) in fixed) or attributes.has_own_form(name)):
             definition.set_default(name, None)
 
 

@@ -39,13 +39,17 @@ class Record:
     def peaks(self) -> dict[int, list[float]]:
         """The steps at which another metric of the validation is at its best, with those values."""
         found: dict[int, list[float]] = {}
+        kept_by = {each.value for _, each in self.statements if each.says == Says.KEPT_BY}
         for name in self.metrics_at(1):
             is_higher_better = metric_names.is_higher_better(name)
             is_other_data = metric_names.split_of(name) in (metric_names.TRAIN, metric_names.TEST)
-            if is_higher_better is not None and not is_other_data:
-                series = self.others[name][: len(self.curve)].tolist()
-                best = max(series) if is_higher_better else min(series)
-                if math.isfinite(best):
+            series = self.others[name][: len(self.curve)].tolist()
+            if is_higher_better is None:  # only the script can say which end is the best
+                bests = kept_by & {min(series), max(series)}
+            else:
+                bests = {max(series) if is_higher_better else min(series)}
+            for best in bests if not is_other_data else ():
+                if best is not None and math.isfinite(best):
                     found.setdefault(series.index(best) + 1, []).append(best)
         return found
 

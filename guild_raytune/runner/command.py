@@ -52,7 +52,7 @@ class TrialCommand:
         root = self.operation.source_dir
         main = self.entry.source(root) if self.entry else None
         modules = Project(root).modules([main]) if main else ()
-        self._keeps_best = saving_code.keeps_best(modules, plan.objective)
+        self._keepings = saving_code.find(modules)
 
     def _scan(self, flags: Flags) -> ImportScan:
         root = self.operation.source_dir
@@ -171,7 +171,7 @@ class TrialCommand:
             Job(run.dir, args, env, allocation, context, trial.flags),
             patterns=self.operation.output_scalars,
             reports=self.imports.reports,
-            keeps_best=self._keeps_best,
+            keepings=self._keepings,
             chosen=chosen,
             further=tuple(self._plan.goals.further_names),
             needs_all_metrics=self._plan.has_custom_algorithm,

@@ -14,6 +14,7 @@ from guild_raytune.metrics.curve import Curve, Rules
 from guild_raytune.metrics.measurements import Measurements
 from guild_raytune.metrics.readings import Reading, stating
 from guild_raytune.metrics.sources.printed import Printed
+from guild_raytune.metrics.sources.saving_code import KeptModel
 from guild_raytune.metrics.sources.tensorboard import OUTSIDE, TensorBoardFiles
 from guild_raytune.runner.continuation import Continuation
 from guild_raytune.runner.event_buffer import EventBuffer
@@ -35,6 +36,7 @@ class Recording:
             self.curve.expect(REPORT)
         self._judged = (objective, *job.further)
         self._printed = Printed(self._judged, job.patterns, job.flags)
+        self._kept_model = KeptModel(job.keepings, objective, job.context.mode)
         self.files = TensorBoardFiles(job.run_dir, job.outputs)
         self.measurements = Measurements(objective, job.further, job.measured)
         self._secrets = privacy.secret_values(job.env, job.secrets)
@@ -134,10 +136,8 @@ class Recording:
     def close(self, has_trained: bool) -> None:
         self.read_files()
         self.put(*self._add(self._printed.close(time.time())))
-        if evidence := self._job.keeps_best:
-            self.put(
-                *self._add([stating(OUTPUT, Statement(Says.KEEPS_BEST, evidence), time.time())])
-            )
+        kept = [stating(OUTPUT, each, time.time()) for each in self._kept_model.statements()]
+        self.put(*self._add(kept))
         held, self._repeated = self._repeated, None
         self.has_missed_checkpoint = has_trained and held is not None
         if held and not has_trained:  # so they repeat nothing
@@ -152,6 +152,7 @@ class Recording:
             if example := chosen.example:
                 example = example._replace(line=self.masked(example.line))
             yield SourceChosen(chosen.source, example)
+        self._kept_model.add(scalars)
         if self.uploader or self._job.outputs:
             scalars = [s if self._is_in_run(s) else s._replace(folder="") for s in scalars]
         if scalars:

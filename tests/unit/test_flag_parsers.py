@@ -12,6 +12,7 @@ from guild_raytune.core.errors import UsageError
 from guild_raytune.core.source import Module
 from guild_raytune.flags import unknown_flag
 from guild_raytune.flags.parsers import ALL, named
+from guild_raytune.flags.parsers.argparse import fixed_defaults
 from guild_raytune.flags.parsers.base import key
 from guild_raytune.flags.passing import Passing
 
@@ -166,3 +167,19 @@ def test_a_lightning_cli_is_given_fit_unless_it_has_a_subcommand(tmp_path):
 
     assert leading("LightningCLI()", []) == ["fit"]
     assert leading("LightningCLI()", ["test"]) == leading("LightningCLI(run=False)", []) == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("p.add_argument('--n', default=2**5)", {"lr", "n"}),
+        ("p.add_argument('--n', default=settings.N)", {"lr"}),
+        ("p.set_defaults(func=train)", {"lr"}),
+        ("p.set_defaults(lr=2)", set()),
+        ("p.set_defaults(**yaml.safe_load(file))", set()),
+        ("first.parse_known_args()\np.parse_args()", set()),
+    ],
+)
+def test_which_argparse_defaults_may_be_passed(tmp_path, lines, expected):
+    (path := tmp_path / "t.py").write_text(f"p.add_argument('--lr', default=1)\n{lines}")
+    assert fixed_defaults([Module(path)]) == expected

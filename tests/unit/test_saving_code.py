@@ -1,10 +1,12 @@
 """A script that keeps its best model in silence shows that in its source."""
 
 import pytest
-from logs import rank
+from logs import rank, read
 
 from guild_raytune.core.objective import Objective
+from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.source import Module
+from guild_raytune.metrics import values
 from guild_raytune.metrics.sources import saving_code
 
 SAVE = "\n    torch.save(model, 'model.pt')"
@@ -20,6 +22,13 @@ LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
         ("-val_acc", f"{LOG}if not a > best:{SAVE}", False),
         ("-val_acc", f"{LOG}if a > best: best = a", False),
         ("-val_acc", f"{LOG}if a > threshold:{SAVE}", False),
+        ("-val_acc", f"{LOG}if args.save and a > best:{SAVE}", False),
+        ("-val_acc", f"{LOG}if a > best:\n  if args.save:{SAVE}", False),
+        ("-val_acc", f"{LOG}if a > best:{SAVE}\n{SAVE.strip()}", False),
+        ("-val_acc", f"{LOG}if a > best: kept = model.state_dict().copy()", False),
+        ("-val_acc", f"def unused():\n  if val_acc > best:{SAVE}", False),
+        ("-val_acc", f"def main():\n  if val_acc > best:{SAVE}\nmain()", True),
+        ("val_loss", f"print('train_loss:', loss)\nif loss < best:{SAVE}", False),
         ("-val_acc", f"{LOG}is_best = a > best_acc", True),
         ("-Val Accuracy", f"if self.best_acc <= valid_acc:{SAVE}", True),
         ("-eval/accuracy", "is_best = val_acc >= best_val_acc", True),
@@ -34,7 +43,20 @@ LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
 )
 def test_which_scripts_keep_their_best(tmp_path, objective, source, expected):
     (path := tmp_path / "train.py").write_text(source)
-    assert bool(saving_code.keeps_best([Module(path)], Objective.parse(objective))) is expected
+    wanted = Objective.parse(objective)
+    kept = saving_code.KeptModel(saving_code.find([Module(path)]), wanted.name, wanted.mode)
+    assert bool(list(kept.statements())) is expected
+
+
+@pytest.mark.parametrize("other", ["val_acc", "n100"])
+def test_a_model_that_is_kept_by_another_metric(tmp_path, other):
+    (path := tmp_path / "train.py").write_text(f"if {other} > best:{SAVE}")
+    pairs = [(3.0, 0.2), (2.0, 0.4), (1.0, 0.3)]
+    scalars = read("".join(f"val_loss: {a} {other}: {b}\n" for a, b in pairs), "val_loss").scalars
+    kept = saving_code.KeptModel(saving_code.find([Module(path)]), "val_loss", "min")
+    kept.add(scalars)
+    (record := values.Record()).add([*scalars, *(Scalar.stating(s, 0) for s in kept.statements())])
+    assert values.of(record, Objective("val_loss")).by_rule["kept"] == 2.0
 
 
 def test_a_notice_of_each_gain_shows_it_too():

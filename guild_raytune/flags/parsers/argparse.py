@@ -1,10 +1,17 @@
 """argparse. Guild imports its flags itself, unless the parser lies outside the main file."""
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from guild_raytune.core.source import Module, keyword, literal, strings
-from guild_raytune.flags.parsers.base import Declared, FlagParser, kind_of
+from guild_raytune.core.variables import UNKNOWN, value_of
+from guild_raytune.flags.parsers.base import Declared, FlagParser, key, kind_of
+
+# By these, a config file gives values to the options that the command line leaves out.
+_OTHER_DEFAULTS = re.compile(
+    rb"set_defaults\(\s*\*\*|namespace=|fromfile_prefix|configargparse|\bin sys\.argv"
+)
 
 
 class Argparse(FlagParser):
@@ -18,6 +25,21 @@ class Argparse(FlagParser):
         for call in module.calls(".add_argument"):
             for option in (text for text in strings(call) if text.startswith("-")):
                 yield option, _declared(option, call, module)
+
+
+def fixed_defaults(modules: Sequence[Module]) -> set[str]:
+    """The keys of the options whose default is written out, and is not replaced before parsing."""
+    fixed, unfixed = set[str](), set[str]()
+    for module in modules:
+        is_parsed_twice = len(list(module.calls(".parse_args", ".parse_known_args"))) > 1
+        if is_parsed_twice or _OTHER_DEFAULTS.search(module.text):
+            return set()
+        for call in module.calls(".add_argument"):
+            default, names = keyword(call, "default"), {*map(key, strings(call))}
+            names.update(filter(None, [literal(keyword(call, "dest"))]))
+            (unfixed if default and value_of(default) is UNKNOWN else fixed).update(names)
+        unfixed.update(str(k.arg) for call in module.calls(".set_defaults") for k in call.keywords)
+    return fixed - unfixed
 
 
 def _declared(option: str, call: ast.Call, module: Module) -> Declared:

@@ -1,64 +1,128 @@
-"""Reads in a script's source that it keeps its best model, for a script that prints no such line.
+"""Reads in a script's source by which metric it keeps its best model, in case it does not say.
 
-That is an `if` which compares the objective with the best so far, and then saves or copies.
+That is an `if` which only compares a value with the best so far, and then saves or copies.
 """
 
 import ast
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from guild_raytune.core import metric_names
-from guild_raytune.core.objective import Objective
+from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.source import Module
+from guild_raytune.core.statements import Says, Statement
 
-_KEEPS = re.compile(r"(?i)save|dump|deepcopy|state_dict|get_weights|copyfile|checkpoint")
+_KEEPS = re.compile(r"(?i)save|dump|deepcopy|clone|get_weights|copyfile|checkpoint")
 _VALIDATION = ("val", "eval", "dev")
 _SHORT = {"acc": "accuracy", "err": "error", "ppl": "perplexity"}
 
 
-def keeps_best(modules: Iterable[Module], objective: Objective) -> str:
-    """The evidence, if it does."""
+@dataclass(frozen=True)
+class Keeping:
+    variable: str  # the last name in the value that it compares
+    labels: tuple[str, ...]  # the texts that stand right before that value where it is logged
+    maximizes: bool
+    evidence: str
+
+    def is_by(self, metric: str) -> bool:
+        """Whether the value is logged under that name, or is named like it."""
+        words = metric_names.words(metric)
+        for label in map(metric_names.words, self.labels):
+            before = " ".join(label[: -len(words)][-1:])
+            if label[-len(words) :] == words and not metric_names.split_of(before):
+                return True
+        if {metric_names.TRAIN, metric_names.TEST} & {*map(metric_names.split_of, self.labels)}:
+            return False
+        is_validation = metric_names.split_of(metric) == metric_names.VALIDATION
+        unsaid = _VALIDATION if is_validation else ()
+        own, wanted = (
+            [_SHORT.get(word, word) for word in each if word not in unsaid]
+            for each in (metric_names.words(self.variable), words)
+        )
+        return own == wanted
+
+
+class KeptModel:
+    """Follows an attempt's metrics, and says at its end which model the script has kept."""
+
+    def __init__(self, keepings: Sequence[Keeping], objective: str, mode: str) -> None:
+        self._keepings, self._objective, self._maximizes = keepings, objective, mode == "max"
+        self._ends: dict[str, tuple[float, float]] = {}  # each metric's lowest and highest
+
+    def add(self, scalars: Iterable[Scalar]) -> None:
+        for each in scalars if self._keepings else ():
+            low, high = self._ends.get(each.name, (math.inf, -math.inf))
+            self._ends[each.name] = min(low, each.value), max(high, each.value)
+
+    def statements(self) -> Iterator[Statement]:
+        for each in self._keepings:
+            if each.maximizes == self._maximizes and each.is_by(self._objective):
+                yield Statement(Says.KEEPS_BEST, each.evidence)
+                return
+        for each in self._keepings:
+            if name := next(filter(each.is_by, filter(None, self._ends)), None):
+                yield Statement(Says.KEPT_BY, each.evidence, self._ends[name][each.maximizes])
+
+
+def find(modules: Iterable[Module]) -> tuple[Keeping, ...]:
+    found, modules = [], list(modules)
+    used = {part for module in modules for name in module.names for part in name.split(".")}
     for module in modules:
-        for test in _tests_before_keeping(module):
-            for compare in (node for node in ast.walk(test) if isinstance(node, ast.Compare)):
-                value = _gaining_value(compare, objective)
-                if value and _is_objective(value, objective.name, module):
-                    return f"{module.path.name} keeps its model if '{ast.unparse(compare)[:80]}'"
-    return ""
+        for compare in (each for test in _tests(module, used) for each in _alternatives(test)):
+            if gain := _gain(compare):
+                value, maximizes = gain
+                logged = (
+                    rf"([\w/ @-]{{1,60}}?)[\s'\":=,{{%]+(?:float\()?{re.escape(value)}(?![\w\[])"
+                )
+                labels = tuple(re.findall(rf"(?<=['\",|}}]){logged}", ast.unparse(module.tree)))
+                variable = re.findall(r"[\w/]+", f"_ {value.removesuffix('.item()')}")[-1]
+                evidence = f"{module.path.name} keeps its model if '{ast.unparse(compare)[:80]}'"
+                found.append(Keeping(variable, labels, maximizes, evidence))
+    return tuple(found)
 
 
-def _tests_before_keeping(module: Module) -> Iterator[ast.expr]:
-    for node in module.nodes:
-        if isinstance(node, ast.If):
-            calls = (n for each in node.body for n in ast.walk(each) if isinstance(n, ast.Call))
-            is_negated = isinstance(node.test, ast.UnaryOp)
-            if not is_negated and any(_KEEPS.search(ast.unparse(call.func)) for call in calls):
-                yield node.test
-        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "is_best":
+def _tests(module: Module, used: set[str]) -> Iterator[ast.expr]:
+    """Those after which it always saves, in a way that no other line does."""
+    calls = [n for n in module.nodes if isinstance(n, ast.Call) and _KEEPS.search(_callee(n))]
+    running = (top for top in module.tree.body if _may_run(top, used))
+    for node in (node for top in running for node in ast.walk(top)):
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "is_best":
             yield node.value
+        elif isinstance(node, ast.If):
+            sure = {n for each in node.body if not isinstance(each, ast.If) for n in ast.walk(each)}
+            later = {ast.unparse(c) for c in calls if c.lineno > (node.end_lineno or 0)}
+            if any(call in sure and ast.unparse(call) not in later for call in calls):
+                yield node.test
 
 
-def _gaining_value(compare: ast.Compare, objective: Objective) -> str | None:
-    """What it compares with the best so far, if it asks for a gain in the objective's direction."""
-    left, right = ast.unparse(compare.left), ast.unparse(compare.comparators[0])
+def _may_run(statement: ast.stmt, used: set[str]) -> bool:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return statement.name in used or bool(statement.decorator_list)
+    return True
+
+
+def _callee(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def _alternatives(test: ast.expr) -> list[ast.Compare]:
+    """After an `and`, it is not known at which gains it saves."""
+    is_or = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or)
+    parts = vars(test)["values"] if is_or else [test]
+    return [part for part in parts if isinstance(part, ast.Compare)]
+
+
+def _gain(compare: ast.Compare) -> tuple[str, bool] | None:
+    """What it compares with the best so far, and whether it wants that higher."""
+    higher, lower = ast.unparse(compare.left), ast.unparse(compare.comparators[0])
     if isinstance(compare.ops[0], ast.Lt | ast.LtE):
-        left, right = right, left
+        higher, lower = lower, higher
     elif not isinstance(compare.ops[0], ast.Gt | ast.GtE):
         return None
-    value, best = (left, right) if objective.maximize else (right, left)
-    marks = {"best", "max", "highest"} if objective.maximize else {"best", "min", "lowest"}
-    is_marked = marks & {*metric_names.words(best)} and "best" not in metric_names.words(value)
-    return value if is_marked else None
-
-
-def _is_objective(value: str, objective: str, module: Module) -> bool:
-    """Whether it is logged under the objective's name, or is named like it."""
-    words, text = metric_names.words(objective), ast.unparse(module.tree)
-    name = r"[\W_]{0,3}".join(map(re.escape, re.findall(r"[^\W_]+", objective)))
-    if re.search(rf"(?i)['\"\s,|]{name}[\s'\":=,{{%]+(float\()?{re.escape(value)}(?![\w\[])", text):
-        return True
-    last_name = re.search(r"([\w/]*)\W*$", value.removesuffix(".item()"))
-    own = metric_names.words(last_name[1] if last_name else "")
-    if metric_names.split_of(objective) == metric_names.VALIDATION:  # which may go without saying
-        own, words = (tuple(w for w in each if w not in _VALIDATION) for each in (own, words))
-    return [_SHORT.get(word, word) for word in own] == [_SHORT.get(word, word) for word in words]
+    if {"best", "max", "highest"} & {*metric_names.words(lower)} and "best" not in higher.lower():
+        return higher, True
+    if {"best", "min", "lowest"} & {*metric_names.words(higher)} and "best" not in lower.lower():
+        return lower, False
+    return None
