@@ -55,7 +55,8 @@ class Variables:
                 entry = f"{owner.name}.{name}"
                 if value_of(node) is not UNKNOWN or _items(node):
                     yield from _entries(entry, node) if _items(node) else [(entry, node)]
-        for name, node in assignments(tree.body if self._notebook or self._is_config else ()):
+        plain = tree.body if self._notebook else []
+        for name, node in assignments(_with_branches(tree.body) if self._is_config else plain):
             if value_of(node) is not UNKNOWN and not isinstance(node, ast.Dict):
                 yield name, node
 
@@ -101,6 +102,13 @@ def assignments(statements: Iterable[ast.AST]) -> Iterator[tuple[str, ast.expr]]
             first, *more = getattr(statement, "targets", None) or [vars(statement)["target"]]
             if isinstance(first, ast.Name) and not more and not first.id.startswith("_"):
                 yield first.id, statement.value
+
+
+def _with_branches(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, ast.If):
+            yield from _with_branches([*statement.body, *statement.orelse])
 
 
 def value_of(node: ast.expr) -> Any:

@@ -36,7 +36,9 @@ class PythonConfig:
         self._name, self._variables = path.name, Variables(path, is_config=True)
 
     def values(self) -> Flags:
-        return {name: _plain(given[-1]) for name, given in self._variables.values.items()}
+        """One that the file sets to several values is None."""
+        values = self._variables.values.items()
+        return {n: _plain(v[0]) if v.count(v[0]) == len(v) else None for n, v in values}
 
     def with_flags(self, flags: Flags) -> bytes:
         known = self._variables.values

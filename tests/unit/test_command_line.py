@@ -163,3 +163,9 @@ def test_a_config_file_that_is_python(tmp_path):
     assert config.with_flags({"lr": 2, "C.h": "a"}).decode() == expected
     with pytest.raises(UsageError, match="gives 'n' no plain value"):
         config.with_flags({"n": 1})
+
+
+def test_a_python_config_gets_the_value_in_every_branch(tmp_path):
+    (path := tmp_path / "config.py").write_text("p = 0.5\nif small:\n    p = 0.0\n")
+    assert config_file.read(path).values() == {"p": None}
+    assert config_file.read(path).with_flags({"p": 1}) == b"p = 1\nif small:\n    p = 1\n"

@@ -29,6 +29,8 @@ LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
         ("-val_acc", f"def unused():\n  if val_acc > best:{SAVE}", False),
         ("-val_acc", f"def main():\n  if val_acc > best:{SAVE}\nmain()", True),
         ("val_loss", f"print('train_loss:', loss)\nif loss < best:{SAVE}", False),
+        ("valid_rse", f"print('{{}} | valid rse {{:4f}}'.format(n, v))\nif v < best:{SAVE}", True),
+        ("val_mae", f"print('val mae %f val mse %f' % (u, v))\nif v < best:{SAVE}", False),
         ("-val_acc", f"{LOG}is_best = a > best_acc", True),
         ("-Val Accuracy", f"if self.best_acc <= valid_acc:{SAVE}", True),
         ("-eval/accuracy", "is_best = val_acc >= best_val_acc", True),

@@ -15,6 +15,7 @@ from guild_raytune.core.source import Module
 from guild_raytune.core.statements import Says, Statement
 
 _KEEPS = re.compile(r"(?i)save|dump|deepcopy|clone|get_weights|copyfile|checkpoint")
+_PLACE = re.compile(r"\{(?::[^{}]*)?\}|%[-\d.]*[a-z]")
 _VALIDATION = ("val", "eval", "dev")
 _SHORT = {"acc": "accuracy", "err": "error", "ppl": "perplexity"}
 
@@ -73,14 +74,29 @@ def find(modules: Iterable[Module]) -> tuple[Keeping, ...]:
         for compare in (each for test in _tests(module, used) for each in _alternatives(test)):
             if gain := _gain(compare):
                 value, maximizes = gain
-                logged = (
-                    rf"([\w/ @-]{{1,60}}?)[\s'\":=,{{%]+(?:float\()?{re.escape(value)}(?![\w\[])"
-                )
-                labels = tuple(re.findall(rf"(?<=['\",|}}]){logged}", ast.unparse(module.tree)))
                 variable = re.findall(r"[\w/]+", f"_ {value.removesuffix('.item()')}")[-1]
                 evidence = f"{module.path.name} keeps its model if '{ast.unparse(compare)[:80]}'"
-                found.append(Keeping(variable, labels, maximizes, evidence))
+                found.append(Keeping(variable, _labels(module, value), maximizes, evidence))
     return tuple(found)
+
+
+def _labels(module: Module, value: str) -> tuple[str, ...]:
+    text = "\n".join([ast.unparse(module.tree), *map(_as_f_string, module.nodes)])
+    before = r"(?<=['\",|}])([\w/ @-]{1,60}?)[\s'\":=,{%]+(?:float\()?"
+    return tuple(re.findall(rf"{before}{re.escape(value)}(?![\w\[])", text))
+
+
+def _as_f_string(node: ast.AST) -> str:
+    """For a text that is filled in by `format` or by `%`. Otherwise empty."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Constant(str() as text), "format"), values):
+            pass
+        case ast.BinOp(ast.Constant(str() as text), ast.Mod(), right):
+            values = getattr(right, "elts", [right])
+        case _:
+            return ""
+    pieces = zip(_PLACE.split(text), map(ast.unparse, values), strict=False)
+    return "'" + "".join(f"{before}{{{value}}}" for before, value in pieces)
 
 
 def _tests(module: Module, used: set[str]) -> Iterator[ast.expr]:
