@@ -111,6 +111,7 @@ def test_a_tensorboard_writer_is_seen_without_a_flush(project, module, writer):
         import os, time
         from {module} import {writer}
         x, writer = 1 + 2 * float(os.environ["FLAG_X"]), {writer}("logs")
+        writer.add_scalar("start", 0, 0)  # its first call imports, which may take seconds
         time.sleep(2 * (x - 1))  # a step that is long enough for pruning to save time
         for step in (10, 20):
             print("val/löss:", 99)
