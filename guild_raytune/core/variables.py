@@ -51,7 +51,8 @@ class Variables:
         for name, node in assignments(ast.walk(tree)):
             yield from _entries(name, node)
         for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
-            for name, node in assignments(owner.body):
+            attributes = _set_by_init(owner) if self._is_config else ()
+            for name, node in (*assignments(owner.body), *attributes):
                 entry = f"{owner.name}.{name}"
                 if value_of(node) is not UNKNOWN or _items(node):
                     yield from _entries(entry, node) if _items(node) else [(entry, node)]
@@ -102,6 +103,14 @@ def assignments(statements: Iterable[ast.AST]) -> Iterator[tuple[str, ast.expr]]
             first, *more = getattr(statement, "targets", None) or [vars(statement)["target"]]
             if isinstance(first, ast.Name) and not more and not first.id.startswith("_"):
                 yield first.id, statement.value
+
+
+def _set_by_init(owner: ast.ClassDef) -> Iterator[tuple[str, ast.expr]]:
+    inits = (node for node in owner.body if getattr(node, "name", "") == "__init__")
+    for node in (node for init in inits for node in ast.walk(init)):
+        match node:
+            case ast.Assign([ast.Attribute(ast.Name("self"), name)], value):
+                yield name, value
 
 
 def _with_branches(body: list[ast.stmt]) -> Iterator[ast.stmt]:

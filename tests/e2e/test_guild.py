@@ -92,3 +92,11 @@ def test_other_operations_behave_as_before(project):
     project.guild("run op x=[1,2]")
     assert sorted((run.values(), run.tags) for run in project.runs) == [([1], []), ([2], [])]
     assert "unsupported flag 'y'" in project.refused("run op y=1")
+
+
+def test_a_script_keeps_its_log_file(project):
+    script = "import logging\nlogging.basicConfig(filename='a.log', format='%(message)s')"
+    project.write("train.py", f"{script}\nlogging.warning('noted')")
+    project.write("guild.yml", "op: {main: train, raytune: {}}")
+    assert "noted" in project.guild("run op")
+    assert (project.runs[0].dir / "a.log").read_text() == "noted\n"

@@ -6,6 +6,7 @@ import statistics
 import pytest
 from simulation import Script, Search
 
+from guild_raytune.algorithms.history import Entry
 from guild_raytune.core.events import Ended
 from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
@@ -127,6 +128,10 @@ def test_it_learns_from_another_search():
     ]
     search = auto(count=4).run(points=points)
     assert statistics.median(map(distance, search.trials[1:])) < 0.15
+
+
+def test_a_trial_whose_seconds_begin_anew_has_no_negative_pace():
+    assert Entry(0, {}, steps=2, seconds=1, first_seconds=2).pace == 0
 
 
 def test_a_target_ends_the_search_once_a_completed_trial_reaches_it():

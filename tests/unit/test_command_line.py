@@ -165,6 +165,11 @@ def test_a_config_file_that_is_python(tmp_path):
         config.with_flags({"n": 1})
 
 
+def test_a_python_config_that_sets_its_attributes(tmp_path):
+    (path := tmp_path / "config.py").write_text("class C:\n def __init__(self):\n  self.lr = 1\n")
+    assert config_file.read(path).with_flags({"C.lr": 2}).endswith(b"self.lr = 2\n")
+
+
 def test_a_python_config_gets_the_value_in_every_branch(tmp_path):
     (path := tmp_path / "config.py").write_text("p = 0.5\nif small:\n    p = 0.0\n")
     assert config_file.read(path).values() == {"p": None}

@@ -31,6 +31,8 @@ LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
         ("val_loss", f"print('train_loss:', loss)\nif loss < best:{SAVE}", False),
         ("valid_rse", f"print('{{}} | valid rse {{:4f}}'.format(n, v))\nif v < best:{SAVE}", True),
         ("val_mae", f"print('val mae %f val mse %f' % (u, v))\nif v < best:{SAVE}", False),
+        ("-dev_acc", f"log.info('epoch %d dev acc %.4f', e, a)\nif a > self.best:{SAVE}", True),
+        ("val_loss", f"if val_loss == min(history):{SAVE}", True),
         ("-val_acc", f"{LOG}is_best = a > best_acc", True),
         ("-Val Accuracy", f"if self.best_acc <= valid_acc:{SAVE}", True),
         ("-eval/accuracy", "is_best = val_acc >= best_val_acc", True),
@@ -64,7 +66,7 @@ def test_a_model_that_is_kept_by_another_metric(tmp_path, other):
 def test_a_notice_of_each_gain_shows_it_too():
     lines = [
         "val_acc: 0.5",
-        "- Found new best accuracy",
+        "[22:19] Net.Train: - Found new best",
         "val_acc: 0.8",
         "- Found new best accuracy",
     ]

@@ -4,6 +4,7 @@ Under Guild a script is not the real `__main__`, so DDP and multiprocessing's sp
 again. Here it is, and its `__spec__` names `respawn`, which applies the run's flags once more.
 """
 
+import logging
 import os
 import sys
 import tokenize
@@ -59,6 +60,7 @@ def use_real_main(namespace: dict[str, Any] | None = None) -> None:
         if notebook.is_runner(filename):
             notebook.run()
             return {}
+        patching.wrap(logging, "basicConfig", _with_log_files)
         package, _ = python_util.split_mod_name(mod_name)
         python_util._ensure_parent_mod_loaded(package)
         node_filter = python_util._node_filter_for_globals(flags) if flags else None
@@ -76,6 +78,21 @@ def use_real_main(namespace: dict[str, Any] | None = None) -> None:
         return scope
 
     patching.wrap(python_util, "exec_script", exec_script)
+
+
+def _with_log_files(pythons_own: Any, **settings: Any) -> None:
+    """`basicConfig` does nothing once Guild has added its handler, so a log file would be lost."""
+    root, given = logging.getLogger(), settings.get("handlers")
+    has_file = isinstance(given, list) and any(isinstance(h, logging.FileHandler) for h in given)
+    guilds = [each for each in root.handlers if type(each).__module__ == "guild.log"]
+    if not (has_file or settings.get("filename")) or guilds != root.handlers:
+        pythons_own(**settings)
+        return
+    root.handlers.clear()
+    pythons_own(**settings)
+    is_silent = all(isinstance(each, logging.FileHandler) for each in root.handlers)
+    if is_silent and not settings.get("force"):
+        root.handlers += guilds  # so that its metrics can still be read from the output
 
 
 def run_again(namespace: dict[str, Any]) -> None:

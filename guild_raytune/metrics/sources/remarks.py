@@ -15,7 +15,7 @@ _SAVES = re.compile(r"\bsav(?:e|ed|ing)\b|\bcheckpoint (?:is |was )?written", re
 _SAVES_BEST = re.compile(
     r"\b(?:sav(?:e|ed|ing)|written)\b.{0,60}(?<![a-z])best(?![a-z])|\bbest\b.{0,60}\bsav(?:e|ed|ing)\b"
     r"|(?:improved|decreased|increased).{0,60}\bsaving\b|better model found"
-    r"|new best m(?:odel|ean)|^(?!.*train).*\bfound (?:a )?new best",
+    r"|new best m(?:odel|ean)|\bfound (?:a )?new best(?!.*train)",
     re.IGNORECASE,
 )
 _SAVES_LAST = re.compile(r"\bsav(?:e|ed|ing)\b.{0,10}\b(?:final|last) model", re.IGNORECASE)

@@ -87,10 +87,12 @@ def _labels(module: Module, value: str) -> tuple[str, ...]:
 
 
 def _as_f_string(node: ast.AST) -> str:
-    """For a text that is filled in by `format` or by `%`. Otherwise empty."""
+    """For a text that is filled in by `format` or with `%`. Otherwise empty."""
     match node:
         case ast.Call(ast.Attribute(ast.Constant(str() as text), "format"), values):
             pass
+        case ast.Call(args=[ast.Constant(str() as text), *values]) if "%" in text:
+            pass  # as in `logging.info`
         case ast.BinOp(ast.Constant(str() as text), ast.Mod(), right):
             values = getattr(right, "elts", [right])
         case _:
@@ -133,6 +135,10 @@ def _alternatives(test: ast.expr) -> list[ast.Compare]:
 def _gain(compare: ast.Compare) -> tuple[str, bool] | None:
     """What it compares with the best so far, and whether it wants that higher."""
     higher, lower = ast.unparse(compare.left), ast.unparse(compare.comparators[0])
+    if found := re.fullmatch(r"(?:np\.)?(min|max)\([^,]+\)", lower):  # of all values so far
+        is_gain = isinstance(compare.ops[0], ast.Eq | (ast.GtE if found[1] == "max" else ast.LtE))
+        if is_gain:
+            return higher, found[1] == "max"
     if isinstance(compare.ops[0], ast.Lt | ast.LtE):
         higher, lower = lower, higher
     elif not isinstance(compare.ops[0], ast.Gt | ast.GtE):
