@@ -202,6 +202,8 @@ class Search:
         self.plan = plan
         for run in self.trials:
             was_final, trial = run.data.state.final, Trial(run.data)
+            if run.data.attempts and run.data.attempts[-1]["ended"] is None:
+                trial.amend_attempt(ended=self.clock.time())  # as the store does for a dead search
             trial.restart(plan.options.retry_failed)
             run.data = trial.data
             self.endings[run.data.id] -= was_final and not run.data.state.final

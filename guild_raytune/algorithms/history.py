@@ -41,8 +41,7 @@ class Entry:
         """The seconds of one step."""
         if self.steps < 2:
             return self.seconds
-        # A trial that was replaced begins its count of seconds anew.
-        return max(0, self.seconds - self.first_seconds) / (self.steps - 1)
+        return (self.seconds - self.first_seconds) / (self.steps - 1)
 
 
 class History:

@@ -81,10 +81,11 @@ class TrialData:
 
     def seconds(self, now: float) -> float:
         """How long it had run by then, over all attempts."""
-        return sum(
-            max(0, min(each["ended"] or now, now) - each["started"] - each.get("suspended", 0))
-            for each in self.attempts
-        )
+        total = 0.0
+        for each in self.attempts:
+            ended = now if each["ended"] is None else min(each["ended"], now)
+            total += max(0, ended - each["started"] - each.get("suspended", 0))
+        return total
 
     def value(self, rule: Rule) -> float | None:
         """What it is ranked by. None if it has no steps, or has diverged."""

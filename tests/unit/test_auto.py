@@ -6,7 +6,6 @@ import statistics
 import pytest
 from simulation import Script, Search
 
-from guild_raytune.algorithms.history import Entry
 from guild_raytune.core.events import Ended
 from guild_raytune.core.results import Result
 from guild_raytune.core.states import State
@@ -130,8 +129,12 @@ def test_it_learns_from_another_search():
     assert statistics.median(map(distance, search.trials[1:])) < 0.15
 
 
-def test_a_trial_whose_seconds_begin_anew_has_no_negative_pace():
-    assert Entry(0, {}, steps=2, seconds=1, first_seconds=2).pace == 0
+def test_an_attempt_that_ends_as_the_clock_starts_takes_no_time():
+    faults = iter([Ended(1)])
+    script = Script(3, durations=lambda _: [0, 1, 1], fault=lambda *_: next(faults, None))
+    search = Search({"x": [1]}, script, count=1, searcher="auto", retries=1).run()
+    assert [each["ended"] for each in search.best.data.attempts] == [0, 2]
+    assert search.history.entries[0].final.seconds == 2
 
 
 def test_a_target_ends_the_search_once_a_completed_trial_reaches_it():
