@@ -19,7 +19,7 @@ from guild_raytune.core.scalars import OUTPUT, REPORT, Counters, Rank, Scalar, S
 from guild_raytune.core.statements import Says, Statement
 from guild_raytune.core.trial_context import TrialContext
 
-GO, STOP = b"g", b"s"
+GO, RECEIVED, STOP = b"g", b"r", b"s"
 MAX_STEPS = "GUILD_RAYTUNE_MAX_STEPS"  # in the lone re-run of a trainable
 
 
@@ -134,6 +134,15 @@ class Client:
             while waits and self._receive() == STOP:
                 pass
 
+    def note_written(self, file: str) -> None:
+        """Of a model. It waits for the runner alone, so that the file keeps its place among the
+        printed lines. A framework says by itself what it keeps."""
+        if self.in_search and not self.has_framework and is_first_rank():
+            with self._lock:
+                self.send(written=file, needs_receipt=True)
+                while self._receive() == STOP:
+                    pass
+
     def note_resumed(self) -> None:
         """All that the attempt has given so far is in the trial's curve already."""
         sys.stdout.flush()
@@ -179,8 +188,9 @@ class Client:
     def _receive(self) -> bytes:
         assert self._socket
         word = self._socket.recv(1)
-        self._told_to_stop |= word != GO
-        self._waited_at = time.monotonic()
+        if word != RECEIVED:
+            self._told_to_stop |= word != GO
+            self._waited_at = time.monotonic()
         return word
 
     def should_stop(self) -> bool:

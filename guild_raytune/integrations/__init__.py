@@ -19,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from guild_raytune.client import connection, own_copies, received_signals, shared_files
+from guild_raytune.client import connection, model_files, own_copies, received_signals, shared_files
 from guild_raytune.client.flag_use import watch
 from guild_raytune.compat import patching
 from guild_raytune.core.trial_context import TrialContext
@@ -64,6 +64,7 @@ def _watch_run(run_dir: Path) -> None:
     own_copies.watch()
     if TrialContext.path(run_dir).exists():
         shared_files.watch(run_dir)
+        model_files.watch()
         watch.start(run_dir)
         if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal():  # as torchrun sets it
             connection.current().state_ranks(int(ranks))

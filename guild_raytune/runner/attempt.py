@@ -219,6 +219,9 @@ class Attempt:
                 else:
                     self._pipes.catch_up()
                 recording.add_statements(message)
+            elif "written" in message:
+                self._pipes.catch_up()
+                recording.kept_model.add_write(message["written"], time.time())
             elif "model" in message:
                 recording.add_model(message["model"])
             elif "training" in message:

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from guild_raytune.client.connection import GO, STOP
+from guild_raytune.client.connection import GO, RECEIVED, STOP
 
 
 class Channel:
@@ -55,6 +55,7 @@ class Channel:
         messages = json.loads(b"[%b]" % b",".join(lines))
         self._receive(messages)
         self._waiting += [connection for message in messages if message.get("waits")]
+        self._send([connection for message in messages if message.get("needs_receipt")], RECEIVED)
         return True
 
     def drain(self) -> None:

@@ -52,7 +52,7 @@ class TrialCommand:
         root = self.operation.source_dir
         main = self.entry.source(root) if self.entry else None
         modules = Project(root).modules([main]) if main else ()
-        self._keepings = saving_code.find(modules)
+        self._saving_code = saving_code.find(modules)
 
     def _scan(self, flags: Flags) -> ImportScan:
         root = self.operation.source_dir
@@ -171,7 +171,7 @@ class TrialCommand:
             Job(run.dir, args, env, allocation, context, trial.flags),
             patterns=self.operation.output_scalars,
             reports=self.imports.reports,
-            keepings=self._keepings,
+            saving_code=self._saving_code,
             chosen=chosen,
             further=tuple(self._plan.goals.further_names),
             needs_all_metrics=self._plan.has_custom_algorithm,

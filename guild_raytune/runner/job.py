@@ -10,7 +10,7 @@ from guild_raytune.core.objective import Objective
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.states import Reset
 from guild_raytune.core.trial_context import TrialContext
-from guild_raytune.metrics.sources.saving_code import Keeping
+from guild_raytune.metrics.sources.saving_code import SavingCode
 from guild_raytune.runner.project_files import ProjectFiles
 
 
@@ -38,7 +38,7 @@ class Job:
     flags: dict[str, Any] = field(default_factory=dict)
     patterns: list[Any] | None = None  # the operation's `output-scalars`
     reports: bool = False  # whether its source calls `guild_raytune.report`
-    keepings: tuple[Keeping, ...] = ()  # by which its source keeps a best model
+    saving_code: SavingCode = field(default_factory=SavingCode)
     chosen: SourceChosen | None = None  # as in the search's other trials
     needs_objective: bool = False
     further: tuple[str, ...] = ()  # the other metrics by which it is judged

@@ -13,8 +13,8 @@ from guild_raytune.metrics import counters
 from guild_raytune.metrics.curve import Curve, Rules
 from guild_raytune.metrics.measurements import Measurements
 from guild_raytune.metrics.readings import Reading, stating
+from guild_raytune.metrics.sources.kept_model import KeptModel
 from guild_raytune.metrics.sources.printed import Printed
-from guild_raytune.metrics.sources.saving_code import KeptModel
 from guild_raytune.metrics.sources.tensorboard import OUTSIDE, TensorBoardFiles
 from guild_raytune.runner.continuation import Continuation
 from guild_raytune.runner.event_buffer import EventBuffer
@@ -36,7 +36,7 @@ class Recording:
             self.curve.expect(REPORT)
         self._judged = (objective, *job.further)
         self._printed = Printed(self._judged, job.patterns, job.flags)
-        self._kept_model = KeptModel(job.keepings, objective, job.context.mode)
+        self.kept_model = KeptModel(job.saving_code, objective, job.context.mode)
         self.files = TensorBoardFiles(job.run_dir, job.outputs)
         self.measurements = Measurements(objective, job.further, job.measured)
         self._secrets = privacy.secret_values(job.env, job.secrets)
@@ -136,15 +136,16 @@ class Recording:
     def close(self, has_trained: bool) -> None:
         self.read_files()
         self.put(*self._add(self._printed.close(time.time())))
-        kept = [stating(OUTPUT, each, time.time()) for each in self._kept_model.statements()]
-        self.put(*self._add(kept))
         held, self._repeated = self._repeated, None
         self.has_missed_checkpoint = has_trained and held is not None
         if held and not has_trained:  # so they repeat nothing
             self.put(*self._add(held))
         now, curve = time.time(), self.curve
         self.put(*self._events(curve.close()), Scalars(self.measurements.at(now)))
-        self.put(*self._events(curve.add(self.measurements.objective(now)) + curve.close()))
+        last = list(self.measurements.objective(now))
+        if kept := self.kept_model.statement():  # which needs the steps that were held back
+            last.append(stating(OUTPUT, kept, now))
+        self.put(*self._events(curve.add(last) + curve.close()))
 
     def _events(self, scalars: list[Scalar]) -> Iterator[Event]:
         if (chosen := self.curve.chosen) and not self._has_told_source:
@@ -152,7 +153,7 @@ class Recording:
             if example := chosen.example:
                 example = example._replace(line=self.masked(example.line))
             yield SourceChosen(chosen.source, example)
-        self._kept_model.add(scalars)
+        self.kept_model.add(scalars)
         if self.uploader or self._job.outputs:
             scalars = [s if self._is_in_run(s) else s._replace(folder="") for s in scalars]
         if scalars:

@@ -193,3 +193,38 @@ def test_ranks_that_print_the_same_step_count_once(project):
     project.write("guild.yml", yaml.safe_dump({"op": operation}))
     project.guild("run op x=[0] -o raytune --minimize val_loss")
     assert project.best.exact("val_loss") == pytest.approx([3.3, 2.3, 1.3])
+
+
+CURVES = """
+import operator, os, pathlib
+curve = {"1": [9, 5, 6, 2, 4, 4.5], "2": [9, 5, 6, 3, 3.5, 3.2]}[os.environ["FLAG_X"]]
+save, best, wait = pathlib.Path("model.txt").write_text, 99, 0
+for epoch, loss in enumerate(curve):
+"""
+SAVES_BEFORE_IT_PRINTS = """
+    if operator.lt(loss, best):
+        best = loss
+        save(str(loss))
+    print(f"epoch {epoch} val_loss {loss}")
+"""
+STOPS_EARLY_AND_SAVES_ITS_LAST = """
+    print(f"epoch {epoch} val_loss {loss}")
+    if loss < best:
+        best, wait = loss, 0
+    elif (wait := wait + 1) == 2:
+        print("Early stopping")
+        break
+save(str(loss))
+"""
+
+
+@pytest.mark.parametrize(
+    ("loop", "x", "value"),
+    [(SAVES_BEFORE_IT_PRINTS, 1, 2), (STOPS_EARLY_AND_SAVES_ITS_LAST, 2, 3.2)],
+    ids=["best", "last"],
+)
+def test_a_trial_ranks_by_the_model_that_it_has_written(project, loop, x, value):
+    define(project, CURVES + loop, x=1)
+    project.guild("run op x=[1,2] -o raytune --minimize val_loss")
+    assert (project.best.flags["x"], json.loads(python(project, "-c", LOAD))[1]) == (x, value)
+    assert (project.best.dir / "model.txt").read_text() == str(value)

@@ -8,6 +8,7 @@ from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.source import Module
 from guild_raytune.metrics import values
 from guild_raytune.metrics.sources import saving_code
+from guild_raytune.metrics.sources.kept_model import KeptModel
 
 SAVE = "\n    torch.save(model, 'model.pt')"
 LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
@@ -48,8 +49,8 @@ LOG = "wandb.log({'val_acc': a, 'val_f1': f})\n"
 def test_which_scripts_keep_their_best(tmp_path, objective, source, expected):
     (path := tmp_path / "train.py").write_text(source)
     wanted = Objective.parse(objective)
-    kept = saving_code.KeptModel(saving_code.find([Module(path)]), wanted.name, wanted.mode)
-    assert bool(list(kept.statements())) is expected
+    kept = KeptModel(saving_code.find([Module(path)]), wanted.name, wanted.mode)
+    assert bool(kept.statement()) is expected
 
 
 @pytest.mark.parametrize("other", ["val_acc", "n100"])
@@ -57,10 +58,27 @@ def test_a_model_that_is_kept_by_another_metric(tmp_path, other):
     (path := tmp_path / "train.py").write_text(f"if {other} > best:{SAVE}")
     pairs = [(3.0, 0.2), (2.0, 0.4), (1.0, 0.3)]
     scalars = read("".join(f"val_loss: {a} {other}: {b}\n" for a, b in pairs), "val_loss").scalars
-    kept = saving_code.KeptModel(saving_code.find([Module(path)]), "val_loss", "min")
+    kept = KeptModel(saving_code.find([Module(path)]), "val_loss", "min")
     kept.add(scalars)
-    (record := values.Record()).add([*scalars, *(Scalar.stating(s, 0) for s in kept.statements())])
+    (record := values.Record()).add([*scalars, Scalar.stating(kept.statement(), 0)])
     assert values.of(record, Objective("val_loss")).by_rule["kept"] == 2.0
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("if v < best: best, wait, best_epoch = v, 0, epoch", True),
+        ("if score > self.best_score: self.best_score = score", True),
+        ("if v < best: best, kept = v, weights", False),
+        ("if v < best: best = v\nif wait == 0: best_params = params", False),
+        ("if v < best: best = v\nmodel.load_state_dict(state)", False),
+        ("if v < best: keep(w.copy())", False),
+        ("MLPClassifier(early_stopping=True).fit(x, y)", False),
+    ],
+)
+def test_which_scripts_hold_no_earlier_model(tmp_path, source, expected):
+    (path := tmp_path / "train.py").write_text(source)
+    assert saving_code.find([Module(path)]).forgets_best is expected
 
 
 def test_a_notice_of_each_gain_shows_it_too():

@@ -4,17 +4,15 @@ That is an `if` which only compares a value with the best so far, and then saves
 """
 
 import ast
-import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from guild_raytune.core import metric_names
-from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.source import Module
-from guild_raytune.core.statements import Says, Statement
 
 _KEEPS = re.compile(r"(?i)save|dump|deepcopy|clone|get_weights|copyfile|checkpoint")
+_HOLDS = re.compile(r"(?i)copy|clone|restor|load_?(state|weight|param|model|check)|[gs]et_weights")
 _PLACE = re.compile(r"\{(?::[^{}]*)?\}|%[-\d.]*[a-z]")
 _VALIDATION = ("val", "eval", "dev")
 _SHORT = {"acc": "accuracy", "err": "error", "ppl": "perplexity"}
@@ -45,29 +43,13 @@ class Keeping:
         return own == wanted
 
 
-class KeptModel:
-    """Follows an attempt's metrics, and says at its end which model the script has kept."""
-
-    def __init__(self, keepings: Sequence[Keeping], objective: str, mode: str) -> None:
-        self._keepings, self._objective, self._maximizes = keepings, objective, mode == "max"
-        self._ends: dict[str, tuple[float, float]] = {}  # each metric's lowest and highest
-
-    def add(self, scalars: Iterable[Scalar]) -> None:
-        for each in scalars if self._keepings else ():
-            low, high = self._ends.get(each.name, (math.inf, -math.inf))
-            self._ends[each.name] = min(low, each.value), max(high, each.value)
-
-    def statements(self) -> Iterator[Statement]:
-        for each in self._keepings:
-            if each.maximizes == self._maximizes and each.is_by(self._objective):
-                yield Statement(Says.KEEPS_BEST, each.evidence)
-                return
-        for each in self._keepings:
-            if name := next(filter(each.is_by, filter(None, self._ends)), None):
-                yield Statement(Says.KEPT_BY, each.evidence, self._ends[name][each.maximizes])
+@dataclass(frozen=True)
+class SavingCode:
+    keepings: tuple[Keeping, ...] = ()
+    forgets_best: bool = False  # it follows its best value by itself, but holds no such model
 
 
-def find(modules: Iterable[Module]) -> tuple[Keeping, ...]:
+def find(modules: Iterable[Module]) -> SavingCode:
     found, modules = [], list(modules)
     used = {part for module in modules for name in module.names for part in name.split(".")}
     for module in modules:
@@ -77,7 +59,33 @@ def find(modules: Iterable[Module]) -> tuple[Keeping, ...]:
                 variable = re.findall(r"[\w/]+", f"_ {value.removesuffix('.item()')}")[-1]
                 evidence = f"{module.path.name} keeps its model if '{ast.unparse(compare)[:80]}'"
                 found.append(Keeping(variable, _labels(module, value), maximizes, evidence))
-    return tuple(found)
+    return SavingCode(tuple(found), not found and _forgets_best(modules))
+
+
+def _forgets_best(modules: list[Module]) -> bool:
+    """Whether it neither copies nor loads weights, and all that it calls best or stores at a gain
+    is a number."""
+    nodes = [node for module in modules for node in module.nodes]
+    if any(isinstance(node, ast.Call) and _HOLDS.search(_callee(node)) for node in nodes):
+        return False
+    gains = [node for node in nodes if isinstance(node, ast.Compare) and _gain(node)]
+    compared = {_name(each) for gain in gains for each in ast.walk(gain)}
+    stored = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store))
+    held = {name for name in map(_name, stored) if "best" in name.lower()}
+    for node in nodes:
+        if isinstance(node, ast.If) and any(each in gains for each in ast.walk(node.test)):
+            values = (each.value for each in ast.walk(node) if isinstance(each, ast.Assign))
+            held |= {n.id for value in values for n in ast.walk(value) if isinstance(n, ast.Name)}
+    return bool(gains) and all(map(_is_number, held - compared))
+
+
+def _name(node: ast.AST) -> str:
+    return ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) else ""
+
+
+def _is_number(name: str) -> bool:
+    is_count = bool({"epoch", "step", "iter", "iteration"} & {*metric_names.words(name)[-1:]})
+    return is_count or metric_names.is_higher_better(name) is not None
 
 
 def _labels(module: Module, value: str) -> tuple[str, ...]:

@@ -1,0 +1,104 @@
+"""Says which model a script has kept in silence, by its source and by when it wrote its models."""
+
+import bisect
+import itertools
+import math
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.statements import BOUNDARIES, Says, Statement
+from guild_raytune.metrics.sources.saving_code import SavingCode
+
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_MOST_METRICS, _MOST_FILES = 50, 20
+_LEAST_GAINS = 2  # after the first value, with a file written at each
+
+
+@dataclass
+class _Series:
+    times: "array[float]" = field(default_factory=lambda: array("d"))
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+
+    def best(self, maximizes: bool) -> float:
+        finite = filter(math.isfinite, self.values)
+        return max(finite, default=math.nan) if maximizes else min(finite, default=math.nan)
+
+    def is_saved_at_gains(self, writes: Sequence[float], maximizes: bool) -> bool:
+        """A script may write the file just after it gives a value, or just before."""
+        gains, ties, best = set[int](), {0, 1}, math.inf
+        for count, value in enumerate(self.values, 1):
+            loss = -value if maximizes else value
+            if loss < best:
+                gains.add(count)
+                best = loss
+            elif loss == best:  # the script knows more digits
+                ties.add(count)
+        gains.discard(1)
+        if len(gains) < _LEAST_GAINS or len(self.values) in gains:
+            return False
+        for offset in (0, 1):
+            saves = {bisect.bisect(self.times, time) + offset for time in writes}
+            if gains <= saves <= gains | ties and not self._is_periodic(saves - {0, 1}):
+                return True
+        return False
+
+    def _is_periodic(self, saves: set[int]) -> bool:
+        gaps = {after - before for before, after in itertools.pairwise(sorted(saves))}
+        return len(gaps) == 1 and max(saves) + min(gaps) > len(self.values)
+
+
+class KeptModel:
+    """Follows one attempt."""
+
+    def __init__(self, code: SavingCode, objective: str, mode: str) -> None:
+        self._code, self._objective, self._maximizes = code, objective, mode == "max"
+        self._series = {objective: _Series()}
+        self._last_writes: dict[str, float] = {}
+        self._writes = defaultdict[str, list[float]](list)  # names that differ in numbers are one
+        self._trains_again = False
+
+    def add(self, scalars: Iterable[Scalar]) -> None:
+        for each in scalars:
+            if each.statement:
+                has_begun = bool(self._series[self._objective].values)
+                self._trains_again |= has_begun and each.statement.says in BOUNDARIES
+            elif series := self._series.get(each.name):
+                series.times.append(each.time)
+                series.values.append(each.value)
+            elif len(self._series) < _MOST_METRICS:
+                self._series[each.name] = _Series(array("d", [each.time]), array("d", [each.value]))
+
+    def add_write(self, file: str, time: float) -> None:
+        self._last_writes[file] = time
+        self._writes[_NUMBER.sub("N", file)].append(time)
+
+    def statement(self) -> Statement | None:
+        """For when the attempt has ended. The objective comes before any other metric."""
+        for name, series in self._series.items():
+            for maximizes, evidence in self._ways_of_keeping(name):
+                if name != self._objective:
+                    return Statement(Says.KEPT_BY, evidence, series.best(maximizes))
+                if maximizes == self._maximizes:
+                    return Statement(Says.KEEPS_BEST, evidence)
+        return Statement(Says.KEEPS_LAST) if self._writes_only_its_last() else None
+
+    def _ways_of_keeping(self, metric: str) -> Iterator[tuple[bool, str]]:
+        """Whether the script wants that metric higher, and what shows it."""
+        for each in self._code.keepings:
+            if each.is_by(metric):
+                yield each.maximizes, each.evidence
+        files = itertools.islice(self._writes.items(), _MOST_FILES)
+        for (file, writes), maximizes in itertools.product(files, (False, True)):
+            if self._series[metric].is_saved_at_gains(writes, maximizes):
+                yield maximizes, f"it writes {file} only after a gain in {metric}"
+
+    def _writes_only_its_last(self) -> bool:
+        steps = self._series[self._objective].times
+        if not (self._code.forgets_best and steps and self._last_writes) or self._trains_again:
+            return False
+        files = self._last_writes.items()
+        return all(time > steps[-1] and "best" not in file.lower() for file, time in files)

@@ -1,0 +1,61 @@
+"""When a script writes its models shows which of them it keeps."""
+
+import pytest
+
+from guild_raytune.core.scalars import Scalar
+from guild_raytune.core.statements import Says, Statement
+from guild_raytune.metrics.sources.kept_model import KeptModel
+from guild_raytune.metrics.sources.saving_code import SavingCode
+
+LOSSES = [0.9, 0.5, 0.6, 0.3, 0.2, 0.2, 0.4, 0.5]
+ACCURACIES = [0.1, 0.2, 0.3, 0.3, 0.2, 0.5, 0.4, 0.4]
+ALL = range(1, 9)
+
+
+def said(files, losses=LOSSES, forgets_best=False, offset=0.5, first=()):
+    """`files` gives the steps at which each is written. Its name may hold the step."""
+    kept = KeptModel(SavingCode(forgets_best=forgets_best), "val_loss", "min")
+    for step, (loss, accuracy) in enumerate(zip(losses, ACCURACIES, strict=False), 1):
+        kept.add([Scalar("val_loss", loss, step, step=step), Scalar("val_acc", accuracy, step)])
+        kept.add(first if step == 1 else ())
+    for name, steps in files.items():
+        for step in steps:
+            kept.add_write(name.format(step), step + offset)
+    statement = kept.statement()
+    return statement and (statement.says, statement.value)
+
+
+@pytest.mark.parametrize("offset", [0.5, -0.5])
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"model.pt": [1, 2, 4, 5]}, (Says.KEEPS_BEST, None)),
+        ({"model.pt": [2, 4, 5, 6]}, (Says.KEEPS_BEST, None)),
+        ({"last.pt": ALL, "epoch-{}.pt": [1, 2, 4, 5]}, (Says.KEEPS_BEST, None)),
+        ({"acc.pt": [1, 2, 3, 6], "loss.pt": [1, 2, 4, 5]}, (Says.KEEPS_BEST, None)),
+        ({"model.pt": [1, 2, 3, 6]}, (Says.KEPT_BY, 0.5)),
+        ({"model.pt": [1, 2, 4, 5, 8]}, None),
+        ({"model.pt": ALL}, None),
+        ({"model.pt": [8]}, None),
+        ({}, None),
+    ],
+)
+def test_a_file_that_is_written_at_each_gain_and_at_no_other_step(files, expected, offset):
+    assert said(files, offset=offset) == expected
+
+
+@pytest.mark.parametrize(
+    ("losses", "steps"),
+    [([9, 5, 6, 4, 7], [2, 4]), ([9, 5, 6, 4, 3], [2, 4, 5]), ([9, 5, 6, 7, 8], [2])],
+)
+def test_saving_at_fixed_steps_may_meet_the_gains_by_chance(losses, steps):
+    assert said({"model.pt": steps}, losses) is None
+
+
+def test_a_script_that_holds_no_earlier_model_delivers_its_last():
+    for files in ({"model.pt": [8]}, {"model.pt": ALL}):
+        assert said(files, forgets_best=True) == (Says.KEEPS_LAST, None)
+    for files in ({}, {"epoch-{}.pt": ALL}, {"best.pt": [8]}):
+        assert said(files, forgets_best=True) is None
+    fold = Scalar.stating(Statement(Says.FOLD, value=2), 1)
+    assert said({"model.pt": [8]}, forgets_best=True, first=[fold]) is None
