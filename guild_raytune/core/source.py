@@ -101,6 +101,10 @@ class Project:
             pending += [file for file in found if file not in pending]
 
 
+def is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "'__main__'" in ast.unparse(node.test)
+
+
 def imported_names(tree: ast.AST) -> set[str]:
     """`from a import b` gives both `a` and `a.b`, which may be no module."""
     names: set[str] = set()

@@ -11,9 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.source import is_main_guard
 from guild_raytune.core.values import Flags
 
 _DICT_MAKER = re.compile(r"(\w+\.)*\w*([dD]ict|Namespace)")
+_ESTIMATOR = re.compile(
+    r"(\w+\.)*(LGBM|XGB|CatBoost|RandomForest|ExtraTrees|(Hist)?GradientBoosting|MLP)"
+    r"(Classifier|Regressor|Ranker)"
+)
 _ARITHMETIC = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
 _MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+= *)?[%!](?![= ]*\(|=)(?:.*\\\n)*.*", re.MULTILINE)
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time\b|capture\b)")
@@ -24,7 +29,7 @@ UNKNOWN: Any = object()  # the value of what takes running code
 class Variables:
     """The entries of a file's dicts and classes, as `params.depth`, and a notebook's variables.
 
-    Guild sets a script's plain variables itself, but not those of a config file.
+    Guild sets a script's plain variables itself, but not those of its main block or a config file.
     """
 
     def __init__(self, path: Path, is_config: bool = False) -> None:
@@ -56,7 +61,7 @@ class Variables:
                 entry = f"{owner.name}.{name}"
                 if value_of(node) is not UNKNOWN or _items(node):
                     yield from _entries(entry, node) if _items(node) else [(entry, node)]
-        plain = tree.body if self._notebook else []
+        plain = tree.body if self._notebook else _main_block(tree)
         for name, node in assignments(_with_branches(tree.body) if self._is_config else plain):
             if value_of(node) is not UNKNOWN and not isinstance(node, ast.Dict):
                 yield name, node
@@ -113,6 +118,13 @@ def _set_by_init(owner: ast.ClassDef) -> Iterator[tuple[str, ast.expr]]:
                 yield name, value
 
 
+def _main_block(tree: ast.Module) -> list[ast.stmt]:
+    """Less the assignments to names that the top level has too."""
+    outer = dict(assignments(tree.body))
+    block = (each for node in tree.body if is_main_guard(node) for each in vars(node)["body"])
+    return [each for each in block if outer.keys().isdisjoint(dict(assignments([each])))]
+
+
 def _with_branches(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for statement in body:
         yield statement
@@ -131,12 +143,14 @@ def value_of(node: ast.expr) -> Any:
 
 
 def _items(node: ast.expr) -> list[tuple[Any, ast.expr]]:
-    """Of `{...}`, `dict(...)`, `SimpleNamespace(...)` and their like."""
+    """Of `{...}`, `dict(...)`, `SimpleNamespace(...)`, `XGBClassifier(...)` and their like."""
     if isinstance(node, ast.Dict):
         return [(key and value_of(key), v) for key, v in zip(node.keys, node.values, strict=True)]
     if isinstance(node, ast.Call) and _DICT_MAKER.fullmatch(ast.unparse(node.func)):
         positional = [item for argument in node.args for item in _items(argument)]
         return [*positional, *((each.arg, each.value) for each in node.keywords)]
+    if isinstance(node, ast.Call) and _ESTIMATOR.fullmatch(ast.unparse(node.func)):
+        return [(each.arg, each.value) for each in node.keywords]
     return []
 
 

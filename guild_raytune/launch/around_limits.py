@@ -1,14 +1,16 @@
-"""Keeps `around[x]` within the `min` and `max` of guild.yml, which Guild checks only for values."""
+"""Keeps `around[x]` within a flag's `min` and `max`, which Guild checks only for values."""
 
-from guild_raytune.compat.guild.definition import Definition
+from collections.abc import Mapping
+
 from guild_raytune.core.values import Flags
+from guild_raytune.flags.defaults.default import Limits
 from guild_raytune.plan.around import Around
 from guild_raytune.plan.notation import parse_dimension
 
 
-def apply(definition: Definition, given: Flags, earlier: Flags) -> None:
-    flags = definition.defaults | earlier | given
-    for name, (least, most) in definition.limits.items():
+def apply(limits: Mapping[str, Limits], given: Flags, others: Flags) -> None:
+    flags = others | given
+    for name, (least, most) in limits.items():
         around = parse_dimension(name, flags[name])
         if isinstance(around, Around) and ":" not in flags[name]:
             low = around.low if least is None else least

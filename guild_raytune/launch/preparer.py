@@ -86,7 +86,7 @@ class RunPreparer:
             input_limits.check_yaml(definition.text)
         guildfile.refuse_unquoted_ranges(definition, given)
         guildfile.expand_sequences(definition)
-        around_limits.apply(definition, given, earlier)
+        around_limits.apply(definition.limits, given, definition.defaults | earlier)
         options, plain = {}, tuple[str, ...]()
         if definition.is_trainer:
             plain = PLAIN_FLAGS

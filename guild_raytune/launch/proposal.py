@@ -51,14 +51,20 @@ def complete(definition: Definition, given: Flags, asked: Flags) -> Flags:
         return {}
     pass_as, judged = asked.get("pass-as"), objective or "loss"
     found = _open_flags(definition, given, pass_as)
-    if not (ranges(found, judged) or pass_as) and (file := defaults.config_file(definition, given)):
-        in_file = _open_flags(definition, given, f"config:{file}")
-        if ranges(in_file, judged) or not _numbers(found):
-            found, options = in_file, {"pass-as": f"config:{file}"}
+    if not pass_as and (file := defaults.config_file(definition, given)):
+        with_file = _open_flags(definition, given, f"config:{file}")
+        if plain := ranges(found, judged):
+            differs = ranges(with_file, judged) not in (plain, {})
+            needs_file = differs and defaults.does_config_win(definition, given)
+        else:
+            needs_file = bool(ranges(with_file, judged)) or not _numbers(found)
+        if needs_file:
+            found, options = with_file, {"pass-as": f"config:{file}"}
     if not (proposed := ranges(found, judged)):
         raise _refusal(found, options)
     given.update(proposed)
-    around_limits.apply(definition, given, {})
+    declared = {name: found[name].limits for name in proposed if found[name].limits != (None, None)}
+    around_limits.apply(declared | definition.limits, given, definition.defaults)
     print("No flag has a range, so the search proposes these. You can also give your own:")
     print(f"  {_as_arguments({name: given[name] for name in proposed}, options)}", flush=True)
     return options if objective else options | {"searcher": asked.get("searcher") or "auto"}
@@ -104,7 +110,9 @@ def _refusal(found: Mapping[str, Default], options: Mapping[str, str]) -> UsageE
     if not own:
         return UsageError(
             "no flag has a range, and none with a number as its default was found to propose. "
-            "Name those to search, as in lr='around[0.001]'."
+            "Name those to search, as in lr='around[0.001]'. If the script reads them from a file, "
+            "also add -Fo pass-as=config:FILE. If they stand inside its functions, first move them "
+            "into variables at its top."
         )
     lines = [
         f"  {_as_arguments({name: _around(found[name])}, {})}  {found[name].help[:60]}"

@@ -24,6 +24,10 @@ class Evaluations:
         self._fold: float | None = None
         self.problem = ""
 
+    @property
+    def undecided(self) -> list[Reading]:
+        return [each for each in (self._earlier, self._aside) if each]
+
     def add(self, reading: Reading) -> list[Reading]:
         """Returns steps, and the statements that go before them."""
         if not (last := self.last):

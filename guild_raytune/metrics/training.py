@@ -48,16 +48,24 @@ class Training:
         return [each for merged in self._ranks.add(reading) for each in self._evaluate(merged)]
 
     def _evaluate(self, reading: Reading) -> list[Reading]:
-        given = self._release(reading.moment) if self._waiting else []
+        given = self._release(self._settled_until(reading)) if self._waiting else []
         is_reported = reading.source.rank <= Rank.FRAMEWORK
         add = self._evaluations.add_reported if is_reported else self._evaluations.add
         for each in add(reading):
             if not each.statement:
+                given += self._release(each.moment)
                 self._note_step(each)
             elif each.statement.says in BOUNDARIES:
                 given += self._end_training(each)
             given.append(each)
         return given
+
+    def _settled_until(self, reading: Reading) -> tuple[float, int]:
+        """What follows a reading that may yet be a step waits for it, unless a training ends."""
+        before = (each.statement for each in self._waiting if each.moment < reading.moment)
+        if any(each and each.says in BOUNDARIES for each in before):
+            return reading.moment
+        return min(each.moment for each in (reading, *self._evaluations.undecided))
 
     def _note_step(self, step: Reading) -> None:
         self._has_recovered |= self._broken is not None

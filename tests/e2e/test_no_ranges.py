@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 TRAIN = """
 import argparse, math
 parser = argparse.ArgumentParser()
@@ -97,3 +99,58 @@ def test_around_keeps_to_the_limits_of_guild_yml(project):
     project.write("guild.yml", "train: {flags: {lr: {default: 0.001, min: 0.0005, max: 0.002}}}")
     console = project.guild("run train -o raytune --minimize val_loss -m 5 --stage")
     assert "lr='around[0.001:0.0005:0.002]'" in console
+
+
+PARSER = """
+import argparse, dataclasses, json
+parser = argparse.ArgumentParser()
+"""
+OPTIONS = """
+parser.add_argument("--params", default="params.json")
+parser.add_argument("--lr", type=float, default=0.001)
+parser.add_argument("--dropout", type=float, default=0.1)
+args, _ = parser.parse_known_args()
+"""
+WITH_FILE = "lr='around[0.02]' dropout='around[0.1]' -Fo pass-as=config:params.json"
+LAYOUTS = {
+    "set_defaults": (
+        f"{PARSER}{OPTIONS}parser.set_defaults(**json.load(open(args.params)))",
+        WITH_FILE,
+    ),
+    "dataclass": (
+        f"{PARSER}@dataclasses.dataclass\nclass Config:\n    lr: float = 0.01\n"
+        "for each in dataclasses.fields(Config):\n"
+        "    parser.add_argument('--' + each.name, type=each.type, default=each.default)\n"
+        "parser.parse_args()",
+        "lr='around[0.01]'",
+    ),
+    "module": ("from config import Config", "Config.lr='around[0.3]' -Fo pass-as=config:config.py"),
+    "main block": ("if __name__ == '__main__':\n    lr = 0.01", "lr='around[0.01]'"),
+    "estimator": ("model = XGBClassifier(max_depth=6, seed=1)", "model.max_depth='around[6]'"),
+    "bounds": (
+        "import click\n@click.command()\n"
+        "@click.option('--dropout', type=click.FloatRange(0, 0.2), default=0.1)\n"
+        "def main(dropout): pass\nmain()",
+        "dropout='around[0.1:0:0.2]'",
+    ),
+}
+
+
+@pytest.mark.parametrize(("script", "proposal"), LAYOUTS.values(), ids=LAYOUTS)
+def test_a_proposal_sets_the_values_where_the_script_takes_them(project, script, proposal):
+    project.write("params.json", '{"lr": 0.02}')
+    project.write("config.py", "class Config:\n    lr = 0.3")
+    project.write("train.py", script)
+    assert f"\n  {proposal}\n" in project.guild(f"{SEARCH} -m 2 --stage")
+
+
+def test_a_config_file_that_overwrites_an_option_is_searched_beside_the_other_options(project):
+    overwrites = "for key, value in json.load(open(args.params)).items():\n"
+    overwrites += "    setattr(args, key, value)\nprint('val_loss:', args.lr + args.dropout)"
+    project.write("train.py", PARSER + OPTIONS + overwrites)
+    project.write("params.json", '{"lr": 0.02}')
+    console = project.guild(f"{SEARCH} -m 3")
+    assert f"\n  {WITH_FILE}\n" in console
+    assert "script as it is" in console
+    for trial in project.trials:
+        assert trial.exact("val_loss") == [trial.flags["lr"] + trial.flags["dropout"]]

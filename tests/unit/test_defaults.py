@@ -386,6 +386,7 @@ OPTION = ARGPARSE + "p.add_argument('--config', default='conf/a.yaml')"
         ("load(sys.argv[1])", "{root}/b.toml", {}, None),
         (OPTION, "", {}, "conf/a.yaml"),
         (OPTION, "--config b.toml", {}, "b.toml"),
+        (f"{OPTION}\nload('b.toml')['lr']", "", {}, "conf/a.yaml"),
         (OPTION, "", {"config": "b.toml"}, "b.toml"),
     ],
 )

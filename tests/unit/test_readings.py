@@ -133,6 +133,12 @@ def test_a_curve_that_starts_again_is_never_one_curve(fold, value):
     assert ranked(log) == ("folds", pytest.approx(value))
 
 
+def test_what_follows_the_first_step_of_a_second_training_belongs_to_it():
+    saved = "Validation loss decreased. Saving model\n"
+    one = f"epoch 1 val_loss 0.9\n{saved}epoch 2 val_loss 0.2\n{saved}epoch 3 val_loss 0.4\n"
+    assert ranked(one * 2) == ("folds", 0.2)
+
+
 def test_a_second_stage_is_no_fold():
     assert ranked(epochs(0.9, 0.6, 0.5) + epochs(0.45, 0.4, 0.3)) == ("last", 0.3)
 

@@ -10,7 +10,7 @@ from guild_raytune.core.values import Flags
 from guild_raytune.flags.defaults.default import Default
 from guild_raytune.flags.defaults.finder import Finder
 
-__all__ = ["Default", "config_file", "find"]
+__all__ = ["Default", "config_file", "does_config_win", "find"]
 
 
 def find(definition: Definition, given: Flags, pass_as: str | None) -> dict[str, Default]:
@@ -20,8 +20,14 @@ def find(definition: Definition, given: Flags, pass_as: str | None) -> dict[str,
 
 def config_file(definition: Definition, given: Flags) -> str | None:
     """The one file of the project from which the script reads its settings."""
-    names = Finder(definition, given).config_files()
+    names = Finder(definition, given).nearest_config_files()
     # A trial reads its own copy only by a relative path.
     if len(names) != 1 or os.path.isabs(names[0]) or names[0].startswith(".."):
         return None
     return names[0]
+
+
+def does_config_win(definition: Definition, given: Flags) -> bool:
+    """Over the defaults of the script's options."""
+    finder = Finder(definition, given)
+    return finder.replaces_options and bool(finder.config_files())

@@ -7,6 +7,8 @@ from typing import Any
 
 from guild_raytune.flags.parsers.base import key
 
+Limits = tuple[float | None, float | None]
+
 KINDS = ("float", "int", "bool", "str")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -18,6 +20,7 @@ class Default:
     kind: str | None = None  # one of KINDS, by its declared type or else by its value
     is_inherited: bool = False  # a library declares it, and not the project
     aliases: tuple[str, ...] = field(default=(), compare=False)  # its other names
+    limits: Limits = field(default=(None, None), compare=False)  # that its parser enforces
 
     def with_value(self, value: Any) -> "Default":
         """The value takes the flag's type, as it would in the script."""
@@ -29,6 +32,10 @@ class Default:
             value = None
         own = type(value).__name__
         return replace(self, value=value, kind=self.kind or (own if own in KINDS else None))
+
+    def with_limits(self, least: Any, most: Any) -> "Default":
+        low, high = (each if type(each) in (int, float) else None for each in (least, most))
+        return replace(self, limits=(low, high))
 
     def with_text(self, text: str) -> "Default":
         """For a value that is written on a command line."""

@@ -116,6 +116,11 @@ def _default(code: Code, name: str, field: Field, value: ast.expr | None) -> Def
         kind = found[1]
     own = code.value(value)
     result = default.of(None if own is ... else own, _help(code, name, field), kind)
+    for call in field.calls:  # typer's, or pydantic's
+        low = keyword(call, "min") or keyword(call, "ge")
+        high = keyword(call, "max") or keyword(call, "le")
+        if low or high:
+            result = result.with_limits(code.value(low), code.value(high))
     texts = (code.value(each) for call in field.calls for each in call.args)
     aliases = tuple(text for text in texts if isinstance(text, str) and text.startswith("-"))
     return replace(result, is_inherited=code.is_installed(field.node), aliases=aliases)

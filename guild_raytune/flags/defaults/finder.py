@@ -1,6 +1,7 @@
 """Puts together what guild.yml, the command, config files and the source say of the defaults."""
 
 import os
+import re
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from guild_raytune.flags.defaults import (
     arguments,
     config_files,
     default,
+    fields,
     hydra,
     jsonargparse,
     options,
@@ -30,6 +32,7 @@ _READERS = {
     "fire": signatures.fire,
     "tyro": signatures.tyro,
 }
+_CONFIG_MODULE = re.compile(r"(?i)(configs?|configuration|cfg|settings|h?params|hyperparam\w*)")
 _GUILD_KINDS = {"float": "float", "int": "int", "boolean": "bool", "string": "str"}
 
 
@@ -58,6 +61,7 @@ class Finder:
             found = self._constructors()
         elif style == "config":
             found = config_files.read(self._root / file)
+            found |= self._options_beside(found)
         elif style == "env":
             found = options.variables(self._code) if self._code else {}
         elif definition.notebook:
@@ -68,18 +72,56 @@ class Finder:
             return self._without_replaced(self._for_command_line(style))
         return self._with_definition(found) if definition.is_from_guildfile else found
 
+    def _options_beside(self, in_file: Defaults) -> Defaults:
+        """Those that a config file lacks are still passed on the command line."""
+        if not (self._code and self._script.is_imported):
+            return {}
+        own = self._declared
+        if self._script.parser.name == "argparse":
+            own = options.argparse(self._code, self._words, beside_file=True)
+        keys = {part for name in in_file for part in (name, *name.split("."))}
+        return default.without(self._without_replaced(self._doubted(own)), [*keys, *self._options])
+
     def config_files(self) -> list[str]:
-        """Those that the script reads, unless they are Hydra's to compose or Guild's to write."""
-        if self._script.parser.name == "hydra" or self._definition.dest.startswith("config:"):
+        return sorted({name for names in self._config_files for name in names})
+
+    def nearest_config_files(self) -> list[str]:
+        """A file that the command names is laid over those that the source names. A module of
+        settings counts only where there is neither."""
+        if not self._reads_own_config:
+            return []
+        modules = self._script.modules[1:]
+        paths = (each.path for each in modules if _CONFIG_MODULE.fullmatch(each.path.stem))
+        in_python = [os.path.relpath(path, self._root) for path in paths]
+        return next(filter(None, self._config_files), in_python)
+
+    @property
+    def _reads_own_config(self) -> bool:
+        """Not if that is Hydra's to compose or Guild's to write."""
+        is_hydra = self._script.parser.name == "hydra"
+        return not (is_hydra or self._definition.dest.startswith("config:"))
+
+    @cached_property
+    def _config_files(self) -> list[list[str]]:
+        """Those that the command names, and those that the source names."""
+        if not self._reads_own_config:
             return []
         own = self._declared or self._variables
         given = {name_in(own, n) or n: v for n, v in (self._options | self._flags).items()}
-        names = config_files.named_by_flags(default.values(self._declared) | given)
-        names += filter(config_files.is_config, arguments.positional(self._words))
-        if self._code:
-            unused = [own[name].value for name in given if name in own]
-            names += [name for name in config_files.named_in(self._code) if name not in unused]
-        return sorted({os.path.normpath(n) for n in names if config_files.read(self._root / n)})
+        imported = self._definition.defaults if self._script.is_imported else {}
+        known = {n: v for n, v in default.values(self._declared).items() if v is not None}
+        by_command = config_files.named_by_flags(imported | known | given)
+        by_command += filter(config_files.is_config, arguments.positional(self._words))
+        unused = [own[name].value for name in given if name in own]
+        in_source = config_files.named_in(self._code) if self._code else ()
+        return [
+            sorted({os.path.normpath(n) for n in names if config_files.read(self._root / n)})
+            for names in (by_command, [name for name in in_source if name not in unused])
+        ]
+
+    @property
+    def replaces_options(self) -> bool:
+        return bool(self._code and options.are_replaced(self._code))
 
     @cached_property
     def _declared(self) -> Defaults:
@@ -141,6 +183,9 @@ class Finder:
         for name, value in definition.defaults.items():
             if name == COMMAND_FLAG and definition.is_command:
                 continue
+            is_entry = "." in name and name in definition.extras.optional
+            if is_entry and self._is_option(name.rpartition(".")[2]):
+                continue  # the option of that name takes its place
             own = self._variables.get(name) if definition.sets_globals else None
             own = found.pop(name_in(found, argument_name(name)) or "", own or Default(None))
             text = " ".join(texts[name].split()) or own.help
@@ -149,9 +194,17 @@ class Finder:
             found[name] = replace(own.with_value(value), is_inherited=False) if is_set else own
         return found
 
+    def _is_option(self, name: str) -> bool:
+        is_imported = self._script.is_imported and name in self._definition.imported
+        return is_imported or self._script.declares(name)
+
     def _doubted(self, found: Defaults) -> Defaults:
         """Where an option and a config file differ, only the script knows which of them wins."""
         found, own = dict(found), default.without(found, self._options)
+        if self._script.skips_unknown_options and self.replaces_options and not self.config_files():
+            # Guild has read the defaults before the script's second look at its command line.
+            unsure = (n for n in own if self._declared.get(n, own[n]).value is None)
+            found |= fields.unknown({name: own[name] for name in unsure})
         for file in self.config_files():
             for setting, each in config_files.read(self._root / file).items():
                 name = name_in(own, setting.rpartition(".")[2])

@@ -5,18 +5,21 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from guild_raytune.core.source import Module, keyword, literal, strings
+from guild_raytune.core.source import Module, is_main_guard, keyword, literal, strings
 from guild_raytune.core.values import Flags
 from guild_raytune.flags.defaults import default
 from guild_raytune.flags.defaults.code import Code, Function
 from guild_raytune.flags.defaults.default import Defaults
-from guild_raytune.flags.defaults.scopes import is_main_guard
 
 _SWITCHES = {"store_true": False, "store_false": True}
+_PARSED = r"(\w*args|opts?)"
+_SETS_EACH = re.compile(rf"setattr\({_PARSED}, ")
+_UPDATES = re.compile(rf"(vars\({_PARSED}\)|{_PARSED}\.__dict__)\.update\((\*\*)?[\w.]+[()]")
 _ABSL_KINDS = {"float": "float", "integer": "int", "bool": "bool", "boolean": "bool"}
 
 
-def argparse(code: Code, arguments: list[str]) -> Defaults:
+def argparse(code: Code, arguments: list[str], beside_file: bool = False) -> Defaults:
+    """With `beside_file`, an unknown mapping in `set_defaults` is taken for that config file."""
     for call in code.calls("parse_args|parse_known_args"):
         if isinstance(keyword(call, "args", 0), ast.List) and not _is_conditional(code, call):
             return {}  # it parses a list of its own, and not the command line
@@ -26,7 +29,7 @@ def argparse(code: Code, arguments: list[str]) -> Defaults:
         for each in call.keywords:
             own = {each.arg: code.value(each.value)} if each.arg else code.mapping(each.value)
             settings |= dict.fromkeys(own) if _is_conditional(code, call) else own
-            is_known &= bool(own) or _is_conditional(code, call)
+            is_known &= bool(own) or beside_file or _is_conditional(code, call)
     found = []
     for call in code.calls("add_argument"):
         action = code.value(keyword(call, "action"))
@@ -39,6 +42,18 @@ def argparse(code: Code, arguments: list[str]) -> Defaults:
         dest = code.value(keyword(call, "dest")) or names[0].replace("-", "_")
         found.append(_option(code, call, names, settings.get(dest, value) if is_known else None))
     return _agreed(found)
+
+
+def are_replaced(code: Code) -> bool:
+    """Whether it lays a whole mapping, such as a config file's, over its options' defaults."""
+    if any(not each.arg for call in code.calls("set_defaults") for each in call.keywords):
+        return True
+    for call in code.calls("setattr|update"):
+        _statement, around, *_ = code.ancestors(call)
+        is_for_each_key = isinstance(around, ast.For) and _SETS_EACH.match(ast.unparse(call))
+        if is_for_each_key or _UPDATES.match(ast.unparse(call)):
+            return True
+    return False
 
 
 def _is_conditional(code: Code, node: ast.AST) -> bool:
@@ -137,6 +152,9 @@ def _option(
     if written and not kind and isinstance(value, str) and "Choice" not in written:
         value = None  # a function of the script's makes something else of that text
     found = default.of(value, code.value(keyword(call, "help")), kind[1] if kind else None)
+    if isinstance(declared, ast.Call) and code.name(declared.func).endswith("Range"):
+        low, high = keyword(declared, "min", 0), keyword(declared, "max", 1)
+        found = found.with_limits(code.value(low), code.value(high))
     return names[0], replace(found, aliases=tuple(names[1:]))
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
-from guild_raytune.core.source import Module
+from guild_raytune.core.source import Module, is_main_guard
 
 KINDS = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
@@ -15,10 +15,6 @@ def signature(arguments: ast.arguments) -> Iterator[tuple[ast.arg, ast.expr | No
     defaults = [None] * len(arguments.args) + arguments.defaults
     yield from zip(arguments.args, defaults[len(arguments.defaults) :], strict=True)
     yield from zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-
-
-def is_main_guard(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and "'__main__'" in ast.unparse(node.test)
 
 
 def executed(scope: ast.AST, is_main: bool) -> Iterator[ast.AST]:

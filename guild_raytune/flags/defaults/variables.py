@@ -4,11 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from guild_raytune.core.source import Module, literal
+from guild_raytune.core.source import Module, is_main_guard, literal
 from guild_raytune.flags.defaults import default, fields
 from guild_raytune.flags.defaults.code import Code, Function
 from guild_raytune.flags.defaults.default import Defaults
-from guild_raytune.flags.defaults.scopes import is_main_guard
 
 _PARSED = re.compile(r"(?:\w*args|opts?|FLAGS)\.\w+")
 

@@ -22,6 +22,10 @@ _LEAST_GAINS = 2  # after the first value, with a file written at each
 class _Series:
     times: "array[float]" = field(default_factory=lambda: array("d"))
     values: "array[float]" = field(default_factory=lambda: array("d"))
+    start: int = 0  # of the last training, as of the last fold
+
+    def last_training(self) -> "_Series":
+        return _Series(self.times[self.start :], self.values[self.start :])
 
     def best(self, maximizes: bool) -> float:
         finite = filter(math.isfinite, self.values)
@@ -59,13 +63,13 @@ class KeptModel:
         self._series = {objective: _Series()}
         self._last_writes: dict[str, float] = {}
         self._writes = defaultdict[str, list[float]](list)  # names that differ in numbers are one
-        self._trains_again = False
 
     def add(self, scalars: Iterable[Scalar]) -> None:
         for each in scalars:
             if each.statement:
-                has_begun = bool(self._series[self._objective].values)
-                self._trains_again |= has_begun and each.statement.says in BOUNDARIES
+                if each.statement.says in BOUNDARIES:
+                    steps = self._series[self._objective]
+                    steps.start = len(steps.values)
             elif series := self._series.get(each.name):
                 series.times.append(each.time)
                 series.values.append(each.value)
@@ -93,12 +97,12 @@ class KeptModel:
                 yield each.maximizes, each.evidence
         files = itertools.islice(self._writes.items(), _MOST_FILES)
         for (file, writes), maximizes in itertools.product(files, (False, True)):
-            if self._series[metric].is_saved_at_gains(writes, maximizes):
+            if self._series[metric].last_training().is_saved_at_gains(writes, maximizes):
                 yield maximizes, f"it writes {file} only after a gain in {metric}"
 
     def _writes_only_its_last(self) -> bool:
-        steps = self._series[self._objective].times
-        if not (self._code.forgets_best and steps and self._last_writes) or self._trains_again:
+        steps = self._series[self._objective]
+        if not (self._code.forgets_best and steps.times and self._last_writes) or steps.start:
             return False
         files = self._last_writes.items()
-        return all(time > steps[-1] and "best" not in file.lower() for file, time in files)
+        return all(time > steps.times[-1] and "best" not in file.lower() for file, time in files)
