@@ -398,7 +398,7 @@ def test_the_one_config_file(project, source, words, flags, expected):
 def test_a_config_file_has_its_own_values_and_puts_an_option_in_doubt(project):
     project.write(CONFIGS | {"train.py": OPTION})
     own = {"opt.lr": 0.001, "opt.fused": True, "opt.min_lr": None, "sizes.0": 8}
-    assert project.values(pass_as="config:conf/a.yaml") == own
+    assert project.values(pass_as="config:conf/a.yaml") == own | {"config": "conf/a.yaml"}
     assert project.values()["lr"] is None
     assert project.values(cmd="python train.py --lr 0.2")["lr"] == 0.2
 
