@@ -134,14 +134,17 @@ class Client:
             while waits and self._receive() == STOP:
                 pass
 
-    def note_written(self, file: str) -> None:
-        """Of a model. It waits for the runner alone, so that the file keeps its place among the
-        printed lines. A framework says by itself what it keeps."""
-        if self.in_search and not self.has_framework and is_first_rank():
-            with self._lock:
-                self.send(written=file, needs_receipt=True)
-                while self._receive() == STOP:
-                    pass
+    @property
+    def follows_models(self) -> bool:
+        """Whether to watch which model the script keeps. A framework says so by itself."""
+        return self.in_search and not self.has_framework and is_first_rank()
+
+    def send_in_order(self, **message: Any) -> None:
+        """Waits for the runner alone, so that it keeps its place among the printed lines."""
+        with self._lock, contextlib.suppress(OSError):
+            self.send(needs_receipt=True, **message)
+            while self._receive() == STOP:
+                pass
 
     def note_resumed(self) -> None:
         """All that the attempt has given so far is in the trial's curve already."""

@@ -14,12 +14,13 @@ _MODEL = re.compile(
     r"(?i)model|best|ckpt|checkpoint|weights|\.(pth?|safetensors|h5|keras|joblib|onnx|msgpack)\b"
 )
 _OTHER = re.compile(
-    r"(?i)cache|(result|history|metric|pred|config|args|tfevents)[^/]*$"
+    r"(?i)cache|(result|history|metric|pred|config|args|optim|sched|tfevents)[^/]*$"
     r"|\.(png|jpe?g|svg|pdf|log|csv|md|py|ya?ml|lock)$"
 )
 _MOST = 5000  # of one process, beyond which it is storing data
 
 _count = itertools.count()
+_held: dict[str, list[str]] = {}  # by path, the ids of the evaluations whose weights it has
 
 
 def watch() -> None:
@@ -28,21 +29,33 @@ def watch() -> None:
     savers.before_each(_note)
 
 
+def note_holding(file: Any, evaluations: list[str]) -> None:
+    """For a path or an open file that is about to be written."""
+    path = _path(getattr(file, "name", None) if hasattr(file, "write") else file)
+    if path and (evaluations or path in _held):
+        _held[path] = evaluations
+        _note(path)
+
+
 def _on_audit(event: str, args: tuple[Any, ...]) -> None:
     if event == "open" and args[2] & os.O_TRUNC:
         _note(args[0])
-    elif event == "os.rename":
+    elif event in ("os.rename", "shutil.copyfile"):
+        if (source := _path(args[0])) in _held:
+            _held[_path(args[1])] = _held[source]
         _note(args[1])
 
 
+def _path(file: Any) -> str:
+    with contextlib.suppress(OSError, ValueError, TypeError):  # never fail the script's own call
+        return os.path.abspath(os.fsdecode(file))
+    return ""
+
+
 def _note(file: Any) -> None:
-    if not isinstance(file, str | bytes | os.PathLike):
-        return
-    with contextlib.suppress(OSError, ValueError):  # it must never fail the script's own call
-        name = "/".join(os.path.abspath(os.fsdecode(file)).split("/")[-2:])
-        if _MODEL.search(name) and not _OTHER.search(name) and next(_count) < _MOST:
-            connection.current().note_written(name.removeprefix(_run_folder()))
-
-
-def _run_folder() -> str:
-    return f"{os.path.basename(os.environ.get('RUN_DIR', ''))}/"
+    path = _path(file)
+    name = "/".join(path.split("/")[-2:])
+    is_model = path in _held or (_MODEL.search(name) and not _OTHER.search(name))
+    if is_model and next(_count) < _MOST and connection.current().follows_models:
+        name = name.removeprefix(f"{os.path.basename(os.environ['RUN_DIR'])}/")
+        connection.current().send_in_order(written=name, holds=_held.get(path, []))

@@ -29,7 +29,7 @@ def words(name: str) -> tuple[str, ...]:
 
 def same(name: str, other: str) -> bool:
     """A name of one word must be exact, since `Loss` and `loss` often are two series."""
-    return name == other or (len(words(name)) > 1 and words(name) == words(other))
+    return name == other or (len(words(name)) > 1 and sorted(words(name)) == sorted(words(other)))
 
 
 def split_of(text: str) -> str | None:

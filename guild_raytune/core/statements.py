@@ -17,6 +17,7 @@ class Says(str, enum.Enum):
     # Which of its models the script keeps.
     KEPT = "kept"  # that of the last step, in place of any earlier one
     KEPT_EARLIER = "kept earlier"  # that of an epoch, and once stored that of so many steps back
+    HOLDS = "holds"  # its file has the weights of so many steps back
     KEPT_BY = "kept by"  # that with which another metric had this value, its best
     KEEPS_BEST = "keeps best"  # that with the best value of the objective
     STOPS_EARLY = "stops early"  # which suggests that

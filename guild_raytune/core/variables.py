@@ -16,8 +16,8 @@ from guild_raytune.core.values import Flags
 
 _DICT_MAKER = re.compile(r"(\w+\.)*\w*([dD]ict|Namespace)")
 _ESTIMATOR = re.compile(
-    r"(\w+\.)*(LGBM|XGB|CatBoost|RandomForest|ExtraTrees|(Hist)?GradientBoosting|MLP)"
-    r"(Classifier|Regressor|Ranker)"
+    r"(\w+\.)*((LGBM|XGB|CatBoost|RandomForest|ExtraTrees|DecisionTree|(Hist)?GradientBoosting|MLP)"
+    r"(Classifier|Regressor|Ranker)|SV[CR]|LogisticRegression|Ridge|Lasso|ElasticNet)"
 )
 _ARITHMETIC = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
 _MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+= *)?[%!](?![= ]*\(|=)(?:.*\\\n)*.*", re.MULTILINE)
@@ -61,6 +61,9 @@ class Variables:
                 entry = f"{owner.name}.{name}"
                 if value_of(node) is not UNKNOWN or _items(node):
                     yield from _entries(entry, node) if _items(node) else [(entry, node)]
+        yield from _estimator_keywords(tree)
+        if self._is_config:
+            yield from _attributes(tree.body)
         plain = tree.body if self._notebook else _main_block(tree)
         for name, node in assignments(_with_branches(tree.body) if self._is_config else plain):
             if value_of(node) is not UNKNOWN and not isinstance(node, ast.Dict):
@@ -118,6 +121,27 @@ def _set_by_init(owner: ast.ClassDef) -> Iterator[tuple[str, ast.expr]]:
                 yield name, value
 
 
+def _estimator_keywords(tree: ast.Module) -> Iterator[tuple[str, ast.expr]]:
+    """Of `model = XGBClassifier(...)`, also within a pipeline. Where a script trains several such
+    models, it is not known which of them the objective measures."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    estimators = [call for call in calls if _ESTIMATOR.fullmatch(ast.unparse(call.func))]
+    if len(estimators) != 1:
+        return
+    for name, node in assignments(ast.walk(tree)):
+        if isinstance(node, ast.Call) and estimators[0] in ast.walk(node):
+            yield from ((f"{name}.{k.arg}", k.value) for k in estimators[0].keywords if k.arg)
+
+
+def _attributes(body: list[ast.stmt]) -> Iterator[tuple[str, ast.expr]]:
+    """As in `cfg.train.lr = 0.1`."""
+    for statement in body:
+        match statement:
+            case ast.Assign([ast.Attribute() as target], value) if value_of(value) is not UNKNOWN:
+                if re.fullmatch(r"[^\W_][\w.]+", name := ast.unparse(target)):
+                    yield name, value
+
+
 def _main_block(tree: ast.Module) -> list[ast.stmt]:
     """Less the assignments to names that the top level has too."""
     outer = dict(assignments(tree.body))
@@ -143,14 +167,12 @@ def value_of(node: ast.expr) -> Any:
 
 
 def _items(node: ast.expr) -> list[tuple[Any, ast.expr]]:
-    """Of `{...}`, `dict(...)`, `SimpleNamespace(...)`, `XGBClassifier(...)` and their like."""
+    """Of `{...}`, `dict(...)`, `SimpleNamespace(...)` and their like."""
     if isinstance(node, ast.Dict):
         return [(key and value_of(key), v) for key, v in zip(node.keys, node.values, strict=True)]
     if isinstance(node, ast.Call) and _DICT_MAKER.fullmatch(ast.unparse(node.func)):
         positional = [item for argument in node.args for item in _items(argument)]
         return [*positional, *((each.arg, each.value) for each in node.keywords)]
-    if isinstance(node, ast.Call) and _ESTIMATOR.fullmatch(ast.unparse(node.func)):
-        return [(each.arg, each.value) for each in node.keywords]
     return []
 
 

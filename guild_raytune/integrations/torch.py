@@ -1,9 +1,10 @@
-"""PyTorch reports nothing itself. But it is slow to import, and each of its ranks may print."""
+"""PyTorch reports nothing itself. But it is slow to import, each of its ranks may print, and what
+it saves shows which model a script keeps."""
 
 import sys
 from typing import Any
 
-from guild_raytune.client import connection
+from guild_raytune.client import connection, torch_weights
 from guild_raytune.compat import patching
 
 
@@ -18,7 +19,30 @@ def _attach(distributed: Any) -> None:
         patching.wrap(distributed, "init_process_group", _init_process_group)
 
 
-HOOKS = {"torch.distributed": _attach}
+def _eval(theirs: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not sys.modules["torch"].compiler.is_compiling():
+        torch_weights.note_evaluation(model)
+    return theirs(model, *args, **kwargs)
+
+
+def _save(theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """torch and safetensors both take the content, and then the file."""
+    file = args[1] if len(args) > 1 else kwargs.get("f", kwargs.get("filename"))
+    torch_weights.note_saving(args[0] if args else kwargs.get("obj", kwargs.get("tensors")), file)
+    return theirs(*args, **kwargs)
+
+
+def _follow_weights(torch: Any) -> None:
+    patching.wrap(torch.nn.Module, "eval", _eval)
+    patching.wrap(torch.serialization, "save", _save)
+    torch.save = torch.serialization.save  # to be pickled, both names must be one function
+
+
+HOOKS = {
+    "torch": _follow_weights,
+    "torch.distributed": _attach,
+    "safetensors.torch": lambda module: patching.wrap(module, "save_file", _save),
+}
 # It imports these only once they are used, and so would again in every fork.
 PRELOAD = {
     "torch": ("torch._dynamo", "torch.profiler._cupti_monitor", "torch.utils.serialization.config")

@@ -35,6 +35,7 @@ _NEVER = set(
 _INHERITED = ("learning_rate", "weight_decay")  # of the many that a library declares
 _REGULARIZERS = (Meaning.DECAY, Meaning.DROPOUT, Meaning.REGULARIZER, Meaning.SHARE)
 _PARTS_OF_A_LOSS = (Meaning.REGULARIZER, Meaning.ENTROPY, Meaning.DISCOUNT)
+_OPTIMIZER = re.compile(r"(?i)\bopt(im|imizer)?([._-](name|type))?$")
 _RATE_HELP = re.compile(r"\W*(the |initial |base |peak )*(learning[ -]rate|step[ -]size)\b", re.I)
 
 
@@ -90,6 +91,9 @@ def _open_flags(definition: Definition, given: Flags, pass_as: str | None) -> di
 
 def ranges(found: Mapping[str, Default], objective: str) -> dict[str, str]:
     meant = {name: _meaning(name, each, objective) for name, each in _numbers(found).items()}
+    optimizers = (each.value for name, each in found.items() if _OPTIMIZER.search(name))
+    if any("adam" in str(each).lower() for each in optimizers):  # which has no such momentum
+        meant = {name: each for name, each in meant.items() if each != Meaning.MOMENTUM}
     chosen, counts = dict[str, str](), Counter[Meaning]()
     for meaning in Meaning:
         for name in sorted((name for name in meant if meant[name] == meaning), key=len):
@@ -111,8 +115,8 @@ def _refusal(found: Mapping[str, Default], options: Mapping[str, str]) -> UsageE
         return UsageError(
             "no flag has a range, and none with a number as its default was found to propose. "
             "Name those to search, as in lr='around[0.001]'. If the script reads them from a file, "
-            "also add -Fo pass-as=config:FILE. If they stand inside its functions, first move them "
-            "into variables at its top."
+            "also add -Fo pass-as=config:FILE. If they stand in a function or a call, first move "
+            "them into variables at its top."
         )
     lines = [
         f"  {_as_arguments({name: _around(found[name])}, {})}  {found[name].help[:60]}"

@@ -39,6 +39,9 @@ class Segment:
     def kept(self, objective: Objective) -> tuple[int, str, bool] | None:
         """The step whose model the script keeps, what shows that, and whether it is a guess."""
         best, saves = self.best_step(objective), self.said(Says.SAVED)
+        if held := self.closings(Says.HOLDS):
+            back = int(held[-1].value or 0)
+            return max(self.start + 1, self.end - back), held[-1].evidence if back else "", False
         if earlier := self.said(Says.KEPT_EARLIER):
             step, statement = earlier[-1]
             named = max(self.start + 1, step - int(statement.value or 0))
@@ -52,8 +55,12 @@ class Segment:
         if self.last_save and (restored := self.said(Says.RESTORED)):
             return self.last_save, restored[0][1].evidence, False
         for statement in self.closings(Says.KEPT_BY):
+            value = statement.value or 0
+            shorter = {round(value, digits) for digits in range(2, 7)}  # as its steps may print it
             for step, values in self.peaks.items():
-                if any(abs(each - (statement.value or 0)) <= statement.rounding for each in values):
+                if any(
+                    abs(each - value) <= statement.rounding or each in shorter for each in values
+                ):
                     return step, statement.evidence, True
         if not best:
             return None

@@ -103,7 +103,7 @@ def of(record: Record, objective: Objective) -> Values:
     why_mean = noise.why_noisy(final.curve, deviation, objective, record.counts_episodes)
     evidence = {KEPT: why_kept, FOLDS: why_folds, MEAN: why_mean}
     closing = _closing(folds if why_folds else [final])
-    if closing and not (closing.says == Says.BEST and final.closings(Says.KEEPS_LAST)):
+    if closing and not (closing.says == Says.BEST and final.closings(Says.KEEPS_LAST, Says.HOLDS)):
         by_rule[CLOSING], evidence[CLOSING] = _exact(closing, by_rule), closing.evidence
         if same := [step for rule, step in steps.items() if by_rule[rule] == by_rule[CLOSING]]:
             steps[CLOSING] = same[0]

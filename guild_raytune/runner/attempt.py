@@ -221,7 +221,11 @@ class Attempt:
                 recording.add_statements(message)
             elif "written" in message:
                 self._pipes.catch_up()
-                recording.kept_model.add_write(message["written"], time.time())
+                recording.kept_model.add_write(message["written"], time.time(), message["holds"])
+            elif "evaluation" in message:
+                self._pipes.catch_up()
+                weights = recording.kept_model.weights
+                weights.add_evaluation(message["evaluation"], message["of"], time.time())
             elif "model" in message:
                 recording.add_model(message["model"])
             elif "training" in message:

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from guild_raytune.core import checkpoints, metric_names, privacy
-from guild_raytune.core.events import Checkpointed, Event, Finishing, Output, Scalars, SourceChosen
+from guild_raytune.core.events import (
+    Checkpointed,
+    Event,
+    Finishing,
+    Output,
+    Scalars,
+    SourceChosen,
+    Warned,
+)
 from guild_raytune.core.scalars import OUTPUT, REPORT, Scalar, Source
 from guild_raytune.core.statements import Says, Statement
 from guild_raytune.metrics import counters
@@ -36,7 +44,7 @@ class Recording:
             self.curve.expect(REPORT)
         self._judged = (objective, *job.further)
         self._printed = Printed(self._judged, job.patterns, job.flags)
-        self.kept_model = KeptModel(job.saving_code, objective, job.context.mode)
+        self.kept_model = KeptModel(job.saving_code, objective, job.context.mode, not job.earlier)
         self.files = TensorBoardFiles(job.run_dir, job.outputs)
         self.measurements = Measurements(objective, job.further, job.measured)
         self._secrets = privacy.secret_values(job.env, job.secrets)
@@ -146,6 +154,8 @@ class Recording:
         if kept := self.kept_model.statement():  # which needs the steps that were held back
             last.append(stating(OUTPUT, kept, now))
         self.put(*self._events(curve.add(last) + curve.close()))
+        if warning := self.kept_model.warning():
+            self.put(Warned(warning))
 
     def _events(self, scalars: list[Scalar]) -> Iterator[Event]:
         if (chosen := self.curve.chosen) and not self._has_told_source:

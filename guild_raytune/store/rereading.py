@@ -16,7 +16,7 @@ from guild_raytune.store import script_events
 from guild_raytune.store.trial import STARTS_AFRESH, TrialRecord
 
 # These hold whatever the objective is.
-_OF_THE_TRAINING = (*BOUNDARIES, Says.KEPT, Says.SAVED, Says.RESTORED)
+_OF_THE_TRAINING = (*BOUNDARIES, Says.KEPT, Says.SAVED, Says.RESTORED, Says.HOLDS)
 
 
 @dataclass(frozen=True)

@@ -228,3 +228,18 @@ def test_a_trial_ranks_by_the_model_that_it_has_written(project, loop, x, value)
     project.guild("run op x=[1,2] -o raytune --minimize val_loss")
     assert (project.best.flags["x"], json.loads(python(project, "-c", LOAD))[1]) == (x, value)
     assert (project.best.dir / "model.txt").read_text() == str(value)
+
+
+def test_the_weights_in_a_file_outweigh_what_the_script_says(project):
+    expected = {"with a copy": 2, "after a warm-up": 3, "without a copy": 5}
+    project.define("keeps_weights.py", {"way": list(expected)})
+    output = project.guild("run op -o raytune --minimize val_loss")
+    assert "since its best.pt has an earlier step's weights" in output
+    check = """
+import json, guild_raytune, torch
+rows = guild_raytune.load().trials.itertuples()
+weight = lambda row: torch.load(f"{row.dir}/best.pt")["model"]["weight"].item()
+print(json.dumps({row.way: [row.value, weight(row)] for row in rows}))
+"""
+    found = json.loads(python(project, "-c", check))
+    assert found == {way: [value, value] for way, value in expected.items()}

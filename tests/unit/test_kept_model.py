@@ -5,6 +5,7 @@ import pytest
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.statements import Says, Statement
 from guild_raytune.metrics.sources.kept_model import KeptModel
+from guild_raytune.metrics.sources.saved_weights import UNREPORTED, SavedWeights
 from guild_raytune.metrics.sources.saving_code import SavingCode
 
 LOSSES = [0.9, 0.5, 0.6, 0.3, 0.2, 0.2, 0.4, 0.5]
@@ -59,3 +60,39 @@ def test_a_script_that_holds_no_earlier_model_delivers_its_last():
         assert said(files, forgets_best=True) is None
     fold = Scalar.stating(Statement(Says.FOLD, value=2), 1)
     assert said({"model.pt": [8]}, forgets_best=True, first=[fold]) is None
+
+
+def delivered(files, evaluated=ALL, reported=ALL, delay=-0.5):
+    """`files` gives the epoch whose weights each has, or None."""
+    weights = SavedWeights()
+    for epoch in evaluated:
+        weights.add_evaluation(str(epoch), "model", epoch + delay)
+    for name, epoch in files.items():
+        weights.add_write(name, [str(epoch)] if epoch else [])
+    return weights.delivered(list(reported), [LOSSES[epoch - 1] for epoch in reported])
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"model.pt": 3}, ("model.pt", 3)),
+        ({"best.pt": 2, "last.pt": 8}, ("best.pt", 2)),
+        ({"best.pt": 2, "last.pt": None}, ("best.pt", 2)),
+        ({"model.pt": 5, "last.pt": 8}, ("model.pt", 5)),
+        ({"4.pt": 4, "final.pt": 8}, ("final.pt", 8)),
+        ({"2.pt": 2, "4.pt": 4, "6.pt": 6, "8.pt": 8}, ("8.pt", 8)),
+        ({"1.pt": 1, "2.pt": 2, "4.pt": 4, "7.pt": 7}, ("4.pt", 4)),
+        ({"best.pkl": None, "last.pt": 8}, None),
+        ({"2.pt": 2, "4.pt": None}, None),
+        ({}, None),
+    ],
+)
+def test_which_file_counts(files, expected):
+    assert delivered(files) == expected
+
+
+def test_weights_count_only_with_a_value_of_their_own():
+    assert delivered({"model.pt": 3}, reported=[4, 8]) == ("model.pt", UNREPORTED)
+    assert delivered({"model.pt": 4}, reported=[4, 8]) == ("model.pt", 1)
+    assert delivered({"model.pt": 4}, evaluated=[4, 8]) is None
+    assert delivered({"model.pt": 3}, delay=0.5) is None  # it evaluates after it reports

@@ -63,6 +63,11 @@ def test_a_help_text_may_name_the_learning_rate_and_a_library_gives_only_two_fla
     assert list(proposal.ranges(found, "eval_loss")) == ["alpha", "weight_decay"]
 
 
+def test_adam_has_no_momentum():
+    assert set(proposed(optimizer="AdamW", momentum=0.9, lr=0.1)) == {"lr"}
+    assert set(proposed(optimizer="sgd", momentum=0.9, lr=0.1)) == {"lr", "momentum"}
+
+
 def test_a_list_with_one_value_is_no_range():
     assert proposal._needs_ranges({"split": [[7, 3]]}, {}, 4)
     assert not proposal._needs_ranges({"split": [7, 3]}, {}, 4)

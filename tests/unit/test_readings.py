@@ -139,6 +139,17 @@ def test_what_follows_the_first_step_of_a_second_training_belongs_to_it():
     assert ranked(one * 2) == ("folds", 0.2)
 
 
+def test_the_best_of_another_metric_may_be_printed_with_more_digits():
+    pairs = [(0.9, 0.5), (0.4, 0.9633), (0.3, 0.9633)]
+    log = "".join(f"val Loss: {loss} Acc: {acc:.4f}\n" for loss, acc in pairs)
+    assert ranked(f"{log}Best val Acc: 0.963333\n") == ("kept", 0.4)
+
+
+def test_a_tag_may_name_its_split_last():
+    assert metric_names.same("Loss/val", "val_loss")
+    assert not metric_names.same("Loss/train", "val_loss")
+
+
 def test_a_second_stage_is_no_fold():
     assert ranked(epochs(0.9, 0.6, 0.5) + epochs(0.45, 0.4, 0.3)) == ("last", 0.3)
 

@@ -44,6 +44,21 @@ def test_only_the_given_entries_change(tmp_path, flags):
     assert b"# kept" in text
 
 
+@pytest.mark.parametrize(
+    ("source", "is_config", "expected"),
+    [
+        ("clf = make_pipeline(Scaler(copy=True), SVC(C=2.0))", False, {"clf.C": [2.0]}),
+        ("a = Ridge(alpha=1)\nb = XGBRegressor(max_depth=3)", False, {}),
+        ("a = 1\nif __name__ == '__main__':\n  a = 2\n  b = 3", False, {"b": [3]}),
+        ("cfg.train.lr = 0.1\n_C.LR = 0.2", True, {"cfg.train.lr": [0.1]}),
+        ("cfg.train.lr = 0.1", False, {}),
+    ],
+)
+def test_further_places_of_values(tmp_path, source, is_config, expected):
+    (path := tmp_path / "train.py").write_text(source)
+    assert Variables(path, is_config).values == expected
+
+
 def test_a_list_stays_a_list_in_each_dict_of_that_name(tmp_path):
     script = (
         "# coding: latin-1\nif 'é':\n    p = dict(m=['a'], t=(1, 2))\nelse:\n    p = {'m': f()}"

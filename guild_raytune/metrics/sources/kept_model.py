@@ -1,9 +1,8 @@
-"""Says which model a script has kept in silence, by its source and by when it wrote its models."""
+"""Says which model a script has kept in silence, by its files or else by its source."""
 
 import bisect
 import itertools
 import math
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +10,9 @@ from dataclasses import dataclass, field
 
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.statements import BOUNDARIES, Says, Statement
+from guild_raytune.metrics.sources.saved_weights import UNREPORTED, Saved, SavedWeights, series_of
 from guild_raytune.metrics.sources.saving_code import SavingCode
 
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _MOST_METRICS, _MOST_FILES = 50, 20
 _LEAST_GAINS = 2  # after the first value, with a file written at each
 
@@ -58,11 +57,13 @@ class _Series:
 class KeptModel:
     """Follows one attempt."""
 
-    def __init__(self, code: SavingCode, objective: str, mode: str) -> None:
+    def __init__(self, code: SavingCode, objective: str, mode: str, is_first: bool = True) -> None:
+        """Unless it `is_first`, an earlier attempt may have written the file that counts."""
+        self.weights, self._is_first = SavedWeights(), is_first
         self._code, self._objective, self._maximizes = code, objective, mode == "max"
         self._series = {objective: _Series()}
         self._last_writes: dict[str, float] = {}
-        self._writes = defaultdict[str, list[float]](list)  # names that differ in numbers are one
+        self._writes = defaultdict[str, list[float]](list)  # by series
 
     def add(self, scalars: Iterable[Scalar]) -> None:
         for each in scalars:
@@ -76,12 +77,31 @@ class KeptModel:
             elif len(self._series) < _MOST_METRICS:
                 self._series[each.name] = _Series(array("d", [each.time]), array("d", [each.value]))
 
-    def add_write(self, file: str, time: float) -> None:
+    def add_write(self, file: str, time: float, evaluations: Sequence[str] = ()) -> None:
         self._last_writes[file] = time
-        self._writes[_NUMBER.sub("N", file)].append(time)
+        self._writes[series_of(file)].append(time)
+        self.weights.add_write(file, list(evaluations))
+
+    def _delivered(self) -> Saved | None:
+        steps = self._series[self._objective]
+        if steps.start or not self._is_first:
+            return None
+        losses = [-value for value in steps.values] if self._maximizes else steps.values
+        return self.weights.delivered(steps.times, losses)
+
+    def warning(self) -> str:
+        if not ((saved := self._delivered()) and saved.step == UNREPORTED):
+            return ""
+        return (
+            f"the script has saved a model without giving its {self._objective}, so a trial ranks "
+            "by the value of another model. Have it print or log each evaluation."
+        )
 
     def statement(self) -> Statement | None:
         """For when the attempt has ended. The objective comes before any other metric."""
+        if (saved := self._delivered()) and saved.step != UNREPORTED:
+            back = len(self._series[self._objective].values) - saved.step
+            return Statement(Says.HOLDS, f"its {saved.file} has an earlier step's weights", back)
         for name, series in self._series.items():
             for maximizes, evidence in self._ways_of_keeping(name):
                 if name != self._objective:

@@ -1,0 +1,62 @@
+"""Recognizes a torch model's weights in what a script saves, by a few of their numbers.
+
+`eval()` comes before each evaluation, so that is where they are taken.
+"""
+
+import contextlib
+import itertools
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from guild_raytune.client import connection, model_files
+
+_TENSORS, _NUMBERS = 6, 6  # of each model, and of each tensor
+_MOST_CALLS = 5000  # beyond which `eval()` belongs to each batch, and must cost nothing
+_MOST_SAVED, _DEEPEST = 5000, 3
+
+Sample = tuple[float, ...]
+
+_calls = itertools.count()
+_evaluations: dict[frozenset[Sample], str] = {}  # each with its id
+
+
+def note_evaluation(model: Any) -> None:
+    if next(_calls) >= _MOST_CALLS or not connection.current().follows_models:
+        return
+    with contextlib.suppress(Exception):  # weights that are lazy or on no device stay unknown
+        weights = [each for each in model.parameters() if each.requires_grad]
+        chosen = weights[:: -max(1, len(weights) // _TENSORS)]
+        samples = frozenset(map(_sample, chosen))
+        if samples and samples not in _evaluations:
+            own = _evaluations[samples] = f"{os.getpid()}/{len(_evaluations)}"
+            connection.current().send_in_order(evaluation=own, of=f"{os.getpid()}/{id(model)}")
+
+
+def note_saving(content: Any, file: Any) -> None:
+    if not (_evaluations and connection.current().follows_models):
+        return
+    with contextlib.suppress(Exception):
+        tensors = itertools.islice(_tensors(content, _DEEPEST), _MOST_SAVED)
+        saved = set(map(_sample, tensors))
+        held = [own for samples, own in _evaluations.items() if samples <= saved]
+        model_files.note_holding(file, held)
+
+
+def _tensors(content: Any, depth: int) -> Iterator[Any]:
+    torch = sys.modules["torch"]
+    if isinstance(content, torch.Tensor):
+        yield content
+    elif isinstance(content, torch.nn.Module):
+        yield from content.parameters()
+    elif depth and isinstance(content, Mapping):
+        inner = (value for key, value in content.items() if "optim" not in str(key))
+        yield from (tensor for value in inner for tensor in _tensors(value, depth - 1))
+
+
+def _sample(tensor: Any) -> Sample:
+    if hasattr(tensor, "to_local"):  # to read all of a sharded one, every rank would have to
+        tensor = tensor.to_local()
+    numbers = tensor.detach().reshape(-1)
+    return tuple(numbers[:: max(1, len(numbers) // _NUMBERS)].tolist())

@@ -1,0 +1,72 @@
+"""Finds the step whose weights a torch script has saved, from what `client.torch_weights` sends."""
+
+import bisect
+import itertools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+UNREPORTED = 0  # as a step: the script has evaluated those weights, and not given their value
+
+
+class Saved(NamedTuple):
+    file: str
+    step: int
+
+
+def series_of(file: str) -> str:
+    """Files whose names differ only in numbers are one series."""
+    return _NUMBER.sub("N", file)
+
+
+class SavedWeights:
+    def __init__(self) -> None:
+        self._evaluations: dict[str, tuple[str, int]] = {}  # the model, and which of its own it is
+        self._times = defaultdict[str, list[float]](list)  # of each model's evaluations
+        self._files: dict[str, list[str]] = {}  # in the order of their last writes
+
+    def add_evaluation(self, evaluation: str, model: str, time: float) -> None:
+        self._evaluations[evaluation] = model, len(self._times[model])
+        self._times[model].append(time)
+
+    def add_write(self, file: str, evaluations: list[str]) -> None:
+        if self._evaluations:  # what comes before is data, or an untrained model
+            self._files.pop(file, None)
+            self._files[file] = [each for each in evaluations if each in self._evaluations]
+
+    def delivered(self, times: Sequence[float], losses: Sequence[float]) -> Saved | None:
+        """Takes each step's time and loss. None unless all the files that may count are known.
+
+        A file that is called best comes first, and one of a numbered series last.
+        """
+        files = [file for file in self._files if "best" in file.lower()]
+        files = files or [file for file in self._files if series_of(file) == file]
+        steps = {file: self._step(file, times) for file in files or self._files}
+        found = [Saved(file, step) for file, step in steps.items() if step is not None]
+        if not found or len(found) < len(steps):
+            return None
+        if unreported := [each for each in found if each.step == UNREPORTED]:
+            return unreported[-1]
+        gaps = {b.step - a.step for a, b in itertools.pairwise(found[:-1])}
+        if not files and len(gaps) <= 1:  # it saves at fixed steps
+            return found[-1]
+        return min(found, key=lambda each: _finite(losses[each.step - 1]))
+
+    def _step(self, file: str, times: Sequence[float]) -> int | None:
+        """A file may also hold models that are not trained, or that are never evaluated alone."""
+        steps = set()
+        for model, number in (self._evaluations[each] for each in self._files[file]):
+            own = [*self._times[model], math.inf]
+            if not times or own[-2] > times[-1]:  # so the steps may not come from its evaluations
+                continue
+            first, end = (bisect.bisect(times, own[n]) for n in (number, number + 1))
+            if end - first <= 1:
+                steps.add(end if end > first else UNREPORTED)
+        return steps.pop() if len(steps) == 1 else None
+
+
+def _finite(loss: float) -> float:
+    return loss if math.isfinite(loss) else math.inf
