@@ -58,9 +58,8 @@ class Segment:
             value = statement.value or 0
             shorter = {round(value, digits) for digits in range(2, 7)}  # as its steps may print it
             for step, values in self.peaks.items():
-                if any(
-                    abs(each - value) <= statement.rounding or each in shorter for each in values
-                ):
+                is_near = any(abs(each - value) <= statement.rounding for each in values)
+                if is_near or shorter.intersection(values):
                     return step, statement.evidence, True
         if not best:
             return None
