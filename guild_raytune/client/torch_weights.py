@@ -7,10 +7,12 @@ import contextlib
 import itertools
 import os
 import sys
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from guild_raytune.client import connection, model_files
+from guild_raytune.core.statements import TRAINED_FURTHER
 
 _TENSORS, _NUMBERS = 6, 6  # of each model, and of each tensor
 _MOST_CALLS = 5000  # beyond which `eval()` belongs to each batch, and must cost nothing
@@ -20,16 +22,15 @@ Sample = tuple[float, ...]
 
 _calls = itertools.count()
 _evaluations: dict[frozenset[Sample], str] = {}  # each with its id
+_models: "weakref.WeakSet[Any]" = weakref.WeakSet()  # that were evaluated
 
 
 def note_evaluation(model: Any) -> None:
     if next(_calls) >= _MOST_CALLS or not connection.current().follows_models:
         return
     with contextlib.suppress(Exception):  # weights that are lazy or on no device stay unknown
-        weights = [each for each in model.parameters() if each.requires_grad]
-        chosen = weights[:: -max(1, len(weights) // _TENSORS)]
-        samples = frozenset(map(_sample, chosen))
-        if samples and samples not in _evaluations:
+        if (samples := _samples(model)) and samples not in _evaluations:
+            _models.add(model)
             own = _evaluations[samples] = f"{os.getpid()}/{len(_evaluations)}"
             connection.current().send_in_order(evaluation=own, of=f"{os.getpid()}/{id(model)}")
 
@@ -41,7 +42,14 @@ def note_saving(content: Any, file: Any) -> None:
         tensors = itertools.islice(_tensors(content, _DEEPEST), _MOST_SAVED)
         saved = set(map(_sample, tensors))
         held = [own for samples, own in _evaluations.items() if samples <= saved]
+        if not held and any((now := _samples(each)) and now <= saved for each in _models):
+            held = [TRAINED_FURTHER]
         model_files.note_holding(file, held)
+
+
+def _samples(model: Any) -> frozenset[Sample]:
+    weights = [each for each in model.parameters() if each.requires_grad]
+    return frozenset(map(_sample, weights[:: -max(1, len(weights) // _TENSORS)]))
 
 
 def _tensors(content: Any, depth: int) -> Iterator[Any]:

@@ -39,6 +39,8 @@ class Says(str, enum.Enum):
 
 BOUNDARIES = (Says.FOLD, Says.NEW_MODEL, Says.SAME_MODEL, Says.RESTART)
 CLOSINGS = (Says.FINAL, Says.CLOSING, Says.BEST, Says.AVERAGE)
+# In place of an evaluation's id, for saved weights that have changed since the last one.
+TRAINED_FURTHER = "trained further"
 
 
 class Statement(NamedTuple):

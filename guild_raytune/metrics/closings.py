@@ -80,7 +80,7 @@ def _says(line: Reading, last: Reading | None) -> Says | None:
     if abs(line.value - last.value) <= line.rounding + last.rounding:
         return Says.KEEPS_LAST if "final" in marks else None
     is_doubtful = counters.is_before(line.counters, last.counters) or _is_another_metric(line, last)
-    if is_doubtful and not labels.is_closing(line, last):
+    if is_doubtful and not (labels.is_closing(line, last) or marks & labels.COMBINED):
         return None
     is_own_series = last.pair and last.pair.full_name == line.pair.full_name
     return Says.FINAL if is_own_series else Says.CLOSING

@@ -8,6 +8,7 @@ from guild_raytune.metrics.readings import Reading
 AVERAGES = frozenset(["mean", "avg", "average", "averaged"])
 OVER_FOLDS = frozenset(["cv", "oof", "overall", "all", "folds", "cross"])
 BESTS = frozenset(["best", "highest", "lowest", "restored", "restoring", "loaded"])
+COMBINED = frozenset(["swa", "ema", "ensemble", "soup"])  # models that are made of several
 _ENDS = frozenset(["final", "finished"])
 _NOT_RESULTS = frozenset(
     "std stdev deviation baseline initial before previous worst teacher".split()

@@ -71,13 +71,15 @@ def _obstacles(tree: ast.Module) -> Iterator[str]:
             yield "changes the environment, which libraries read at import"
         elif function == "hash":
             yield "calls hash(), whose seed forks would share"
-    has_called = False
+    has_called, imported = False, set[str]()
     for statement in tree.body:
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
             has_called |= not ast.unparse(statement.value.func).startswith(_HARMLESS_CALLS)
-        elif has_called and isinstance(statement, ast.Import | ast.ImportFrom):
-            for name in filter(_is_preloaded, imported_names(statement)):
-                yield f"runs code before it imports {_top(name)}"
+        elif isinstance(statement, ast.Import | ast.ImportFrom):
+            new = {_top(name) for name in imported_names(statement) if _is_preloaded(name)}
+            if has_called:
+                yield from (f"runs code before it imports {top}" for top in sorted(new - imported))
+            imported |= new
 
 
 def _top(name: str) -> str:

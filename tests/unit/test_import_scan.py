@@ -68,3 +68,8 @@ def test_which_commands_can_be_forked(command, main):
 )
 def test_only_a_use_of_report_counts_as_one(tmp_path, code, reports):
     assert of(tmp_path, code).reports == reports
+
+
+def test_a_late_import_of_a_library_that_is_there_already_is_safe(tmp_path):
+    code = "import torch\ntorch.manual_seed(0)\nfrom torch.optim import swa_utils"
+    assert of(tmp_path, code).obstacle is None

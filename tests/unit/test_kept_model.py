@@ -3,10 +3,10 @@
 import pytest
 
 from guild_raytune.core.scalars import Scalar
-from guild_raytune.core.statements import Says, Statement
+from guild_raytune.core.statements import TRAINED_FURTHER, Says, Statement
 from guild_raytune.metrics.sources.kept_model import KeptModel
 from guild_raytune.metrics.sources.saved_weights import UNREPORTED, SavedWeights
-from guild_raytune.metrics.sources.saving_code import SavingCode
+from guild_raytune.metrics.sources.saving_code import Keeping, SavingCode
 
 LOSSES = [0.9, 0.5, 0.6, 0.3, 0.2, 0.2, 0.4, 0.5]
 ACCURACIES = [0.1, 0.2, 0.3, 0.3, 0.2, 0.5, 0.4, 0.4]
@@ -62,13 +62,29 @@ def test_a_script_that_holds_no_earlier_model_delivers_its_last():
     assert said({"model.pt": [8]}, forgets_best=True, first=[fold]) is None
 
 
+@pytest.mark.parametrize(("written", "keeps_best"), [(2.5, False), (3.5, True)])
+def test_a_script_that_saves_the_best_of_its_seeds_keeps_no_best_step(written, keeps_best):
+    kept = KeptModel(SavingCode((Keeping("val_loss", (), False, "if"),)), "val_loss", "min")
+    steps = [Scalar("val_loss", loss, n, step=n) for n, loss in enumerate([1, 2, 1, 2], 1)]
+    kept.add([*steps[:2], Scalar.stating(Statement(Says.RESTART), 3), *steps[2:]])
+    kept.add_write("model.pt", written)
+    assert bool(kept.statement()) is keeps_best
+
+
+def test_a_model_that_is_kept_by_its_averaged_weights_is_not_the_objectives():
+    kept = KeptModel(SavingCode((Keeping("ema_val_loss", (), False, "if"),)), "val_loss", "min")
+    assert not kept.warning()
+    kept.add([Scalar("val_loss", 1, 1, step=1), Scalar("ema_val_loss", 1, 1)])
+    assert "with ema_val_loss as its objective" in kept.warning()
+
+
 def delivered(files, evaluated=ALL, reported=ALL, delay=-0.5):
     """`files` gives the epoch whose weights each has, or None."""
     weights = SavedWeights()
     for epoch in evaluated:
         weights.add_evaluation(str(epoch), "model", epoch + delay)
     for name, epoch in files.items():
-        weights.add_write(name, [str(epoch)] if epoch else [])
+        weights.add_write(name, 9, [str(epoch)] if epoch else [])
     return weights.delivered(list(reported), [LOSSES[epoch - 1] for epoch in reported])
 
 
@@ -94,5 +110,7 @@ def test_which_file_counts(files, expected):
 def test_weights_count_only_with_a_value_of_their_own():
     assert delivered({"model.pt": 3}, reported=[4, 8]) == ("model.pt", UNREPORTED)
     assert delivered({"model.pt": 4}, reported=[4, 8]) == ("model.pt", 1)
+    assert delivered({"model.pt": TRAINED_FURTHER}) == ("model.pt", UNREPORTED)
+    assert delivered({"model.pt": 5, "last.pt": TRAINED_FURTHER}) == ("model.pt", 5)
     assert delivered({"model.pt": 4}, evaluated=[4, 8]) is None
     assert delivered({"model.pt": 3}, delay=0.5) is None  # it evaluates after it reports

@@ -145,6 +145,10 @@ def test_the_best_of_another_metric_may_be_printed_with_more_digits():
     assert ranked(f"{log}Best val Acc: 0.963333\n") == ("kept", 0.4)
 
 
+def test_averaged_weights_that_are_evaluated_at_the_end_close_the_training():
+    assert ranked(epochs(0.9, 0.5, 0.4) + "SWA val_loss=0.25\n") == ("closing", 0.25)
+
+
 def test_a_tag_may_name_its_split_last():
     assert metric_names.same("Loss/val", "val_loss")
     assert not metric_names.same("Loss/train", "val_loss")

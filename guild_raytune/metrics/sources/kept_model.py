@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from guild_raytune.core import metric_names
 from guild_raytune.core.scalars import Scalar
 from guild_raytune.core.statements import BOUNDARIES, Says, Statement
 from guild_raytune.metrics.sources.saved_weights import UNREPORTED, Saved, SavedWeights, series_of
@@ -64,10 +65,12 @@ class KeptModel:
         self._series = {objective: _Series()}
         self._last_writes: dict[str, float] = {}
         self._writes = defaultdict[str, list[float]](list)  # by series
+        self._has_closing = False
 
     def add(self, scalars: Iterable[Scalar]) -> None:
         for each in scalars:
             if each.statement:
+                self._has_closing |= each.statement.says in (Says.FINAL, Says.CLOSING)
                 if each.statement.says in BOUNDARIES:
                     steps = self._series[self._objective]
                     steps.start = len(steps.values)
@@ -80,7 +83,7 @@ class KeptModel:
     def add_write(self, file: str, time: float, evaluations: Sequence[str] = ()) -> None:
         self._last_writes[file] = time
         self._writes[series_of(file)].append(time)
-        self.weights.add_write(file, list(evaluations))
+        self.weights.add_write(file, time, list(evaluations))
 
     def _delivered(self) -> Saved | None:
         steps = self._series[self._objective]
@@ -90,12 +93,22 @@ class KeptModel:
         return self.weights.delivered(steps.times, losses)
 
     def warning(self) -> str:
-        if not ((saved := self._delivered()) and saved.step == UNREPORTED):
+        for name in filter(self._is_of_averaged_weights, self._series):
+            if any(self._ways_of_keeping(name)):
+                return (
+                    f"the script keeps its model by {name}, so {self._objective} may be that of "
+                    f"another model. If so, restart the search with {name} as its objective."
+                )
+        if self._has_closing or not ((saved := self._delivered()) and saved.step == UNREPORTED):
             return ""
         return (
             f"the script has saved a model without giving its {self._objective}, so a trial ranks "
             "by the value of another model. Have it print or log each evaluation."
         )
+
+    def _is_of_averaged_weights(self, metric: str) -> bool:
+        words = set(metric_names.words(metric))
+        return words - set(metric_names.words(self._objective)) in ({"ema"}, {"swa"})
 
     def statement(self) -> Statement | None:
         """For when the attempt has ended. The objective comes before any other metric."""
@@ -112,13 +125,22 @@ class KeptModel:
 
     def _ways_of_keeping(self, metric: str) -> Iterator[tuple[bool, str]]:
         """Whether the script wants that metric higher, and what shows it."""
-        for each in self._code.keepings:
+        for each in () if self._compares_trainings() else self._code.keepings:
             if each.is_by(metric):
                 yield each.maximizes, each.evidence
         files = itertools.islice(self._writes.items(), _MOST_FILES)
         for (file, writes), maximizes in itertools.product(files, (False, True)):
             if self._series[metric].last_training().is_saved_at_gains(writes, maximizes):
                 yield maximizes, f"it writes {file} only after a gain in {metric}"
+
+    def _compares_trainings(self) -> bool:
+        """Whether it trains several models, and saves none before that one's last step."""
+        steps = self._series[self._objective]
+        times = steps.last_training().times
+        if self._code.copies_weights or not (steps.start and times and self._writes):
+            return False
+        writes = itertools.chain.from_iterable(self._writes.values())
+        return not any(times[0] < time < times[-1] for time in writes)
 
     def _writes_only_its_last(self) -> bool:
         steps = self._series[self._objective]

@@ -8,8 +8,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from guild_raytune.core.statements import TRAINED_FURTHER
+
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
-UNREPORTED = 0  # as a step: the script has evaluated those weights, and not given their value
+UNREPORTED = 0  # as a step: the script has not given the value of those weights
 
 
 class Saved(NamedTuple):
@@ -27,15 +29,17 @@ class SavedWeights:
         self._evaluations: dict[str, tuple[str, int]] = {}  # the model, and which of its own it is
         self._times = defaultdict[str, list[float]](list)  # of each model's evaluations
         self._files: dict[str, list[str]] = {}  # in the order of their last writes
+        self._trained_further: dict[str, float] = {}  # those files, with the times of their writes
 
     def add_evaluation(self, evaluation: str, model: str, time: float) -> None:
         self._evaluations[evaluation] = model, len(self._times[model])
         self._times[model].append(time)
 
-    def add_write(self, file: str, evaluations: list[str]) -> None:
+    def add_write(self, file: str, time: float, evaluations: list[str]) -> None:
         if self._evaluations:  # what comes before is data, or an untrained model
             self._files.pop(file, None)
             self._files[file] = [each for each in evaluations if each in self._evaluations]
+            self._trained_further[file] = time if TRAINED_FURTHER in evaluations else -math.inf
 
     def delivered(self, times: Sequence[float], losses: Sequence[float]) -> Saved | None:
         """Takes each step's time and loss. None unless all the files that may count are known.
@@ -48,15 +52,16 @@ class SavedWeights:
         found = [Saved(file, step) for file, step in steps.items() if step is not None]
         if not found or len(found) < len(steps):
             return None
-        if unreported := [each for each in found if each.step == UNREPORTED]:
-            return unreported[-1]
         gaps = {b.step - a.step for a, b in itertools.pairwise(found[:-1])}
         if not files and len(gaps) <= 1:  # it saves at fixed steps
             return found[-1]
-        return min(found, key=lambda each: _finite(losses[each.step - 1]))
+        reported = (each for each in found if each.step != UNREPORTED)
+        return min(reported, key=lambda each: _finite(losses[each.step - 1]), default=found[-1])
 
     def _step(self, file: str, times: Sequence[float]) -> int | None:
         """A file may also hold models that are not trained, or that are never evaluated alone."""
+        if times and self._trained_further[file] > times[-1]:
+            return UNREPORTED
         steps = set()
         for model, number in (self._evaluations[each] for each in self._files[file]):
             own = [*self._times[model], math.inf]

@@ -46,6 +46,7 @@ class Keeping:
 @dataclass(frozen=True)
 class SavingCode:
     keepings: tuple[Keeping, ...] = ()
+    copies_weights: bool = False  # or loads them
     forgets_best: bool = False  # it follows its best value by itself, but holds no such model
 
 
@@ -59,15 +60,13 @@ def find(modules: Iterable[Module]) -> SavingCode:
                 variable = re.findall(r"[\w/]+", f"_ {value.removesuffix('.item()')}")[-1]
                 evidence = f"{module.path.name} keeps its model if '{ast.unparse(compare)[:80]}'"
                 found.append(Keeping(variable, _labels(module, value), maximizes, evidence))
-    return SavingCode(tuple(found), not found and _forgets_best(modules))
-
-
-def _forgets_best(modules: list[Module]) -> bool:
-    """Whether it neither copies nor loads weights, and all that it calls best or stores at a gain
-    is a number."""
     nodes = [node for module in modules for node in module.nodes]
-    if any(isinstance(node, ast.Call) and _HOLDS.search(_callee(node)) for node in nodes):
-        return False
+    copies = any(isinstance(node, ast.Call) and _HOLDS.search(_callee(node)) for node in nodes)
+    return SavingCode(tuple(found), copies, not (found or copies) and _holds_only_numbers(nodes))
+
+
+def _holds_only_numbers(nodes: list[ast.AST]) -> bool:
+    """Whether it looks for gains, and all that it calls best or stores at a gain is a number."""
     gains = [node for node in nodes if isinstance(node, ast.Compare) and _gain(node)]
     compared = {_name(each) for gain in gains for each in ast.walk(gain)}
     stored = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store))
