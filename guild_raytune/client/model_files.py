@@ -44,18 +44,31 @@ def _on_audit(event: str, args: tuple[Any, ...]) -> None:
         if (source := _path(args[0])) in _held:
             _held[_path(args[1])] = _held[source]
         _note(args[1])
+    if event in ("os.remove", "os.rename") and (path := _path(args[0])) in _held:
+        del _held[path]
+        _send("removed", path)
 
 
 def _path(file: Any) -> str:
-    with contextlib.suppress(OSError, ValueError, TypeError):  # never fail the script's own call
+    with contextlib.suppress(OSError, ValueError, TypeError):  # such as a descriptor
         return os.path.abspath(os.fsdecode(file))
     return ""
 
 
 def _note(file: Any) -> None:
     path = _path(file)
-    name = "/".join(path.split("/")[-2:])
+    name = _name(path)
     is_model = path in _held or (_MODEL.search(name) and not _OTHER.search(name))
-    if is_model and next(_count) < _MOST and connection.current().follows_models:
-        name = name.removeprefix(f"{os.path.basename(os.environ['RUN_DIR'])}/")
-        connection.current().send_in_order(written=name, holds=_held.get(path, []))
+    if is_model and next(_count) < _MOST:
+        _send("written", path, holds=_held.get(path, []))
+
+
+def _name(path: str) -> str:
+    return "/".join(path.split("/")[-2:])
+
+
+def _send(what: str, path: str, **more: Any) -> None:
+    with contextlib.suppress(Exception):  # it must never fail the script's own call
+        if (trial := connection.current()).follows_models and trial.run_dir:
+            name = _name(path).removeprefix(f"{trial.run_dir.name}/")
+            trial.send_in_order(**{what: name}, **more)

@@ -26,9 +26,12 @@ _models: "weakref.WeakSet[Any]" = weakref.WeakSet()  # that were evaluated
 
 
 def note_evaluation(model: Any) -> None:
-    if next(_calls) >= _MOST_CALLS or not connection.current().follows_models:
+    if next(_calls) >= _MOST_CALLS:
+        _models.clear()
         return
     with contextlib.suppress(Exception):  # weights that are lazy or on no device stay unknown
+        if not connection.current().follows_models:
+            return
         if (samples := _samples(model)) and samples not in _evaluations:
             _models.add(model)
             own = _evaluations[samples] = f"{os.getpid()}/{len(_evaluations)}"
@@ -36,9 +39,9 @@ def note_evaluation(model: Any) -> None:
 
 
 def note_saving(content: Any, file: Any) -> None:
-    if not (_evaluations and connection.current().follows_models):
-        return
     with contextlib.suppress(Exception):
+        if not (_evaluations and connection.current().follows_models):
+            return
         tensors = itertools.islice(_tensors(content, _DEEPEST), _MOST_SAVED)
         saved = set(map(_sample, tensors))
         held = [own for samples, own in _evaluations.items() if samples <= saved]

@@ -29,7 +29,12 @@ def words(name: str) -> tuple[str, ...]:
 
 def same(name: str, other: str) -> bool:
     """A name of one word must be exact, since `Loss` and `loss` often are two series."""
-    return name == other or (len(words(name)) > 1 and sorted(words(name)) == sorted(words(other)))
+    return name == other or (len(words(name)) > 1 and _split_first(name) == _split_first(other))
+
+
+def _split_first(name: str) -> list[str]:
+    """So that `Loss/val` is `val_loss`."""
+    return sorted(words(name), key=lambda word: word not in _SPLITS)
 
 
 def split_of(text: str) -> str | None:

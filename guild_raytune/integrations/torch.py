@@ -19,12 +19,6 @@ def _attach(distributed: Any) -> None:
         patching.wrap(distributed, "init_process_group", _init_process_group)
 
 
-def _eval(theirs: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if not sys.modules["torch"].compiler.is_compiling():
-        torch_weights.note_evaluation(model)
-    return theirs(model, *args, **kwargs)
-
-
 def _save(theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
     """torch and safetensors both take the content, and then the file."""
     file = args[1] if len(args) > 1 else kwargs.get("f", kwargs.get("filename"))
@@ -33,7 +27,14 @@ def _save(theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _follow_weights(torch: Any) -> None:
-    patching.wrap(torch.nn.Module, "eval", _eval)
+    is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)  # since 2.3
+
+    def eval_mode(theirs: Any, model: Any) -> Any:
+        if not is_compiling():
+            torch_weights.note_evaluation(model)
+        return theirs(model)
+
+    patching.wrap(torch.nn.Module, "eval", eval_mode)
     patching.wrap(torch.serialization, "save", _save)
     torch.save = torch.serialization.save  # to be pickled, both names must be one function
 

@@ -222,6 +222,8 @@ class Attempt:
             elif "written" in message:
                 self._pipes.catch_up()
                 recording.kept_model.add_write(message["written"], time.time(), message["holds"])
+            elif "removed" in message:
+                recording.kept_model.weights.remove(message["removed"])
             elif "evaluation" in message:
                 self._pipes.catch_up()
                 weights = recording.kept_model.weights

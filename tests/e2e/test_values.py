@@ -231,7 +231,7 @@ def test_a_trial_ranks_by_the_model_that_it_has_written(project, loop, x, value)
 
 
 def test_the_weights_in_a_file_outweigh_what_the_script_says(project):
-    expected = {"with a copy": 2, "after a warm-up": 3, "without a copy": 5}
+    expected = {"with a copy": 2, "after a warm-up": 3, "without a copy": 5, "the later one": 6}
     project.define("keeps_weights.py", {"way": list(expected)})
     output = project.guild("run op -o raytune --minimize val_loss")
     assert "since its best.pt has an earlier step's weights" in output

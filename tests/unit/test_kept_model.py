@@ -95,9 +95,11 @@ def delivered(files, evaluated=ALL, reported=ALL, delay=-0.5):
         ({"best.pt": 2, "last.pt": 8}, ("best.pt", 2)),
         ({"best.pt": 2, "last.pt": None}, ("best.pt", 2)),
         ({"model.pt": 5, "last.pt": 8}, ("model.pt", 5)),
-        ({"4.pt": 4, "final.pt": 8}, ("final.pt", 8)),
+        ({"2.pt": 2, "4.pt": 4, "final.pt": 8}, ("final.pt", 8)),
         ({"2.pt": 2, "4.pt": 4, "6.pt": 6, "8.pt": 8}, ("8.pt", 8)),
         ({"1.pt": 1, "2.pt": 2, "4.pt": 4, "7.pt": 7}, ("4.pt", 4)),
+        ({"run-7/model.pt": 5, "run-7/last.pt": 8}, ("run-7/model.pt", 5)),
+        ({f"{net}{n}.pt": n for n in (2, 4, 6, 8) for net in "gd"}, ("d8.pt", 8)),
         ({"best.pkl": None, "last.pt": 8}, None),
         ({"2.pt": 2, "4.pt": None}, None),
         ({}, None),
@@ -112,5 +114,6 @@ def test_weights_count_only_with_a_value_of_their_own():
     assert delivered({"model.pt": 4}, reported=[4, 8]) == ("model.pt", 1)
     assert delivered({"model.pt": TRAINED_FURTHER}) == ("model.pt", UNREPORTED)
     assert delivered({"model.pt": 5, "last.pt": TRAINED_FURTHER}) == ("model.pt", 5)
+    assert delivered({"model.pt": TRAINED_FURTHER}, evaluated=[1]) is None
     assert delivered({"model.pt": 4}, evaluated=[4, 8]) is None
     assert delivered({"model.pt": 3}, delay=0.5) is None  # it evaluates after it reports

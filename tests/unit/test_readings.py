@@ -152,6 +152,7 @@ def test_averaged_weights_that_are_evaluated_at_the_end_close_the_training():
 def test_a_tag_may_name_its_split_last():
     assert metric_names.same("Loss/val", "val_loss")
     assert not metric_names.same("Loss/train", "val_loss")
+    assert not metric_names.same("text_to_image", "image_to_text")
 
 
 def test_a_second_stage_is_no_fold():

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,18 +41,23 @@ class SavedWeights:
             self._files[file] = [each for each in evaluations if each in self._evaluations]
             self._trained_further[file] = time if TRAINED_FURTHER in evaluations else -math.inf
 
+    def remove(self, file: str) -> None:
+        self._files.pop(file, None)
+
     def delivered(self, times: Sequence[float], losses: Sequence[float]) -> Saved | None:
         """Takes each step's time and loss. None unless all the files that may count are known.
 
         A file that is called best comes first, and one of a numbered series last.
         """
         files = [file for file in self._files if "best" in file.lower()]
-        files = files or [file for file in self._files if series_of(file) == file]
+        sizes = Counter(map(series_of, self._files))
+        files = files or [file for file in self._files if sizes[series_of(file)] == 1]
         steps = {file: self._step(file, times) for file in files or self._files}
         found = [Saved(file, step) for file, step in steps.items() if step is not None]
         if not found or len(found) < len(steps):
             return None
-        gaps = {b.step - a.step for a, b in itertools.pairwise(found[:-1])}
+        saved_at = sorted({each.step for each in found})
+        gaps = {after - before for before, after in itertools.pairwise(saved_at[:-1])}
         if not files and len(gaps) <= 1:  # it saves at fixed steps
             return found[-1]
         reported = (each for each in found if each.step != UNREPORTED)
@@ -60,8 +65,9 @@ class SavedWeights:
 
     def _step(self, file: str, times: Sequence[float]) -> int | None:
         """A file may also hold models that are not trained, or that are never evaluated alone."""
-        if times and self._trained_further[file] > times[-1]:
-            return UNREPORTED
+        if len(times) > 1 and self._trained_further[file] > times[-1]:
+            is_in_step = any(times[-2] < own[-1] < times[-1] for own in self._times.values())
+            return UNREPORTED if is_in_step else None
         steps = set()
         for model, number in (self._evaluations[each] for each in self._files[file]):
             own = [*self._times[model], math.inf]
