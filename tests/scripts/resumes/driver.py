@@ -52,7 +52,9 @@ def attempt(case, run_dir, checkpoint=None, rate=RATE, alone=False, on_checkpoin
                         os.killpg(pid, signal.SIGKILL)
                         break
                     if message.get("waits"):
-                        channel.send(b"g")
+                        channel.send(connection.GO)
+                    if message.get("needs_receipt"):
+                        channel.send(connection.RECEIVED)
     seen["exit"] = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     seen["result"] = json.loads(result.read_text()) if result.exists() else None
     seen["output"] = (run_dir / "output").read_text()[-3000:] if seen["exit"] > 0 else ""
