@@ -102,7 +102,12 @@ def _samples(weights: Weights, only_ends: bool) -> set[tuple[float, ...]]:
 
 
 def _sample(tensor: Any) -> tuple[float, ...]:
+    return tuple(numbers_of(tensor)[:_NUMBERS].tolist())
+
+
+def numbers_of(tensor: Any) -> Any:
+    """In one dimension, and without a gradient."""
     if hasattr(tensor, "to_local"):  # to read all of a sharded one, every rank would have to
         tensor = tensor.to_local()
     plain = tensor.detach() if hasattr(tensor, "detach") else tensor.numpy()
-    return tuple(plain.reshape(-1)[:_NUMBERS].tolist())
+    return plain.reshape(-1)

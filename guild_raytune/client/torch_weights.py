@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guild_raytune.client import connection, model_files
+from guild_raytune.client import connection, model_files, models
 from guild_raytune.core.statements import TRAINED_FURTHER
 
 _TENSORS, _NUMBERS = 6, 6  # of each model, and of each tensor
@@ -67,7 +67,5 @@ def _tensors(content: Any, depth: int) -> Iterator[Any]:
 
 
 def _sample(tensor: Any) -> Sample:
-    if hasattr(tensor, "to_local"):  # to read all of a sharded one, every rank would have to
-        tensor = tensor.to_local()
-    numbers = tensor.detach().reshape(-1)
+    numbers = models.numbers_of(tensor)
     return tuple(numbers[:: max(1, len(numbers) // _NUMBERS)].tolist())

@@ -32,9 +32,10 @@ def same(name: str, other: str) -> bool:
     return name == other or (len(words(name)) > 1 and _split_first(name) == _split_first(other))
 
 
-def _split_first(name: str) -> list[str]:
+@functools.lru_cache(maxsize=4096)
+def _split_first(name: str) -> tuple[str, ...]:
     """So that `Loss/val` is `val_loss`."""
-    return sorted(words(name), key=lambda word: word not in _SPLITS)
+    return tuple(sorted(words(name), key=lambda word: word not in _SPLITS))
 
 
 def split_of(text: str) -> str | None:

@@ -64,8 +64,12 @@ class Variables:
         yield from _estimator_keywords(tree)
         if self._is_config:
             yield from _attributes(tree.body)
-        plain = tree.body if self._notebook else _main_block(tree)
-        for name, node in assignments(_with_branches(tree.body) if self._is_config else plain):
+            statements = list(_with_branches(tree.body))
+        elif self._notebook:
+            statements = tree.body
+        else:
+            statements = _main_block(tree)
+        for name, node in assignments(statements):
             if value_of(node) is not UNKNOWN and not isinstance(node, ast.Dict):
                 yield name, node
 

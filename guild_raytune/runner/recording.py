@@ -150,7 +150,7 @@ class Recording:
             self.put(*self._add(held))
         now, curve = time.time(), self.curve
         self.put(*self._events(curve.close()), Scalars(self.measurements.at(now)))
-        last = list(self.measurements.objective(now))
+        last = self.measurements.objective(now)
         if kept := self.kept_model.statement():  # which needs the steps that were held back
             last.append(stating(OUTPUT, kept, now))
         self.put(*self._events(curve.add(last) + curve.close()))

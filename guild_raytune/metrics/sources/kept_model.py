@@ -125,12 +125,14 @@ class KeptModel:
 
     def _ways_of_keeping(self, metric: str) -> Iterator[tuple[bool, str]]:
         """Whether the script wants that metric higher, and what shows it."""
-        for each in () if self._compares_trainings() else self._code.keepings:
-            if each.is_by(metric):
-                yield each.maximizes, each.evidence
+        if not self._compares_trainings():
+            for each in self._code.keepings:
+                if each.is_by(metric):
+                    yield each.maximizes, each.evidence
+        training = self._series[metric].last_training()
         files = itertools.islice(self._writes.items(), _MOST_FILES)
         for (file, writes), maximizes in itertools.product(files, (False, True)):
-            if self._series[metric].last_training().is_saved_at_gains(writes, maximizes):
+            if training.is_saved_at_gains(writes, maximizes):
                 yield maximizes, f"it writes {file} only after a gain in {metric}"
 
     def _compares_trainings(self) -> bool:
