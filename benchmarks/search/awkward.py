@@ -12,6 +12,7 @@ _EXTRA_FLAGS = {
     "batch size": {"b": [8, 16, 32, 64, 128]},
     "epochs": {"e": "randint[5:60]"},
     "speed": {},
+    "needless cost": {},
     "uneven noise": {},
     "own warm-up": {"w": "uniform[0.0:0.4]"},
     "decay": {"d": ["constant", "cosine", "late"]},
@@ -46,7 +47,7 @@ class Awkward(Task):
 
     @property
     def is_timed(self):
-        return self.kind == "speed"
+        return self.kind in ("speed", "needless cost")
 
     def true_curve(self, flags):
         task = random.Random(self.number)
@@ -55,7 +56,7 @@ class Awkward(Task):
             length = round(4 / flags["eta"])
         t = np.arange(1, length + 1) / length
         lr, width = 1 + math.log10(flags["lr"]) / 5, math.log(flags["width"] / 8, 128)
-        best_width = 1 if self.is_timed else task.uniform(0.3, 0.8)
+        best_width = 1 if self.kind == "speed" else task.uniform(0.3, 0.8)
         offsets = np.array([lr, width, flags["x"]]) - [
             task.uniform(0.3, 0.7),
             best_width,

@@ -60,7 +60,7 @@ class Axis:
         return self._has_waited and not self._lengths.are_identical
 
     @property
-    def _is_open_ended(self) -> bool:
+    def is_open_ended(self) -> bool:
         """Whether trials are compared at the same count. A count of updates depends on the batch
         size, so one trial that seems to have stopped by patience does not settle that."""
         lengths = self._lengths
@@ -103,7 +103,7 @@ class Axis:
         stated = entry.lengths.get(self.counter or _STEPS)
         if stated and not self._history.rule.takes_best_step:
             return stated
-        if self._is_open_ended:
+        if self.is_open_ended:
             return None
         if entry in self._completed and not self._lengths.are_equal:
             return float(self._counts(entry)[-1])
@@ -120,7 +120,7 @@ class Axis:
         if length := self.length(entry):
             self._steps = self._steps or max(1, round(length / (self._unit or step)))
             return self._steps / length
-        if self._lengths.are_equal or self._is_open_ended:
+        if self._lengths.are_equal or self.is_open_ended:
             self._unit = self._unit or step
             return 1 / self._unit
         return None
@@ -154,6 +154,6 @@ class Axis:
         """Than its positions say. Its length is then the longest of several that are possible,
         which spares the trial itself, but would flatter it as a rival."""
         is_stated = (self.counter or _STEPS) in entry.lengths
-        if is_stated or entry in self._completed or self._is_open_ended:
+        if is_stated or entry in self._completed or self.is_open_ended:
             return False
         return self._lengths.are_ambiguous

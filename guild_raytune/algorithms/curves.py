@@ -14,7 +14,9 @@ from guild_raytune.core.states import State
 Array = NDArray[np.float64]
 
 _FOR_NOISE = 5  # the best curves, whose noise is that of the search
+_BEST = 8
 _LEAST_BENDS = 4
+_NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
 _FLAT = 6  # deviations of the noise, by which a stretch that is averaged may change
 
 
@@ -122,6 +124,34 @@ class Curves:
             self._noise = self._last_noise = float(np.median(found)) if found else 0
         averaged = RUNGS[rung] - (RUNGS[rung - 1] if rung else 0)
         return self._noise / averaged**0.5
+
+    @property
+    def are_noisy(self) -> bool:
+        """Whether single values vary so much that a lead may well be luck."""
+        finals = self.final[:, 0]
+        if self.objectives > 1 or len(finals := finals[np.isfinite(finals)]) < 2:
+            return False
+        firsts = self.values[:, :1, 0].ravel()
+        gap = np.median(np.concatenate([finals, firsts[np.isfinite(firsts)]])) - finals.min()
+        return bool(self.noise(0) > _NOISY * gap)
+
+    @property
+    def are_mostly_stuck(self) -> bool:
+        """Whether most trials end with the same poor value, as where a reward is rarely found."""
+        finals = self.final[list(self.completed), 0]
+        values, counts = np.unique(finals[np.isfinite(finals)], return_counts=True)
+        return len(values) > 1 and bool(counts[1:].max() > len(finals) / 2)
+
+    def closing_steps(self) -> Array:
+        """Where any step may be the last: the last two losses of each of the best trials."""
+        if not self.axis.is_open_ended or self._history.rule.takes_best_step:
+            return np.empty((0, 2))
+        entries, width = list(self.rows), self._history.width
+        best = (
+            entries[row] for row in np.argsort(self.final[:, 0])[:_BEST] if row in self.completed
+        )
+        ends = np.array([e.curve[-2 * width :: width] for e in best if e.steps > 1]).reshape(-1, 2)
+        return ends[np.isfinite(ends).all(axis=1)]
 
     def _noise_of(self, entry: Entry) -> float | None:
         """A smooth curve keeps bending one way, and a noisy one does not."""

@@ -3,10 +3,13 @@
 import math
 import random
 
+import numpy as np
 import pytest
 from simulation import Script, Search
 
 from guild_raytune.algorithms.auto.encoding import Encoding
+from guild_raytune.algorithms.auto.main_flag import MainFlagModel
+from guild_raytune.algorithms.auto.model import normal_scores
 from guild_raytune.algorithms.lengths import Lengths
 from guild_raytune.core.errors import UsageError
 from guild_raytune.plan.space import Space
@@ -121,6 +124,69 @@ def test_under_a_time_budget_cheap_trials_come_first_and_the_winner_is_a_large_o
     assert search.best.state == "completed"
 
 
+def scaled_search(metrics, **options):
+    """The largest model would take a hundred times the budget."""
+    script = Script(metrics=metrics, durations=lambda f: [f["width"] * f["data"] / 200] * 4)
+    flags = {"x": "uniform[0.0:1.0]", "width": "loguniform[1:1000]", "data": "loguniform[1:1000]"}
+    return Search(flags, script, searcher="auto", time_budget=200, num_cpus=4, **options).run()
+
+
+def scaling_law(flags, step):
+    size = flags["width"] ** -0.3 + flags["data"] ** -0.3
+    return {"loss": (flags["x"] - 0.3) ** 2 + size + 0.1 / step}
+
+
+def test_all_flags_that_buy_quality_with_time_grow_until_the_winner_fills_the_budget():
+    winner = scaled_search(scaling_law).best
+    assert winner.state == "completed"
+    assert min(winner.flags["width"], winner.flags["data"]) > 20
+    assert winner.flags["width"] * winner.flags["data"] / 50 > 200 / 2
+
+
+def test_a_trial_that_is_scaled_up_keeps_to_where():
+    search = scaled_search(scaling_law, where="width<=data")
+    assert all(run.flags["width"] <= run.flags["data"] for run in search.trials)
+    assert search.best.flags["data"] > 50
+
+
+def test_size_is_not_bought_beyond_where_it_helps():
+    def metrics(flags, step):
+        sizes = math.log10(flags["width"] / 20) ** 2 + math.log10(flags["data"] / 20) ** 2
+        return {"loss": (flags["x"] - 0.3) ** 2 + sizes + 0.1 / step}
+
+    assert metrics(scaled_search(metrics).best.flags, math.inf)["loss"] < 0.05
+
+
+def test_a_gain_that_comes_at_the_end_is_expected_of_a_trial_of_unknown_length():
+    lengths = dict(enumerate([3, 7, 2, 6, 4, 6, 5, 3, 12]))
+
+    def metrics(flags, step):
+        is_last, is_best = step == lengths[flags["n"]], flags["n"] == 8
+        return {"loss": 2 + 0.1 / step - 0.3 * is_last - 0.05 * is_best}
+
+    script = Script(metrics=metrics, durations=lambda flags: [1] * lengths[flags["n"]])
+    search = Search({"n": list(lengths)}, script, scheduler="auto", num_cpus=1).run()
+    assert (search.best.flags["n"], search.best.state) == (8, "completed")
+
+
+def test_noisy_trials_are_judged_by_three_values():
+    def metrics(flags, step):
+        return {"loss": 10 + 9 * flags["x"] + random.Random(f"{flags} {step}").gauss(0, 1)}
+
+    flags, options = {"x": "uniform[0.0:1.0]"}, {"scheduler": "auto", "num_cpus": 1}
+    search = Search(flags, Script(12, metrics=metrics), count=30, **options).run()
+    assert min(run.data.steps for run in search.trials[5:]) == 3
+
+
+@pytest.mark.parametrize("main", [0, 7])
+def test_a_few_noisy_results_show_the_best_value_of_the_one_flag_that_matters(main):
+    rng = np.random.default_rng(main)
+    points, candidates, model = rng.random((25, 12)), rng.random((200, 12)), MainFlagModel(12)
+    model.fit(points, normal_scores(abs(points[:, main] - 0.6) + rng.normal(0, 0.08, 25)), rng)
+    best = candidates[np.argsort(model.predict(candidates)[0])[:10], main]
+    assert best == pytest.approx([0.6] * 10, abs=0.15)
+
+
 @pytest.mark.parametrize(
     ("length", "expected"),
     [
@@ -140,8 +206,6 @@ def test_a_length_is_learnt_from_whole_number_flags(length, expected):
 
 
 def test_a_choice_among_very_many_words_has_few_features():
-    import numpy as np
-
     encoding = Encoding(Space.parse({"word": [f"w{n}" for n in range(4000)]}, {}))
     features = encoding.features(np.array([[0.1], [0.1], [0.9]]))
     assert features.shape == (3, 12)

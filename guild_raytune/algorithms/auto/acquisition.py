@@ -3,6 +3,7 @@
 import numpy as np
 
 from guild_raytune.algorithms.auto.forecast import Forecast
+from guild_raytune.algorithms.auto.main_flag import MainFlagModel
 from guild_raytune.algorithms.auto.model import Model, normal_scores
 from guild_raytune.algorithms.curves import Array
 
@@ -17,21 +18,27 @@ class Acquisition:
     """It keeps its models, so that each fit goes on from the last."""
 
     def __init__(self, objectives: int, numbers: int, features: int) -> None:
-        self._count, self._models = objectives, [Model(features) for _ in range(numbers)]
+        self._count, self._main_flag = objectives, MainFlagModel(features)
+        self._general = [Model(features) for _ in range(numbers)]
 
     def fit(
         self,
         features: Array,
         expected: list[Forecast],
         pending: list[int],
+        knows_little: bool,
         rng: np.random.Generator,
     ) -> list[int]:
         """`pending` are the rows of trials that tell nothing, such as those that have just started.
+        With `knows_little`, the first objective gets the model for few results.
 
         Returns the rows near which to look, or none if too little is known.
         """
         finals = np.stack([each.finals for each in expected], axis=1)
         finals[pending] = np.nan
+        self._models: list[Model | MainFlagModel] = [*self._general]
+        if knows_little:
+            self._models[0] = self._main_flag
         self._pending, self._scales = features[pending], {}
         for number, column in enumerate(finals.T):
             if len(known := np.flatnonzero(~np.isnan(column))) >= _FIRST_RESULTS:
@@ -86,7 +93,9 @@ class Acquisition:
     def nearness(self, features: Array, others: Array) -> Array | float:
         return self._models[0].nearness(features, others)
 
-    def _optimistic_loss(self, model: Model, features: Array, optimism: Array | float) -> Array:
+    def _optimistic_loss(
+        self, model: Model | MainFlagModel, features: Array, optimism: Array | float
+    ) -> Array:
         mean, deviation = model.predict(features)
         return mean - optimism * deviation + _CROWDING * model.nearness(features, self._pending)
 

@@ -15,6 +15,7 @@ from guild_raytune.core.states import State
 
 _LEAST_KNOWN, _MANY, _MOST_KNOWN = 3, 30, 200
 _POINTS_PER_FEATURE = 4
+_FIXED = 0, 0.7  # shares of the shortest duration that no flag may change, such as its start
 _STEEPEST = 3  # by which the logarithm of a duration may change over the whole range of a flag
 
 
@@ -23,16 +24,29 @@ def seconds_left(entry: Entry, share: float) -> float:
     return entry.pace * max(1, entry.steps * (1 / share - 1))
 
 
+class _Fit:
+    """Some fixed seconds, and others that each flag changes by a factor."""
+
+    def __init__(self, features: Array, seconds: Array, fixed: float) -> None:
+        self.features, self._fixed = features, fixed
+        self.factors = LogLinear(features, (seconds - fixed).tolist())
+        self.missed = np.log(seconds) - self.predict(features)[0]
+
+    def predict(self, features: Array) -> tuple[Array, Array]:
+        mean, deviation = self.factors.predict(features)
+        return np.log(np.exp(mean) + self._fixed), deviation
+
+
 class Durations:
     def __init__(self, history: History, axis: Axis, encoding: Encoding) -> None:
         self._history, self._axis, self._encoding = history, axis, encoding
-        self._model: LogLinear | None = None
+        self._fit: _Fit | None = None
         self._first_seen: dict[Entry, float] = {}  # the seconds that the search had left then
         self._points: dict[Entry, list[float]] = {}
 
     @property
     def are_known(self) -> bool:
-        return self._model is not None
+        return self._fit is not None
 
     def add(self, entry: Entry, point: list[float]) -> None:
         self._points[entry] = point
@@ -52,9 +66,14 @@ class Durations:
                 known[entry] = waited * max(2, usual)
         if len(known) >= _LEAST_KNOWN:
             features = self._encoding.features(np.array([self._points[each] for each in known]))
-            self._model = LogLinear(features, list(known.values()))
-            self._features = features
-            self._missed = np.log(list(known.values())) - self._model.predict(features)[0]
+            seconds = np.array(list(known.values()))
+            fits = (_Fit(features, seconds, share * seconds.min()) for share in _FIXED)
+            self._fit = min(fits, key=lambda fit: fit.missed @ fit.missed)
+
+    def factors(self, points: Array) -> Array:
+        """The logarithm of the seconds that depend on the flags."""
+        assert self._fit
+        return self._fit.factors.predict(self._encoding.features(points))[0]
 
     def _of_entry(self, entry: Entry, usual_steps: float) -> float:
         if entry.state == State.COMPLETED:
@@ -65,10 +84,10 @@ class Durations:
     def logs(self, features: Array) -> tuple[Array, Array]:
         """The mean and the deviation of the logarithm of the seconds. Near a trial that took longer
         than the factors explain, it expects that too."""
-        assert self._model
-        mean, deviation = self._model.predict(features)
-        distances = cdist(features, self._features)
-        mean += np.maximum(self._missed[distances.argmin(axis=1)], 0)
+        assert self._fit
+        mean, deviation = self._fit.predict(features)
+        distances = cdist(features, self._fit.features)
+        mean += np.maximum(self._fit.missed[distances.argmin(axis=1)], 0)
         # A fit to few points is sure of itself, and may have blamed the wrong flag.
-        lacking = max(0, 1 - len(self._features) / (_POINTS_PER_FEATURE * (features.shape[1] + 1)))
+        lacking = max(0, 1 - distances.shape[1] / (_POINTS_PER_FEATURE * (features.shape[1] + 1)))
         return mean, deviation + _STEEPEST * lacking * distances.min(axis=1)

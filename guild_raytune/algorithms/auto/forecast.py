@@ -46,6 +46,7 @@ def _forecast(curves: Curves, number: int) -> Forecast:
         values, finals, bound = np.log(values), np.log(finals), 0
     finals[list(curves.failed)] = np.inf
     errors = np.zeros(values.shape[1])
+    closing = _closing_gain(curves, is_log) if number == 0 else np.inf
     later, variance = finals.copy(), 0.0
     for rung in reversed(range(values.shape[1])):
         column, is_new = values[:, rung], np.isnan(finals)
@@ -55,6 +56,7 @@ def _forecast(curves: Curves, number: int) -> Forecast:
             variance += _variance(later[best] - column[best])
         else:
             gain, variance = 0, _first_error(values[:, 0], column) ** 2
+        gain = min(gain, closing)
         finals[is_new] = column[is_new] + gain
         errors[rung] = max(np.sqrt(variance), _LEAST_ERROR * abs(gain))
         if number == 0 and np.isfinite(column).any() and (noise := curves.noise(rung)):
@@ -62,6 +64,14 @@ def _forecast(curves: Curves, number: int) -> Forecast:
             errors[rung] = max(errors[rung], _NOISES * noise / level)
         later = np.where(np.isnan(column), later, column)
     return Forecast(finals, errors, bound)
+
+
+def _closing_gain(curves: Curves, is_log: bool) -> float:
+    """A rate that is lowered at the end brings a gain, which lies ahead of any trial that runs."""
+    if not len(ends := curves.closing_steps()) or (is_log and ends.min() <= 0):
+        return np.inf
+    gain = float(np.median(np.diff(np.log(ends) if is_log else ends)))
+    return gain if gain < 0 else np.inf
 
 
 def _best(finals: Array, column: Array) -> Any:

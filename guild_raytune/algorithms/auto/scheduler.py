@@ -14,6 +14,7 @@ from guild_raytune.algorithms.scheduler import Action, Budget, Hold, Scheduler, 
 from guild_raytune.core.results import Result
 
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
+_LEAST_NOISY = 3  # steps, by which a trial is judged where values are noisy
 _LEAST_NEED = 0.5  # of its steps so far, for a trial whose end cannot be foreseen
 _SURE_OVERRUN, _LIKELY_OVERRUN = 1.1, 1.3  # of the time left, by a known or an estimated length
 
@@ -84,14 +85,13 @@ class AutoScheduler(Scheduler):
         self._longest = max(self._longest, entry.steps)
         if result.step < self._plan.options.grace_period or not self._fairness.may_prune(entry):
             return []
-        row = self._curves.rows[entry]
-        rung = self._curves.reached[row]
+        rung = self._curves.reached[self._curves.rows[entry]]
         if self._is_short_of_steps(left):
             stops = not self._can_finish(entry, left.steps)
         elif self._lengths and self._runs_out_of_time(entry, left):
             stops = True
         else:
-            is_behind = rung > self._judged.get(entry, -1) and self._is_behind(row, rung)
+            is_behind = rung > self._judged.get(entry, -1) and self._is_behind(entry, rung)
             stops = is_behind and not self._fairness.may_catch_up(entry)
         self._judged[entry] = rung
         return [Stop(entry.position)] if stops else []
@@ -142,12 +142,14 @@ class AutoScheduler(Scheduler):
         lowest = min(entry.curve[:: self._history.width], default=math.inf)
         return float(np.fmin(0, lowest - np.nanmin(self._curves.final[:, 0])))
 
-    def _is_behind(self, row: int, rung: int) -> bool:
+    def _is_behind(self, entry: Entry, rung: int) -> bool:
         """Whether others would beat it on everything, even if its forecast errs against it."""
         curves = self._curves
         if not (rung or curves.completed):
             return False  # a first report may be of the untrained model
-        expected = forecasts(curves)
+        if entry.steps < _LEAST_NOISY and curves.are_noisy and math.isfinite(entry.curve[-1]):
+            return False
+        row, expected = curves.rows[entry], forecasts(curves)
         finals = np.stack([each.finals for each in expected], axis=1)
         optimistic = finals[row] - np.array([each.errors[rung] for each in expected])
         # A pruned trial is no rival. It may have led a warm-up, and would then stop all others.

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from guild_raytune.algorithms.auto import scaling
 from guild_raytune.algorithms.auto.acquisition import Acquisition
 from guild_raytune.algorithms.auto.durations import Durations
 from guild_raytune.algorithms.auto.encoding import Encoding
@@ -21,9 +22,10 @@ _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budg
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
 _SPREADS = (0.6, 0.25, 0.08)  # of those rounds
 _FIRST_DRAWS = 4  # points are random until there are more results than this
-_NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
+_FEW_RESULTS = 3  # for each feature
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
+_SCALED_LEADERS = 6
 _LONG_STEPS, _MOST_LONG = 8, 200
 _REPEATING = 2  # what a point loses that is the same as a long trial
 _FEW_TO_COME = 15  # trials
@@ -79,7 +81,9 @@ class AutoSearcher(Searcher):
         if not self._durations.are_known:
             return None
         drawn = self._encoding.features(rng.random((_CANDIDATES, self._encoding.size)))
-        return TimeLimit(self._durations, budget, left.seconds, drawn, rng)
+        return TimeLimit(
+            self._durations, budget, left.seconds, drawn, self._history.free_position, rng
+        )
 
     def _defaults(self) -> Flags:
         """The script's own values where they lie in the space, and elsewhere its middle."""
@@ -94,13 +98,14 @@ class AutoSearcher(Searcher):
         expected, running = forecasts(curves), self._history.running.values()
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         pending += self._repeats()
-        if np.count_nonzero(~np.isnan(expected[0].finals)) <= _FIRST_DRAWS:
+        if (results := np.count_nonzero(~np.isnan(expected[0].finals))) <= _FIRST_DRAWS:
             return self._by_prior(rng)
         points = np.array(self._points)
         features = self._encoding.features(points)
         if not self._acquisition:
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
-        leaders = self._acquisition.fit(features, expected, pending, rng)
+        knows_little = self._knows_little(results, features, limit)
+        leaders = self._acquisition.fit(features, expected, pending, knows_little, rng)
         if self._prior:
             self._prior.compare(features, expected[0].finals)
         if not leaders or np.nanmin(expected[0].finals) == np.nanmax(expected[0].finals):
@@ -108,14 +113,18 @@ class AutoSearcher(Searcher):
         share_left = max(0, min(left.share, 1 - self._history.counted / self._plan.configurations))
         # A point next to a long trial could not be pruned, and would gain little on it. But under
         # noise, a second look does teach.
-        room, is_noisy = self._room(share_left), self._is_noisy()
+        room, is_noisy = self._room(share_left), curves.are_noisy
         long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
         weight = _REPEATING * room if curves.objectives == 1 and not is_noisy else 0
         self._long = features[long[-_MOST_LONG:]], weight
-        if limit and curves.objectives == 1:
-            limit.note_results(features, expected[0].finals)
         low, high = self._encoding.bounds(points[leaders])
+        if limit and len(expected) == 1:
+            found = self._scaled_up(points, expected[0].finals, (low, high), limit, rng)
+            if len(found):
+                return self._ranked(found, 0, None)
         found = self._drawn(low, high, rng)
+        if knows_little:  # the model's own optimum would be luck
+            return self._ranked(found[: _CANDIDATES // 2], share_left**0.5, limit)
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
         if not limit and (is_noisy or rng.random() < _FURTHER_OFF * room):
@@ -131,6 +140,32 @@ class AutoSearcher(Searcher):
             found = self._ranked(found, optimism, limit)
             centres = found[: len(leaders)]
         return found
+
+    def _knows_little(self, results: int, features: Array, limit: TimeLimit | None) -> bool:
+        """Whether the results are too few and too unclear to tell how much each flag matters."""
+        curves = self._curves
+        if curves.objectives > 1 or results > _FEW_RESULTS * features.shape[1]:
+            return False
+        if limit and limit.costs_differ(features):
+            return False  # size matters beside any one flag, and few random points fit the time
+        return curves.are_noisy or curves.are_mostly_stuck
+
+    def _scaled_up(
+        self,
+        points: Array,
+        losses: Array,
+        bounds: tuple[Array, Array],
+        limit: TimeLimit,
+        rng: np.random.Generator,
+    ) -> Array:
+        """Larger versions of the leaders, or none unless it is time that limits them."""
+        features = self._encoding.features
+        if not limit.favours_size(features(points), losses):
+            return points[:0]
+        centre = np.clip(points[np.argsort(losses)[:_SCALED_LEADERS]].mean(axis=0), *bounds)
+        towards = scaling.direction(centre, bounds, self._durations.factors)
+        found = scaling.scaled(centre, towards, bounds, lambda at: limit.overrun(features(at)), rng)
+        return self._allowed(found)
 
     def _drawn(self, low: Array, high: Array, rng: np.random.Generator) -> Array:
         """Random points, of which `where` leaves at least one."""
@@ -186,12 +221,3 @@ class AutoSearcher(Searcher):
             return points[np.argsort(costs + self._acquisition.cost(features, optimism))]
         costs += self._acquisition.cost(features, optimism * limit.cheapness(features))
         return points[np.lexsort((costs, limit.excess(features)))]
-
-    def _is_noisy(self) -> bool:
-        """Whether single values vary so much that the model's own optimum would be luck."""
-        finals = self._curves.final[:, 0]
-        if self._curves.objectives > 1 or len(finals := finals[np.isfinite(finals)]) < 2:
-            return False
-        firsts = self._curves.values[:, :1, 0].ravel()
-        gap = np.median(np.concatenate([finals, firsts[np.isfinite(firsts)]])) - finals.min()
-        return bool(self._curves.noise(0) > _NOISY * gap)

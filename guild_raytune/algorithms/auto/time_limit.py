@@ -12,7 +12,10 @@ _GROWTH = 4  # from the end of one stage to that of the next
 _EARLY = 1.5  # a stage with less than a third of its time left gives way to the next
 _SHORTEST_STAGE = 1e-4  # of the budget
 _CAUTION = 0.4, 1.4  # in deviations. It varies, so that not all long trials run the same risk.
-_LONGER_IS_BETTER = -0.4  # a rank correlation of durations with losses
+# A trial that is scaled up tends to overrun, so it gets more, but only up to some deviation.
+_SCALED_CAUTION, _MOST_DEVIATION = (0.9, 2.85), 2 / 3
+_GOLDEN = 0.618  # steps of this share of a range cover it evenly
+_SCALED_EARLY = 0.5  # the share of trials that are scaled up before the last stage
 _MOST_EXPLORING = 0.1  # of the time left
 
 
@@ -26,41 +29,49 @@ class TimeLimit:
         budget: float,
         left: float,
         drawn: Array,
+        position: int,
         rng: np.random.Generator,
     ) -> None:
         """`drawn` has the features of some random points."""
         self._durations, self._left = durations, max(left, 1e-9)
         self._caution = rng.uniform(*_CAUTION)
+        self._scaled_caution = float(np.interp(position * _GOLDEN % 1, (0, 1), _SCALED_CAUTION))
         elapsed, end = budget - left, budget
         while end / _GROWTH > _EARLY * elapsed and end > _SHORTEST_STAGE * budget:
             end /= _GROWTH
         quick = math.exp(np.quantile(self._longest(drawn), 0.2))
         self._limit = min(self._left, max(end - elapsed, 2 * quick))
-        self._least = -math.inf
+        self._may_scale = self._limit == self._left or rng.random() < _SCALED_EARLY
 
-    def note_results(self, features: Array, losses: Array) -> None:
-        """Where longer trainings have done better, a trial should use much of its stage."""
-        logs, known = self.log_seconds(features), ~np.isnan(losses)
-        if np.ptp(logs[known]) < math.log(_GROWTH) or len(set(losses[known])) < 2:
-            return
-        if spearmanr(logs[known], losses[known])[0] < _LONGER_IS_BETTER:
-            self._least = math.log(self._limit / _GROWTH)
+    def favours_size(self, features: Array, losses: Array) -> bool:
+        """Whether the trial should use all of its time, since longer trainings have done better."""
+        features, losses = features[is_known := ~np.isnan(losses)], losses[is_known]
+        if not self._may_scale or not self.costs_differ(features) or len(set(losses)) < 2:
+            return False
+        return bool(spearmanr(self._log_seconds(features), losses)[0] < 0)
+
+    def costs_differ(self, features: Array) -> bool:
+        return bool(np.ptp(self._log_seconds(features)) >= math.log(_GROWTH))
+
+    def overrun(self, features: Array) -> Array:
+        """Above 0 for those that are scaled up too far."""
+        mean, deviation = self._durations.logs(features)
+        margin = self._scaled_caution * np.minimum(deviation, _MOST_DEVIATION)
+        return mean + margin - math.log(self._limit)
 
     def _longest(self, features: Array) -> Array:
         mean, deviation = self._durations.logs(features)
         return mean + self._caution * deviation
 
-    def log_seconds(self, features: Array) -> Array:
+    def _log_seconds(self, features: Array) -> Array:
         return self._durations.logs(features)[0]
 
     def excess(self, features: Array) -> Array:
-        """By how much each would take too long, or else too short, on a log scale."""
-        longest = self._longest(features)
-        too_short = np.maximum(self._least - longest, 0) / 100  # which is far less of a fault
-        return np.maximum(longest - math.log(self._limit), too_short)
+        """By how much each would take too long, on a log scale."""
+        return np.maximum(self._longest(features) - math.log(self._limit), 0)
 
     def cheapness(self, features: Array) -> Array:
         """From 1 to 0. A trial that takes much of the time left is no place to explore."""
         return np.maximum(
-            0, 1 - np.exp(self.log_seconds(features)) / (_MOST_EXPLORING * self._left)
+            0, 1 - np.exp(self._log_seconds(features)) / (_MOST_EXPLORING * self._left)
         )
