@@ -29,8 +29,12 @@ def _save(theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _follow_weights(torch: Any) -> None:
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)  # since 2.3
 
+    def is_capturing() -> bool:
+        """To read a weight would then spoil the CUDA graph."""
+        return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
     def eval_mode(theirs: Any, model: Any) -> Any:
-        if not is_compiling():
+        if not (is_compiling() or is_capturing()):
             torch_weights.note_evaluation(model)
         return theirs(model)
 
