@@ -98,7 +98,8 @@ class AutoSearcher(Searcher):
         expected, running = forecasts(curves), self._history.running.values()
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         pending += self._repeats()
-        if (results := np.count_nonzero(~np.isnan(expected[0].finals))) <= _FIRST_DRAWS:
+        results = int(np.count_nonzero(~np.isnan(expected[0].finals)))
+        if results <= _FIRST_DRAWS:
             return self._by_prior(rng)
         points = np.array(self._points)
         features = self._encoding.features(points)
