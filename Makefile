@@ -15,7 +15,7 @@ PYTHON_oldest := 3.10
 PYTHON_newest := 3.13
 NO_TORCH := --excludes tests/versions/left-out.txt
 
-.PHONY: demo test quick slurm versions pins lint bench bench-search soak
+.PHONY: demo test quick slurm gpu versions pins lint bench bench-search soak
 
 demo: $(VENV)/.installed
 	mkdir -p .demo/home
@@ -33,6 +33,9 @@ quick: $(VENV)/.installed-dev
 
 slurm: $(VENV)/.installed-dev
 	pytest tests/slurm $(ARGS)
+
+gpu: $(VENV)/.installed-dev
+	pytest tests/gpu $(ARGS)
 
 versions: $(OTHERS:%=$(VENV)/%/.installed)
 	$(MAKE) --jobs 2 --output-sync --keep-going $(OTHERS:%=test-%)

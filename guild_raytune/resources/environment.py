@@ -29,6 +29,8 @@ OF_THE_MACHINE = frozenset(
     f"{VISIBLE} CONDA_PREFIX HOME HOSTNAME LD_LIBRARY_PATH PATH PYTHONHOME PYTHONPATH SHELL TMPDIR "
     "USER VIRTUAL_ENV".split()
 )
+# Without these, JAX and TensorFlow take most of a GPU's memory as they start.
+_MEMORY_AS_NEEDED = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 _FOR_LIBRARIES = re.compile(
     r"(?:PY)?TORCH|PYTHON|MPL|XGBOOST|TRANSFORMERS|TOKENIZERS|OPENBLAS|NUMEXPR|SKLEARN|TQDM|NUMBA"
     r"|(?:ATEN|CUDA|CUDNN|DNNL|G?OMP|HF|JAX|KERAS|KMP|LD|MKL|NCCL|NPY|ONEDNN|PL|SCIPY|TF|XLA)_"
@@ -63,6 +65,8 @@ def for_trial(
         env.pop(name, None)
     if allocation.gpus:  # by default CUDA puts the fastest first, and nvidia-smi does not
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    if 0 < allocation.gpus < 1:
+        env = _MEMORY_AS_NEEDED | env
     env |= threads.counts(env, allocation.threads, allocation.workers)
     return env | {VISIBLE: ",".join(allocation.devices)}
 

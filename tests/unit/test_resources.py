@@ -89,6 +89,13 @@ def test_every_thread_pool_is_limited(lone, count):
     assert env["CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
 
 
+@pytest.mark.parametrize(("share", "expected"), [(0, None), (0.5, "false"), (1, None)])
+def test_only_trials_that_share_a_gpu_take_its_memory_as_they_need_it(share, expected):
+    env = environment.for_trial({"TF_FORCE_GPU_ALLOW_GROWTH": "false"}, Allocation(1, share), False)
+    assert env.get("XLA_PYTHON_CLIENT_PREALLOCATE") == expected
+    assert env["TF_FORCE_GPU_ALLOW_GROWTH"] == "false"
+
+
 @pytest.mark.parametrize(
     ("lone", "workers", "later", "expected"),
     [

@@ -1,7 +1,7 @@
 """Makes the leaders larger, until they take about as long as a trial may.
 
 All flags that add time go the same share of the way to their costly ends. A model of cheap trials
-would spend everything on one flag, which is where its forecasts of loss and time are most wrong.
+would put all the time into one flag, which is where its forecasts of loss and time are most wrong.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 
 from guild_raytune.algorithms.curves import Array
 
-_CANDIDATES, _SIZES = 64, 40
+_LEADERS, _CANDIDATES, _SIZES = 6, 64, 80
 _SPREAD = 0.1  # of the candidates around the centre
 _PROBE = 0.3  # how far a flag is moved each way, to see what it costs
 _SLIGHT, _FULL = 0.12, 0.3  # of the largest such cost: a flag that stays, and one that goes along
@@ -18,7 +18,7 @@ _SLIGHT, _FULL = 0.12, 0.3  # of the largest such cost: a flag that stays, and o
 OfPoints = Callable[[Array], Array]
 
 
-def direction(centre: Array, bounds: tuple[Array, Array], log_seconds: OfPoints) -> Array:
+def _direction(centre: Array, bounds: tuple[Array, Array], log_seconds: OfPoints) -> Array:
     """From the centre to the costliest point that it could grow to."""
     (low, high), probes = bounds, _PROBE * np.eye(len(centre))
     above, below = (np.clip(centre + sign * probes, low, high) for sign in (1, -1))
@@ -28,21 +28,23 @@ def direction(centre: Array, bounds: tuple[Array, Array], log_seconds: OfPoints)
     return weights * np.where(costs > 0, high - centre, centre - low)
 
 
-def scaled(
-    centre: Array,
-    towards: Array,
+def scaled_up(
+    ranked: Array,
     bounds: tuple[Array, Array],
+    log_seconds: OfPoints,
     overrun: OfPoints,
     rng: np.random.Generator,
 ) -> Array:
-    """Points near the centre, each moved in that direction as far as its `overrun` stays below 0.
+    """Points near the best of the `ranked`, each as large as it can be with no `overrun`.
 
-    None if even the largest would end in time, since the budget then does not limit their size.
+    There are none if even the largest would end in time, since time then does not limit their size.
     """
+    centre = np.clip(ranked[:_LEADERS].mean(axis=0), *bounds)
+    towards = _direction(centre, bounds, log_seconds)
     if overrun(centre[None] + towards)[0] <= 0:
         return np.empty((0, len(centre)))
     starts = centre + rng.normal(0, _SPREAD, (_CANDIDATES, 1, len(centre)))
-    sizes = np.clip(starts + np.linspace(-1, 1, 2 * _SIZES)[:, None] * towards, *bounds)
+    sizes = np.clip(starts + np.linspace(-1, 1, _SIZES)[:, None] * towards, *bounds)
     overruns = overrun(sizes.reshape(-1, len(centre))).reshape(_CANDIDATES, -1)
     fitting = (np.maximum.accumulate(overruns, axis=1) <= 0).sum(axis=1)
     return sizes[np.arange(_CANDIDATES), fitting - 1][fitting > 0]

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from guild_raytune.algorithms.auto import scaling
 from guild_raytune.algorithms.auto.acquisition import Acquisition
 from guild_raytune.algorithms.auto.durations import Durations
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.forecast import forecasts
 from guild_raytune.algorithms.auto.prior import Prior
+from guild_raytune.algorithms.auto.scaling import scaled_up
 from guild_raytune.algorithms.auto.time_limit import TimeLimit
 from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry
@@ -22,10 +22,9 @@ _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budg
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
 _SPREADS = (0.6, 0.25, 0.08)  # of those rounds
 _FIRST_DRAWS = 4  # points are random until there are more results than this
-_FEW_RESULTS = 3  # for each feature
+_FEW_FOR_EACH, _FEW_IN_ALL = 3, 60  # results, for each feature and at most
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
-_SCALED_LEADERS = 6
 _LONG_STEPS, _MOST_LONG = 8, 200
 _REPEATING = 2  # what a point loses that is the same as a long trial
 _FEW_TO_COME = 15  # trials
@@ -145,7 +144,7 @@ class AutoSearcher(Searcher):
     def _knows_little(self, results: int, features: Array, limit: TimeLimit | None) -> bool:
         """Whether the results are too few and too unclear to tell how much each flag matters."""
         curves = self._curves
-        if curves.objectives > 1 or results > _FEW_RESULTS * features.shape[1]:
+        if curves.objectives > 1 or results > min(_FEW_FOR_EACH * features.shape[1], _FEW_IN_ALL):
             return False
         if limit and limit.costs_differ(features):
             return False  # size matters beside any one flag, and few random points fit the time
@@ -163,9 +162,8 @@ class AutoSearcher(Searcher):
         features = self._encoding.features
         if not limit.favours_size(features(points), losses):
             return points[:0]
-        centre = np.clip(points[np.argsort(losses)[:_SCALED_LEADERS]].mean(axis=0), *bounds)
-        towards = scaling.direction(centre, bounds, self._durations.factors)
-        found = scaling.scaled(centre, towards, bounds, lambda at: limit.overrun(features(at)), rng)
+        ranked, log_seconds = points[np.argsort(losses)], self._durations.factors
+        found = scaled_up(ranked, bounds, log_seconds, lambda at: limit.overrun(features(at)), rng)
         return self._allowed(found)
 
     def _drawn(self, low: Array, high: Array, rng: np.random.Generator) -> Array:

@@ -12,7 +12,7 @@ _GROWTH = 4  # from the end of one stage to that of the next
 _EARLY = 1.5  # a stage with less than a third of its time left gives way to the next
 _SHORTEST_STAGE = 1e-4  # of the budget
 _CAUTION = 0.4, 1.4  # in deviations. It varies, so that not all long trials run the same risk.
-# A trial that is scaled up tends to overrun, so it gets more, but only up to some deviation.
+# A trial that is scaled up tends to overrun, so it gets more caution, up to some deviation.
 _SCALED_CAUTION, _MOST_DEVIATION = (0.9, 2.85), 2 / 3
 _GOLDEN = 0.618  # steps of this share of a range cover it evenly
 _SCALED_EARLY = 0.5  # the share of trials that are scaled up before the last stage
@@ -45,7 +45,8 @@ class TimeLimit:
 
     def favours_size(self, features: Array, losses: Array) -> bool:
         """Whether the trial should use all of its time, since longer trainings have done better."""
-        features, losses = features[is_known := ~np.isnan(losses)], losses[is_known]
+        is_known = ~np.isnan(losses)
+        features, losses = features[is_known], losses[is_known]
         if not self._may_scale or not self.costs_differ(features) or len(set(losses)) < 2:
             return False
         return bool(spearmanr(self._log_seconds(features), losses)[0] < 0)
