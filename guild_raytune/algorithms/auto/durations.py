@@ -15,6 +15,7 @@ from guild_raytune.core.states import State
 
 _LEAST_KNOWN, _MANY, _MOST_KNOWN = 3, 30, 200
 _POINTS_PER_FEATURE = 4
+_LEAST_EXPLAINED = 0.5  # of the variance of their logarithms
 _FIXED = 0, 0.7  # shares of the shortest duration that no flag may change, such as its start
 _STEEPEST = 3  # by which the logarithm of a duration may change over the whole range of a flag
 
@@ -47,6 +48,11 @@ class Durations:
     @property
     def are_known(self) -> bool:
         return self._fit is not None
+
+    @property
+    def are_explained(self) -> bool:
+        """Whether the flags tell enough of them to reach beyond the known ones."""
+        return self._fit is not None and self._fit.factors.explained > _LEAST_EXPLAINED
 
     def add(self, entry: Entry, point: list[float]) -> None:
         self._points[entry] = point

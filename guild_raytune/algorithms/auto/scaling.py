@@ -37,11 +37,12 @@ def scaled_up(
 ) -> Array:
     """Points near the best of the `ranked`, each as large as it can be with no `overrun`.
 
-    There are none if even the largest would end in time, since time then does not limit their size.
+    There are none if the leaders have no room to grow, or if even the largest would end in time.
     """
     centre = np.clip(ranked[:_LEADERS].mean(axis=0), *bounds)
     towards = _direction(centre, bounds, log_seconds)
-    if overrun(centre[None] + towards)[0] <= 0:
+    as_they_are, largest = overrun(np.array([centre, centre + towards]))
+    if as_they_are > 0 or largest <= 0:
         return np.empty((0, len(centre)))
     starts = centre + rng.normal(0, _SPREAD, (_CANDIDATES, 1, len(centre)))
     sizes = np.clip(starts + np.linspace(-1, 1, _SIZES)[:, None] * towards, *bounds)

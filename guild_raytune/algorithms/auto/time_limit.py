@@ -47,7 +47,9 @@ class TimeLimit:
         """Whether the trial should use all of its time, since longer trainings have done better."""
         is_known = ~np.isnan(losses)
         features, losses = features[is_known], losses[is_known]
-        if not self._may_scale or not self.costs_differ(features) or len(set(losses)) < 2:
+        if not (self._may_scale and self._durations.are_explained):
+            return False
+        if not self.costs_differ(features) or len(set(losses)) < 2:
             return False
         return bool(spearmanr(self._log_seconds(features), losses)[0] < 0)
 
