@@ -23,13 +23,21 @@ class IdenticalResults:
         alike = self._flags[trial.member, trial.progress, trial.values.total]
         if trial.flags not in alike:
             alike.append(trial.flags)
-        if len(alike) == _TIMES:
-            names = {name for flags in alike for name in flags}
-            differing = sorted(n for n in names if any(f.get(n) != alike[0].get(n) for f in alike))
-            self.warning = (
-                f"Warning: {_TIMES} trials that differ in {', '.join(differing)} gave identical "
-                f"results ({trial.objective.name}={trial.progress.last:.6g}), so the flags may not "
-                "arrive. Check that the script reads them; pass-as sets how they are passed."
-            )
-            if trial.source == OUTPUT.name:
-                self.warning += " Or it prints too few digits to tell them apart."
+        if len(alike) != _TIMES:
+            return
+        differing = _differing(alike)
+        groups = [group for key, group in self._flags.items() if key[0] == trial.member]
+        if len(groups) > 1 and differing == _differing([f for group in groups for f in group]):
+            return  # only those same flags can have caused the other results
+        self.warning = (
+            f"Warning: {_TIMES} trials that differ in {', '.join(differing)} gave identical "
+            f"results ({trial.objective.name}={trial.progress.last:.6g}), so the flags may not "
+            "arrive. Check that the script reads them; pass-as sets how they are passed."
+        )
+        if trial.source == OUTPUT.name:
+            self.warning += " Or it prints too few digits to tell them apart."
+
+
+def _differing(trials: list[Flags]) -> list[str]:
+    names = {name for flags in trials for name in flags}
+    return sorted(n for n in names if any(flags.get(n) != trials[0].get(n) for flags in trials))

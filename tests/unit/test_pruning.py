@@ -10,6 +10,7 @@ from simulation import Script, Search
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.main_flag import MainFlagModel
 from guild_raytune.algorithms.auto.model import normal_scores
+from guild_raytune.algorithms.auto.scaling import scaled_up
 from guild_raytune.algorithms.lengths import Lengths
 from guild_raytune.core.errors import UsageError
 from guild_raytune.plan.space import Space
@@ -147,6 +148,16 @@ def test_a_trial_that_is_scaled_up_keeps_to_where():
     search = scaled_search(scaling_law, where="width<=data")
     assert all(run.flags["width"] <= run.flags["data"] for run in search.trials)
     assert search.best.flags["data"] > 50
+
+
+def test_nothing_is_scaled_up_if_the_leaders_are_too_slow_already_or_the_largest_is_quick():
+    def found(limit):
+        bounds, leaders = (np.zeros(2), np.ones(2)), np.full((6, 2), 0.5)
+        cost, rng = lambda at: at.sum(axis=1), np.random.default_rng(0)
+        return scaled_up(leaders, bounds, cost, lambda at: cost(at) - limit, rng)
+
+    assert (len(found(0.9)), len(found(2.1))) == (0, 0)
+    assert found(1.5).mean(axis=0) == pytest.approx([0.75, 0.75], abs=0.05)
 
 
 def test_size_is_not_bought_beyond_where_it_helps():

@@ -15,6 +15,7 @@ from guild_raytune.search.identical import IdenticalResults
         ([(1, [2, 1]), (2, [2, 1]), (3, [3, 2])], False),
         ([(1, [2, 1]), (1, [2, 1]), (3, [2, 1])], False),
         ([(1, []), (2, []), (3, [])], False),
+        ([(4, [1, 0]), (1, [2, 2]), (2, [2, 2]), (3, [2, 2])], False),
     ],
 )
 def test_three_identical_results_from_different_flags(home, trials, is_warned):
@@ -24,6 +25,13 @@ def test_three_identical_results_from_different_flags(home, trials, is_warned):
     assert ("differ in x gave identical results" in (identical.warning or "")) == is_warned
     if is_warned:
         assert "the flags may not arrive" in writer.write(search, home / "out", 0).read_text()
+
+
+def test_a_flag_that_changes_nothing_is_noticed_beside_one_that_does(home):
+    search, identical = new_search(), IdenticalResults()
+    for x, y in [(1, 9), (1, 5), (2, 5), (3, 5)]:
+        identical.add(add_trial(search, {"x": x, "y": y}, [y]).data)
+    assert "differ in x gave identical results" in identical.warning
 
 
 @pytest.mark.parametrize(
