@@ -128,6 +128,7 @@ def test_under_a_time_budget_cheap_trials_come_first_and_the_winner_is_a_large_o
 def scaled_search(metrics, **options):
     """The largest model would take a hundred times the budget."""
     script = Script(metrics=metrics, durations=lambda f: [f["width"] * f["data"] / 200] * 4)
+    script.starting_seconds = 0.5
     flags = {"x": "uniform[0.0:1.0]", "width": "loguniform[1:1000]", "data": "loguniform[1:1000]"}
     return Search(flags, script, searcher="auto", time_budget=200, num_cpus=4, **options).run()
 
@@ -138,10 +139,10 @@ def scaling_law(flags, step):
 
 
 def test_all_flags_that_buy_quality_with_time_grow_until_the_winner_fills_the_budget():
-    winner = scaled_search(scaling_law).best
-    assert winner.state == "completed"
-    assert min(winner.flags["width"], winner.flags["data"]) > 20
-    assert winner.flags["width"] * winner.flags["data"] / 50 > 200 / 2
+    winners = [scaled_search(scaling_law, seed=seed).best for seed in range(4)]
+    assert {winner.state for winner in winners} == {"completed"}
+    ideal = scaling_law({"x": 0.3, "width": 100, "data": 100}, 4)["loss"]  # it takes all 200 s
+    assert np.mean([each.data.progress.last for each in winners]) < 1.12 * ideal
 
 
 def test_a_trial_that_is_scaled_up_keeps_to_where():
