@@ -14,7 +14,7 @@ from guild_raytune.core.states import State
 Array = NDArray[np.float64]
 
 _FOR_NOISE = 5  # the best curves, whose noise is that of the search
-_BEST = 8
+_FOR_CLOSING = 8  # the best curves, whose last steps are expected of the others
 _LEAST_BENDS = 4
 _NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
 _FLAT = 6  # deviations of the noise, by which a stretch that is averaged may change
@@ -147,9 +147,8 @@ class Curves:
         if not self.axis.is_open_ended or self._history.rule.takes_best_step:
             return np.empty((0, 2))
         entries, width = list(self.rows), self._history.width
-        best = (
-            entries[row] for row in np.argsort(self.final[:, 0])[:_BEST] if row in self.completed
-        )
+        rows = np.argsort(self.final[:, 0])[:_FOR_CLOSING]
+        best = (entries[row] for row in rows if row in self.completed)
         ends = np.array([e.curve[-2 * width :: width] for e in best if e.steps > 1]).reshape(-1, 2)
         return ends[np.isfinite(ends).all(axis=1)]
 

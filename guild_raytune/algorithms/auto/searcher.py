@@ -158,13 +158,13 @@ class AutoSearcher(Searcher):
         limit: TimeLimit,
         rng: np.random.Generator,
     ) -> Array:
-        """Larger versions of the leaders, or none unless it is time that limits them."""
+        """Untried larger versions of the leaders, or none unless it is time that limits them."""
         features = self._encoding.features
         if not limit.favours_size(features(points), losses):
             return points[:0]
         ranked, log_seconds = points[np.argsort(losses)], self._durations.factors
         found = scaled_up(ranked, bounds, log_seconds, lambda at: limit.overrun(features(at)), rng)
-        return self._allowed(found)
+        return found[[self._may_run(self._encoding.flags(each)) for each in found]]
 
     def _drawn(self, low: Array, high: Array, rng: np.random.Generator) -> Array:
         """Random points, of which `where` leaves at least one."""
