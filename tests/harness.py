@@ -141,7 +141,7 @@ class Project:
         """Makes the script the operation `op`. It reads its flags from the environment, and
         starts without `guild.op_main`, whose plugins import torch."""
         self.add(script, "flags.py")
-        operation = {"exec": f"python {script}", "flags": flags} | attributes
+        operation = {"exec": f"python {Path(script).name}", "flags": flags} | attributes
         (self.dir / "guild.yml").write_text(yaml.safe_dump({"op": operation}))
         return self
 

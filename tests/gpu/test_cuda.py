@@ -5,7 +5,6 @@ import signal
 import sys
 
 import pytest
-import yaml
 from harness import wait_until
 
 from guild_raytune.resources import gpus
@@ -13,11 +12,6 @@ from guild_raytune.resources import gpus
 pytestmark = pytest.mark.skipif(not gpus.installed(), reason="there is no NVIDIA GPU")
 SEARCH = "run op -o raytune --minimize val_loss"
 ON_ONE = "--gpus 0"
-
-
-def define(project, script, **flags):
-    project.add(f"gpu/{script}", "flags.py")
-    project.write("guild.yml", yaml.safe_dump({"op": {"exec": f"python {script}", "flags": flags}}))
 
 
 def python(project, *args, **flags):
@@ -41,7 +35,7 @@ def curve_alone(project, **flags):
 
 @pytest.mark.parametrize("preload", ["auto", "no"])
 def test_a_trial_gets_the_gpu_and_trains_as_it_does_alone(project, preload):
-    define(project, "with_torch.py", lr=[0.001, 0.03])
+    project.define("gpu/with_torch.py", {"lr": [0.001, 0.03]})
     project.guild(f"{SEARCH} -Fo preload={preload}")
     assert [trial.json("seen.json") for trial in project.trials] == ["cuda", "cuda"]
     winner = project.best
@@ -50,7 +44,7 @@ def test_a_trial_gets_the_gpu_and_trains_as_it_does_alone(project, preload):
 
 
 def test_forks_use_the_gpu(project):
-    define(project, "with_torch.py", lr=[0.001, 0.03])
+    project.define("gpu/with_torch.py", {"lr": [0.001, 0.03]})
     project.guild(f"{SEARCH} -Fo preload=always")
     for trial in project.trials:
         assert (trial.json("seen.json"), trial.data["attempts"][0]["forked"]) == ("cuda", True)
@@ -58,7 +52,7 @@ def test_forks_use_the_gpu(project):
 
 
 def test_a_graph_and_a_compiled_model_work_as_they_do_alone(project):
-    define(project, "with_torch.py", way=["graph", "compiled"])
+    project.define("gpu/with_torch.py", {"way": ["graph", "compiled"]})
     project.guild(f"{SEARCH} -Fo gpus-per-trial=0.5")
     for way, trial in project.by("way").items():
         assert trial.status == "completed", trial.output
@@ -67,7 +61,7 @@ def test_a_graph_and_a_compiled_model_work_as_they_do_alone(project):
 
 
 def test_trials_that_share_a_gpu_are_measured_apart(project):
-    define(project, "with_torch.py", megabytes=[500, 1500, 100_000_000], updates=500)
+    project.define("gpu/with_torch.py", {"megabytes": [500, 1500, 100_000_000], "updates": 500})
     output = project.guild(f"{SEARCH} {ON_ONE} -Fo gpus-per-trial=0.33")
     small, large, too_large = (project.by("megabytes")[n] for n in (500, 1500, 100_000_000))
     peaks = [trial.values("sys/peak_gpu_memory_mb")[-1] for trial in (small, large)]
@@ -78,13 +72,13 @@ def test_trials_that_share_a_gpu_are_measured_apart(project):
 
 
 def test_a_search_without_gpus_sees_none(project):
-    define(project, "with_torch.py", lr=[0.001, 0.03])
+    project.define("gpu/with_torch.py", {"lr": [0.001, 0.03]})
     project.guild(f"{SEARCH} --no-gpus")
     assert [trial.json("seen.json") for trial in project.trials] == ["cpu", "cpu"]
 
 
 def test_a_gpu_is_in_use_until_its_search_is_killed(project):
-    define(project, "with_torch.py", lr=[0.001, 0.03], waits=True)
+    project.define("gpu/with_torch.py", {"lr": [0.001, 0.03], "waits": True})
     first = project.start(f"{SEARCH} {ON_ONE}")
     wait_until(lambda: any("epoch 1" in trial.output for trial in project.trials))
     assert gpus.in_use(["0"]) == ("0",)
@@ -97,7 +91,7 @@ def test_a_gpu_is_in_use_until_its_search_is_killed(project):
 
 @pytest.mark.parametrize("library", ["lightning", "huggingface", "keras"])
 def test_an_interrupted_trial_ends_with_the_weights_of_a_lone_run(project, library):
-    define(project, "with_frameworks.py", library=[library], dies=True)
+    project.define("gpu/with_frameworks.py", {"library": [library], "dies": True})
     objective = "eval_loss" if library == "huggingface" else "val_loss"
     project.guild(f"run op -o raytune --minimize {objective} -Fo retries=1")
     (trial,) = project.trials
@@ -109,7 +103,7 @@ def test_an_interrupted_trial_ends_with_the_weights_of_a_lone_run(project, libra
 
 def test_trials_of_jax_get_their_shares_of_the_memory(project):
     pytest.importorskip("jax")
-    define(project, "with_jax.py", n=[0, 1, 2, 3])
+    project.define("gpu/with_jax.py", {"n": [0, 1, 2, 3]})
     project.guild(f"run op -o raytune --maximize on_gpu {ON_ONE} -Fo gpus-per-trial=0.25")
     assert [trial.values("on_gpu") for trial in project.trials] == [[1]] * 4
 

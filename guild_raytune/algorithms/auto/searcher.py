@@ -118,7 +118,7 @@ class AutoSearcher(Searcher):
         weight = _REPEATING * room if curves.objectives == 1 and not is_noisy else 0
         self._long = features[long[-_MOST_LONG:]], weight
         low, high = self._encoding.bounds(points[leaders])
-        if limit and len(expected) == 1:
+        if limit and len(expected) == 1 and limit.favours_size(features, expected[0].finals):
             found = self._scaled_up(points, expected[0].finals, (low, high), limit, rng)
             if len(found):
                 return self._ranked(found, 0, None)
@@ -160,8 +160,6 @@ class AutoSearcher(Searcher):
     ) -> Array:
         """Untried larger versions of the leaders, or none unless it is time that limits them."""
         features = self._encoding.features
-        if not limit.favours_size(features(points), losses):
-            return points[:0]
         ranked, log_seconds = points[np.argsort(losses)], self._durations.factors
         found = scaled_up(ranked, bounds, log_seconds, lambda at: limit.overrun(features(at)), rng)
         return found[[self._may_run(self._encoding.flags(each)) for each in found]]
