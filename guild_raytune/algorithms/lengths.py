@@ -28,7 +28,7 @@ class Lengths:
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        counts = [name for name, each in space.dimensions.items() if _is_count(each)]
+        counts = [name for name, each in space.dimensions.items() if is_count(each)]
         single: list[_Law] = [((name, power),) for name in counts for power in (1, -1)]
         ratios: list[_Law] = [((a, 1), (b, -1)) for a, b in itertools.permutations(counts, 2)]
         words = [name for name, each in space.dimensions.items() if _is_word(each)]
@@ -131,7 +131,7 @@ class Lengths:
         return np.array(columns, dtype=float).T
 
 
-def _is_count(dimension: Any) -> bool:
+def is_count(dimension: Any) -> bool:
     """A count may be a real, as in `total_steps=5e3` or `epochs=2.5`."""
     if isinstance(dimension, Choice):
         numbers = [value for value in dimension.values if type(value) in (int, float)]

@@ -50,11 +50,12 @@ def test_near_the_end_of_its_time_it_starts_no_trial_that_could_not_finish():
     assert search.best.data.steps == 12
 
 
-def test_a_warm_up_that_ranks_trials_backwards_does_not_decide():
+@pytest.mark.parametrize("seed", range(8))
+def test_a_warm_up_that_ranks_trials_backwards_does_not_decide(seed):
     def warm_up(flags, step):
         return bowl(flags, step) if step > 3 else {"loss": 5 - 0.01 * bowl(flags, step)["loss"]}
 
-    assert distance(auto(warm_up, step_budget=240).run().best) < 0.15
+    assert distance(auto(warm_up, step_budget=240, seed=seed).run().best) < 0.15
 
 
 def test_one_report_a_trial_with_integers_choices_and_a_region_that_fails():

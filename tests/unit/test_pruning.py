@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from simulation import Script, Search
 
+from guild_raytune.algorithms.auto.durations import _Fit
 from guild_raytune.algorithms.auto.encoding import Encoding
 from guild_raytune.algorithms.auto.main_flag import MainFlagModel
 from guild_raytune.algorithms.auto.model import normal_scores
@@ -149,6 +150,58 @@ def test_a_trial_that_is_scaled_up_keeps_to_where():
     search = scaled_search(scaling_law, where="width<=data")
     assert all(run.flags["width"] <= run.flags["data"] for run in search.trials)
     assert search.best.flags["data"] > 50
+
+
+def test_trials_are_scaled_up_as_far_as_a_requirement_allows():
+    def metrics(flags, step):
+        return scaling_law(flags, step) | {"size": flags["width"]}
+
+    winners = [scaled_search(metrics, require="size<=60", seed=seed).best for seed in range(4)]
+    assert max(each.flags["width"] for each in winners) <= 60
+    ideal = scaling_law({"x": 0.3, "width": 60, "data": 160}, 4)["loss"]
+    assert np.mean([each.data.progress.last for each in winners]) < 1.15 * ideal
+
+
+@pytest.mark.parametrize(
+    "seconds",
+    [
+        lambda flags: flags["layers"] * flags["epochs"],
+        lambda flags: 100 * flags["share"] * flags["epochs"],
+    ],
+)
+def test_a_dozen_cheap_trials_tell_how_long_a_large_one_takes(seconds):
+    flags = {"layers": "randint[1:40]", "epochs": [1, 2, 5, 50], "share": "loguniform[0.01:1]"}
+    flags |= {f"rate{n}": "loguniform[1e-5:1e-1]" for n in range(6)}
+    encoding, rng = Encoding(Space.parse(flags, {})), np.random.default_rng(0)
+    cheap = rng.random((12, encoding.size)) * ([0.7] * 3 + [1] * 6)
+    large = 0.9 + rng.random((20, encoding.size)) * ([0.1] * 3 + [-0.9] * 6)
+    took, takes = (np.array([seconds(encoding.flags(p)) for p in each]) for each in (cheap, large))
+    fit = _Fit(encoding, encoding.features(cheap), took * rng.lognormal(0, 0.1, 12), 0)
+    assert fit.predict(encoding.features(large))[0] == pytest.approx(np.log(takes), abs=1)
+
+
+def search_of_slow_defaults(seconds, workers):
+    script = Script(durations=lambda flags: [seconds(flags) / 100] * 100)
+    script.counters = lambda flags, step: (("step", step), ("of", 100))
+    flags = {"x": "uniform[0.0:1.0]", "width": "logint[1:1000]"}
+    return Search(flags, script, searcher="auto", time_budget=100, num_cpus=workers).run()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_first_trials_that_cannot_finish_make_room_for_some_that_can(workers):
+    assert search_of_slow_defaults(lambda f: 10 * f["width"], workers).best.state == "completed"
+
+
+def test_if_no_trial_can_finish_one_gets_most_of_the_budget():
+    assert max(run.data.steps for run in search_of_slow_defaults(lambda f: 200, 1).trials) >= 35
+
+
+def test_the_first_trials_cover_the_range_of_every_flag():
+    flags = dict.fromkeys("abcdefgx", "uniform[0.0:1.0]")
+    script = Script(1, metrics=lambda flags, step: {"loss": 1})
+    trials = Search(flags, script, count=9, searcher="auto").run().trials[1:]
+    for name in flags:
+        assert sorted(int(8 * run.flags[name]) for run in trials) == list(range(8))
 
 
 def test_nothing_is_scaled_up_if_the_leaders_are_too_slow_already_or_the_largest_is_quick():

@@ -85,10 +85,13 @@ class Acquisition:
             for model in self._models[: self._count]
         ]
         cost = optimistic[0] if self._count == 1 else self._front_cost(optimistic)
-        if np.isfinite(self._limit):
-            margins, _ = self._models[-1].predict(features)
-            cost = cost + _INFEASIBLE * np.maximum(margins - self._limit, 0)
-        return cost
+        return cost + _INFEASIBLE * np.maximum(self.miss(features), 0)
+
+    def miss(self, features: Array) -> Array:
+        """Above 0 for those that are expected to miss a requirement, in deviations."""
+        if not np.isfinite(self._limit):
+            return np.full(len(features), -np.inf)
+        return self._models[-1].predict(features)[0] - self._limit
 
     def nearness(self, features: Array, others: Array) -> Array | float:
         return self._models[0].nearness(features, others)

@@ -17,6 +17,7 @@ _LEAST_KNOWN, _MANY, _MOST_KNOWN = 3, 30, 200
 _POINTS_PER_FEATURE = 4
 _LEAST_EXPLAINED = 0.5  # of the variance of their logarithms
 _FIXED = 0, 0.7  # shares of the shortest duration that no flag may change, such as its start
+_SELDOM = 0.1  # the effect that is expected of a rate or a share, beside that of a count
 _STEEPEST = 3  # by which the logarithm of a duration may change over the whole range of a flag
 
 
@@ -28,13 +29,20 @@ def seconds_left(entry: Entry, share: float) -> float:
 class _Fit:
     """Some fixed seconds, and others that each flag changes by a factor."""
 
-    def __init__(self, features: Array, seconds: Array, fixed: float) -> None:
-        self.features, self._fixed = features, fixed
-        self.factors = LogLinear(features, (seconds - fixed).tolist())
+    def __init__(self, encoding: Encoding, features: Array, seconds: Array, fixed: float) -> None:
+        self._encoding, self.features, self._fixed = encoding, features, fixed
+        sizes, varying = encoding.with_log_counts(features), (seconds - fixed).tolist()
+        self.law = LogLinear(sizes, varying, np.where(encoding.may_cost, 1, _SELDOM))
+        by_all = LogLinear(sizes, varying)
+        if 1 - by_all.explained < (1 - self.law.explained) / 2:  # so a rate or a share does cost
+            self.law = by_all
         self.missed = np.log(seconds) - self.predict(features)[0]
 
+    def factors(self, features: Array) -> tuple[Array, Array]:
+        return self.law.predict(self._encoding.with_log_counts(features))
+
     def predict(self, features: Array) -> tuple[Array, Array]:
-        mean, deviation = self.factors.predict(features)
+        mean, deviation = self.factors(features)
         return np.log(np.exp(mean) + self._fixed), deviation
 
 
@@ -52,7 +60,7 @@ class Durations:
     @property
     def are_explained(self) -> bool:
         """Whether the flags tell enough of them to reach beyond the known ones."""
-        return self._fit is not None and self._fit.factors.explained > _LEAST_EXPLAINED
+        return self._fit is not None and self._fit.law.explained > _LEAST_EXPLAINED
 
     def add(self, entry: Entry, point: list[float]) -> None:
         self._points[entry] = point
@@ -73,13 +81,13 @@ class Durations:
         if len(known) >= _LEAST_KNOWN:
             features = self._encoding.features(np.array([self._points[each] for each in known]))
             seconds = np.array(list(known.values()))
-            fits = (_Fit(features, seconds, share * seconds.min()) for share in _FIXED)
+            fits = (_Fit(self._encoding, features, seconds, s * seconds.min()) for s in _FIXED)
             self._fit = min(fits, key=lambda fit: fit.missed @ fit.missed)
 
     def factors(self, points: Array) -> Array:
         """The logarithm of the seconds that depend on the flags."""
         assert self._fit
-        return self._fit.factors.predict(self._encoding.features(points))[0]
+        return self._fit.factors(self._encoding.features(points))[0]
 
     def _of_entry(self, entry: Entry, usual_steps: float) -> float:
         if entry.state == State.COMPLETED:

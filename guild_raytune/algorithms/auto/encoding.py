@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from guild_raytune.algorithms.curves import Array
+from guild_raytune.algorithms.lengths import is_count
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.around import Around
 from guild_raytune.plan.dimensions import Choice, Dimension, Distribution, Normal, Range
@@ -68,6 +69,25 @@ class Encoding:
                 columns.append(np.where(applies[name], _rounded(dimension, unit), 0.5)[:, None])
         return np.hstack(columns)
 
+    @functools.cached_property
+    def _columns(self) -> list[Dimension]:
+        """The dimension of each feature."""
+        return [
+            each
+            for name, each in self._dimensions.items()
+            for _ in range(_codes(each.size).shape[1] if name in self._words else 1)
+        ]
+
+    @property
+    def may_cost(self) -> Array:
+        """By feature, whether it is of a kind that often costs time."""
+        return np.array([may_cost(each) for each in self._columns])
+
+    def with_log_counts(self, features: Array) -> Array:
+        """The features with each count as its logarithm, since time goes with a power of it."""
+        columns = zip(self._columns, features.T, strict=True)
+        return np.stack([_log_count(each, unit) for each, unit in columns], axis=1)
+
     def _applying(self, points: Array) -> dict[str, Array]:
         space, units = self._space, dict(zip(self._dimensions, points.T, strict=True))
         applies = {name: np.ones(len(points)) for name in [*space.constants, *units]}
@@ -87,6 +107,22 @@ def _codes(size: int) -> Array:
     if size <= _MOST_COLUMNS:
         return np.eye(size) / 2
     return np.random.default_rng(0).normal(0, 0.5 / _MOST_COLUMNS**0.5, (size, _MOST_COLUMNS))
+
+
+def may_cost(dimension: Dimension) -> bool:
+    """A count or a word often changes how long a trial takes, and a rate or a share seldom does."""
+    return is_count(dimension) or (isinstance(dimension, Choice) and not _is_numeric(dimension))
+
+
+def _log_count(dimension: Dimension, unit: Array) -> Array:
+    """Any other unit stays as it is."""
+    if isinstance(dimension, Range) and dimension.low >= 1 and not dimension.log:
+        return np.log(np.interp(unit, (0, 1), (dimension.low, dimension.high)))
+    if isinstance(dimension, Choice) and is_count(dimension):
+        values = np.array(dimension.values, dtype=float)
+        if values.min() > 0:
+            return np.log(values[_index(len(values), unit).astype(int)])
+    return unit
 
 
 def _is_numeric(choice: Choice) -> bool:

@@ -16,6 +16,7 @@ from guild_raytune.algorithms.curves import Array, Curves
 _LEADERS = 3
 _COMPARED = 8  # the best trials, whose gains give the error
 _LEAST_ERROR = 0.4  # as a share of the gain that is still to come
+_BEYOND_BEST = 1.2  # while few trials can be compared, the error covers more than their best gain
 _NOISES = 1.5  # the error is at least so many deviations of a value
 _PRIOR_ERROR = 0.25  # as a share of each gain, while few trials can be compared
 
@@ -51,14 +52,17 @@ def _forecast(curves: Curves, number: int) -> Forecast:
     for rung in reversed(range(values.shape[1])):
         column, is_new = values[:, rung], np.isnan(finals)
         best = _best(finals, column)[:_COMPARED]
+        gains = finals[best] - column[best]
         if len(best):
-            gain = np.median((finals[best] - column[best])[:_LEADERS])
+            gain = np.median(gains[:_LEADERS])
             variance += _variance(later[best] - column[best])
         else:
             gain, variance = 0, _first_error(values[:, 0], column) ** 2
         gain = min(gain, closing)
         finals[is_new] = column[is_new] + gain
         errors[rung] = max(np.sqrt(variance), _LEAST_ERROR * abs(gain))
+        if 0 < len(best) < _COMPARED:  # or else nothing more might get far enough to be compared
+            errors[rung] = max(errors[rung], _BEYOND_BEST * (gain - gains.min()))
         if number == 0 and np.isfinite(column).any() and (noise := curves.noise(rung)):
             level = np.exp(np.nanmin(column)) if is_log else 1
             errors[rung] = max(errors[rung], _NOISES * noise / level)

@@ -13,7 +13,7 @@ from guild_raytune.algorithms.curves import Array
 _LEADERS, _CANDIDATES, _SIZES = 6, 64, 80
 _SPREAD = 0.1  # of the candidates around the centre
 _PROBE = 0.3  # how far a flag is moved each way, to see what it costs
-_SLIGHT, _FULL = 0.12, 0.3  # of the largest such cost: a flag that stays, and one that goes along
+_SLIGHT, _FULL = 0.04, 0.3  # of the largest such cost: a flag that stays, and one that goes along
 
 OfPoints = Callable[[Array], Array]
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from guild_raytune.algorithms.auto.durations import seconds_left
+from guild_raytune.algorithms.auto.encoding import may_cost
 from guild_raytune.algorithms.auto.forecast import forecasts
 from guild_raytune.algorithms.fairness import Fairness
 from guild_raytune.algorithms.history import Entry, History
@@ -16,6 +17,7 @@ from guild_raytune.core.results import Result
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
 _LEAST_NOISY = 3  # steps, by which a trial is judged where values are noisy
 _LEAST_NEED = 0.5  # of its steps so far, for a trial whose end cannot be foreseen
+_LOOKING = 0.25  # of a time budget, which may go on finding a configuration that can finish
 _SURE_OVERRUN, _LIKELY_OVERRUN = 1.1, 1.3  # of the time left, by a known or an estimated length
 
 
@@ -88,13 +90,21 @@ class AutoScheduler(Scheduler):
         rung = self._curves.reached[self._curves.rows[entry]]
         if self._is_short_of_steps(left):
             stops = not self._can_finish(entry, left.steps)
-        elif self._lengths and self._runs_out_of_time(entry, left):
+        elif self._may_find_quicker(left) and self._runs_out_of_time(entry, left):
             stops = True
         else:
             is_behind = rung > self._judged.get(entry, -1) and self._is_behind(entry, rung)
             stops = is_behind and not self._fairness.may_catch_up(entry)
         self._judged[entry] = rung
         return [Stop(entry.position)] if stops else []
+
+    def _may_find_quicker(self, left: Budget) -> bool:
+        """If no configuration can finish, one that is cut short is better than none."""
+        if self._lengths:
+            return True
+        has_more = self._history.counted < self._plan.configurations
+        costs_vary = any(map(may_cost, self._plan.space.dimensions.values()))
+        return has_more and costs_vary and left.share > 1 - _LOOKING
 
     def _runs_out_of_time(self, entry: Entry, left: Budget) -> bool:
         if left.seconds == math.inf or not (share := self._curves.axis.share(entry)):

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+from scipy.stats import qmc
 
 from guild_raytune.algorithms.auto.acquisition import Acquisition
 from guild_raytune.algorithms.auto.durations import Durations
 from guild_raytune.algorithms.auto.encoding import Encoding
-from guild_raytune.algorithms.auto.forecast import forecasts
+from guild_raytune.algorithms.auto.forecast import Forecast, forecasts
 from guild_raytune.algorithms.auto.prior import Prior
 from guild_raytune.algorithms.auto.scaling import scaled_up
 from guild_raytune.algorithms.auto.time_limit import TimeLimit
@@ -18,6 +19,7 @@ from guild_raytune.algorithms.searcher import Searcher, Suggestion
 from guild_raytune.core.values import Flags
 
 _RANDOM_SHARE = 0.05
+_EVEN_POINTS = 64  # the first trials take these in place of random ones
 _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budget is used
 _CANDIDATES = 100  # in the whole space, and again near the leaders in each round
 _SPREADS = (0.6, 0.25, 0.08)  # of those rounds
@@ -40,6 +42,8 @@ class AutoSearcher(Searcher):
         self._points: list[list[float]] = []  # by the rows of the curves
         self._acquisition: Acquisition | None = None
         self._long: tuple[Array, float] = np.empty(0), 0  # those trials' features, and their weight
+        sobol = qmc.Sobol(self._encoding.size, seed=self._plan.seed % 2**32)
+        self._even = sobol.random(_EVEN_POINTS)
         self._prior = Prior.of(history.earlier, self._encoding) if history.earlier else None
 
     def _take_in(self, entry: Entry) -> bool:
@@ -56,22 +60,26 @@ class AutoSearcher(Searcher):
             return leader
         rng = np.random.default_rng([self._plan.seed % 2**32, position])
         self._curves.refresh()
-        limit, ranked = self._time_limit(left, rng), np.empty((0, self._encoding.size))
-        if rng.random() > _RANDOM_SHARE and not self._is_trying_leaders:
-            ranked = self._candidates(rng, left, limit)
-        if limit and not len(ranked):
-            ranked = rng.random((_CANDIDATES, self._encoding.size))
-            ranked = ranked[
-                np.argsort(limit.excess(self._encoding.features(ranked)), kind="stable")
-            ]
-        elif left.seconds < math.inf and not len(ranked) and self._points:
-            # Until some durations are known, a point far from the first may take the whole budget.
-            moves = rng.normal(0, _FIRST_SPREAD, (_FEW_CANDIDATES, self._encoding.size))
-            ranked = np.clip(self._points[0] + moves, 0, 1)
+        limit = self._time_limit(left, rng)
+        if self._is_trying_leaders or not len(ranked := self._candidates(rng, left, limit)):
+            ranked = self._without_model(rng, left, limit)
         for flags in map(self._encoding.flags, ranked):
             if self._may_run(flags):
                 return Suggestion(position, flags)
         return self._untried()
+
+    def _without_model(
+        self, rng: np.random.Generator, left: Budget, limit: TimeLimit | None
+    ) -> Array:
+        if limit:
+            found = rng.random((_CANDIDATES, self._encoding.size))
+            return found[np.argsort(limit.excess(self._encoding.features(found)), kind="stable")]
+        if left.seconds < math.inf and self._points:
+            # Until some durations are known, a point far from the first may take the whole budget.
+            moves = rng.normal(0, _FIRST_SPREAD, (_FEW_CANDIDATES, self._encoding.size))
+            return np.clip(self._points[0] + moves, 0, 1)
+        # A few random points often leave much of a flag's range untried, and Sobol's do not.
+        return self._even[max(0, self._history.free_position - 1) :][:1]
 
     def _time_limit(self, left: Budget, rng: np.random.Generator) -> TimeLimit | None:
         if not (budget := self._plan.options.time_budget) or left.seconds == math.inf:
@@ -104,7 +112,11 @@ class AutoSearcher(Searcher):
         features = self._encoding.features(points)
         if not self._acquisition:
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
-        knows_little = self._knows_little(results, features, limit)
+        is_noisy = curves.are_noisy
+        is_unclear = is_noisy or curves.are_mostly_stuck
+        knows_little = is_unclear and self._has_few(results, features, limit)
+        if not knows_little and rng.random() < _RANDOM_SHARE:
+            return np.empty((0, size))
         leaders = self._acquisition.fit(features, expected, pending, knows_little, rng)
         if self._prior:
             self._prior.compare(features, expected[0].finals)
@@ -113,18 +125,18 @@ class AutoSearcher(Searcher):
         share_left = max(0, min(left.share, 1 - self._history.counted / self._plan.configurations))
         # A point next to a long trial could not be pruned, and would gain little on it. But under
         # noise, a second look does teach.
-        room, is_noisy = self._room(share_left), curves.are_noisy
+        room = self._room(share_left)
         long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
         weight = _REPEATING * room if curves.objectives == 1 and not is_noisy else 0
         self._long = features[long[-_MOST_LONG:]], weight
         low, high = self._encoding.bounds(points[leaders])
-        if limit and len(expected) == 1 and limit.favours_size(features, expected[0].finals):
-            found = self._scaled_up(points, expected[0].finals, (low, high), limit, rng)
+        if limit and curves.objectives == 1 and limit.favours_size(features, expected[0].finals):
+            found = self._scaled_up(points, expected, (low, high), limit, rng)
             if len(found):
                 return self._ranked(found, 0, None)
         found = self._drawn(low, high, rng)
         if knows_little:  # the model's own optimum would be luck
-            return self._ranked(found[: _CANDIDATES // 2], share_left**0.5, limit)
+            return self._ranked(found[: _CANDIDATES // 2], _OPTIMISMS[0] * share_left**0.5, limit)
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
         if not limit and (is_noisy or rng.random() < _FURTHER_OFF * room):
@@ -141,27 +153,33 @@ class AutoSearcher(Searcher):
             centres = found[: len(leaders)]
         return found
 
-    def _knows_little(self, results: int, features: Array, limit: TimeLimit | None) -> bool:
-        """Whether the results are too few and too unclear to tell how much each flag matters."""
-        curves = self._curves
-        if curves.objectives > 1 or results > min(_FEW_FOR_EACH * features.shape[1], _FEW_IN_ALL):
+    def _has_few(self, results: int, features: Array, limit: TimeLimit | None) -> bool:
+        """Whether so many unclear results are too few to tell how much each flag matters."""
+        most = min(_FEW_FOR_EACH * features.shape[1], _FEW_IN_ALL)
+        if self._curves.objectives > 1 or results > most:
             return False
-        if limit and limit.costs_differ(features):
-            return False  # size matters beside any one flag, and few random points fit the time
-        return curves.are_noisy or curves.are_mostly_stuck
+        # Where costs differ, size matters beside any one flag, and few random points fit the time.
+        return not (limit and limit.costs_differ(features))
 
     def _scaled_up(
         self,
         points: Array,
-        losses: Array,
+        expected: list[Forecast],
         bounds: tuple[Array, Array],
         limit: TimeLimit,
         rng: np.random.Generator,
     ) -> Array:
-        """Untried larger versions of the leaders, or none unless it is time that limits them."""
-        features = self._encoding.features
-        ranked, log_seconds = points[np.argsort(losses)], self._durations.factors
-        found = scaled_up(ranked, bounds, log_seconds, lambda at: limit.overrun(features(at)), rng)
+        """Untried larger versions of the leaders, as far as time and the requirements allow."""
+
+        def overrun(at: Array) -> Array:
+            assert self._acquisition
+            features = self._encoding.features(at)
+            return np.maximum(limit.overrun(features), self._acquisition.miss(features))
+
+        losses, *margins = expected
+        misses = [each.finals > each.bound for each in margins]
+        ranked = points[np.lexsort([losses.finals, *misses, np.isnan(losses.finals)])]
+        found = scaled_up(ranked, bounds, self._durations.factors, overrun, rng)
         return found[[self._may_run(self._encoding.flags(each)) for each in found]]
 
     def _drawn(self, low: Array, high: Array, rng: np.random.Generator) -> Array:

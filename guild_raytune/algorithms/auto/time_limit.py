@@ -19,6 +19,10 @@ _SCALED_EARLY = 0.5  # the share of trials that are scaled up before the last st
 _MOST_EXPLORING = 0.1  # of the time left
 
 
+def _differ(log_seconds: Array) -> bool:
+    return bool(np.ptp(log_seconds) >= math.log(_GROWTH))
+
+
 class TimeLimit:
     """The budget falls into stages, each some times as long as all before it. A trial should end
     within its stage, unless nearly all take longer than that."""
@@ -49,12 +53,13 @@ class TimeLimit:
         features, losses = features[is_known], losses[is_known]
         if not (self._may_scale and self._durations.are_explained):
             return False
-        if not self.costs_differ(features) or len(set(losses)) < 2:
+        log_seconds = self._log_seconds(features)
+        if not _differ(log_seconds) or len(set(losses)) < 2:
             return False
-        return bool(spearmanr(self._log_seconds(features), losses)[0] < 0)
+        return bool(spearmanr(log_seconds, losses)[0] < 0)
 
     def costs_differ(self, features: Array) -> bool:
-        return bool(np.ptp(self._log_seconds(features)) >= math.log(_GROWTH))
+        return _differ(self._log_seconds(features))
 
     def overrun(self, features: Array) -> Array:
         """Above 0 for those that are scaled up too far."""
