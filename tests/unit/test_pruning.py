@@ -180,20 +180,32 @@ def test_a_dozen_cheap_trials_tell_how_long_a_large_one_takes(seconds):
     assert fit.predict(encoding.features(large))[0] == pytest.approx(np.log(takes), abs=1)
 
 
-def search_of_slow_defaults(seconds, workers):
-    script = Script(durations=lambda flags: [seconds(flags) / 100] * 100)
-    script.counters = lambda flags, step: (("step", step), ("of", 100))
+def search_of_slow_defaults(seconds, workers, steps=100):
+    script = Script(durations=lambda flags: [seconds(flags) / steps] * steps)
+    script.counters = lambda flags, step: (("step", step), ("of", steps))
     flags = {"x": "uniform[0.0:1.0]", "width": "logint[1:1000]"}
     return Search(flags, script, searcher="auto", time_budget=100, num_cpus=workers).run()
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_first_trials_that_cannot_finish_make_room_for_some_that_can(workers):
-    assert search_of_slow_defaults(lambda f: 10 * f["width"], workers).best.state == "completed"
+@pytest.mark.parametrize("steps", [100, 12])
+def test_first_trials_that_cannot_finish_make_room_for_some_that_can(workers, steps):
+    search = search_of_slow_defaults(lambda f: 0.2 * f["width"] ** 2, workers, steps)
+    assert search.best.state == "completed"
 
 
-def test_if_no_trial_can_finish_one_gets_most_of_the_budget():
-    assert max(run.data.steps for run in search_of_slow_defaults(lambda f: 200, 1).trials) >= 35
+def test_a_slow_start_is_not_taken_for_the_pace_of_every_step():
+    def metrics(flags, step):
+        return {"loss": flags["x"] + 1 / step}
+
+    script = Script(metrics=metrics, durations=lambda flags: [8] + [0.15] * 14)
+    flags = {"x": "uniform[0.0:1.0]"}
+    search = Search(flags, script, searcher="auto", time_budget=60, num_cpus=2).run()
+    assert search.best.flags["x"] < 0.1
+
+
+def test_if_no_trial_can_finish_one_gets_about_half_of_the_budget():
+    assert max(run.data.steps for run in search_of_slow_defaults(lambda f: 200, 1).trials) >= 22
 
 
 def test_the_first_trials_cover_the_range_of_every_flag():

@@ -21,9 +21,10 @@ _SELDOM = 0.1  # the effect that is expected of a rate or a share, beside that o
 _STEEPEST = 3  # by which the logarithm of a duration may change over the whole range of a flag
 
 
-def seconds_left(entry: Entry, share: float) -> float:
-    """At its own pace. The time before its first step comes only once."""
-    return entry.pace * max(1, entry.steps * (1 / share - 1))
+def seconds_left(entry: Entry, share: float, start: float = 0) -> float:
+    """At its own pace. The `start` comes only once, and two steps are needed to see it."""
+    pace = entry.pace if entry.steps > 1 else max(entry.seconds - start, 0)
+    return pace * max(1, entry.steps * (1 / share - 1))
 
 
 class _Fit:
@@ -72,7 +73,9 @@ class Durations:
         usual = statistics.median([e.steps for e in entries if e.state == State.COMPLETED] or [2])
         stepped = [entry for entry in entries if entry.steps and entry.seconds]
         sure = [entry for entry in stepped if entry.steps > 1 or entry.state == State.COMPLETED]
-        known = {e: self._of_entry(e, usual) for e in (sure if len(sure) > _MANY else stepped)}
+        starts = [max(e.first_seconds - e.pace, 0) for e in stepped if e.steps > 1]
+        start, counted = statistics.median(starts or [0]), sure if len(sure) > _MANY else stepped
+        known = {entry: self._of_entry(entry, usual, start) for entry in counted}
         typical = statistics.median(known.values()) if known else np.inf
         for entry in (each for each in entries if each.state == State.RUNNING and not each.steps):
             waited = self._first_seen.setdefault(entry, left.seconds) - left.seconds
@@ -89,11 +92,11 @@ class Durations:
         assert self._fit
         return self._fit.factors(self._encoding.features(points))[0]
 
-    def _of_entry(self, entry: Entry, usual_steps: float) -> float:
+    def _of_entry(self, entry: Entry, usual_steps: float, start: float) -> float:
         if entry.state == State.COMPLETED:
             return max(entry.seconds, entry.final.seconds if entry.final else 0)
         share = self._axis.share(entry) or entry.steps / usual_steps
-        return entry.seconds + seconds_left(entry, share)
+        return entry.seconds + seconds_left(entry, share, start)
 
     def logs(self, features: Array) -> tuple[Array, Array]:
         """The mean and the deviation of the logarithm of the seconds. Near a trial that took longer

@@ -17,7 +17,7 @@ from guild_raytune.core.results import Result
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
 _LEAST_NOISY = 3  # steps, by which a trial is judged where values are noisy
 _LEAST_NEED = 0.5  # of its steps so far, for a trial whose end cannot be foreseen
-_LOOKING = 0.25  # of a time budget, which may go on finding a configuration that can finish
+_LOOKING = 0.5  # of a time budget, which may go on finding a configuration that can finish
 _SURE_OVERRUN, _LIKELY_OVERRUN = 1.1, 1.3  # of the time left, by a known or an estimated length
 
 
@@ -109,8 +109,9 @@ class AutoScheduler(Scheduler):
     def _runs_out_of_time(self, entry: Entry, left: Budget) -> bool:
         if left.seconds == math.inf or not (share := self._curves.axis.share(entry)):
             return False
-        is_sure = entry.steps > 1 and self._curves.axis.is_exact(entry)
-        margin = _SURE_OVERRUN if is_sure else _LIKELY_OVERRUN
+        if entry.steps == 1:
+            return False  # its start may have taken nearly all of that step
+        margin = _SURE_OVERRUN if self._curves.axis.is_exact(entry) else _LIKELY_OVERRUN
         return seconds_left(entry, share) > margin * left.seconds
 
     def _can_finish(self, entry: Entry, steps: float) -> bool:

@@ -14,8 +14,10 @@ from guild_raytune.algorithms.auto.scaling import scaled_up
 from guild_raytune.algorithms.auto.time_limit import TimeLimit
 from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry
+from guild_raytune.algorithms.lengths import is_count
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
+from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 
 _RANDOM_SHARE = 0.05
@@ -28,9 +30,9 @@ _FEW_FOR_EACH, _FEW_IN_ALL = 3, 60  # results, for each feature and at most
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
 _LONG_STEPS, _MOST_LONG = 8, 200
-_REPEATING = 2  # what a point loses that is the same as a long trial
+_REPEATING = 1  # what a point loses that is the same as a long trial
 _FEW_TO_COME = 15  # trials
-_FURTHER_OFF = 0.7  # the share of trials that are the best of so few random points
+_FURTHER_OFF = 0.5  # the share of trials that are the best of so few random points
 
 
 class AutoSearcher(Searcher):
@@ -77,9 +79,16 @@ class AutoSearcher(Searcher):
         if left.seconds < math.inf and self._points:
             # Until some durations are known, a point far from the first may take the whole budget.
             moves = rng.normal(0, _FIRST_SPREAD, (_FEW_CANDIDATES, self._encoding.size))
-            return np.clip(self._points[0] + moves, 0, 1)
+            return np.clip(self._cautious_point() + moves, 0, 1)
         # A few random points often leave much of a flag's range untried, and Sobol's do not.
         return self._even[max(0, self._history.free_position - 1) :][:1]
+
+    def _cautious_point(self) -> Array:
+        """The first point. If trials are stopped before any has finished, its counts are lower."""
+        point = np.array(self._points[0])
+        if not self._curves.completed and any(e.state == State.PRUNED for e in self._curves.rows):
+            point[list(map(is_count, self._space.dimensions.values()))] /= 2
+        return point
 
     def _time_limit(self, left: Budget, rng: np.random.Generator) -> TimeLimit | None:
         if not (budget := self._plan.options.time_budget) or left.seconds == math.inf:
