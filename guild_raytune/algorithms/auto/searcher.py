@@ -122,8 +122,10 @@ class AutoSearcher(Searcher):
         if not self._acquisition:
             self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         is_noisy = curves.are_noisy
+        # Where costs differ, size matters beside any one flag, and few random points fit the time.
+        costs_differ = bool(limit and limit.costs_differ(features))
         is_unclear = is_noisy or curves.are_mostly_stuck
-        knows_little = is_unclear and self._has_few(results, features, limit)
+        knows_little = is_unclear and not costs_differ and self._has_few(results, features)
         if not knows_little and rng.random() < _RANDOM_SHARE:
             return np.empty((0, size))
         leaders = self._acquisition.fit(features, expected, pending, knows_little, rng)
@@ -134,7 +136,7 @@ class AutoSearcher(Searcher):
         share_left = max(0, min(left.share, 1 - self._history.counted / self._plan.configurations))
         # A point next to a long trial could not be pruned, and would gain little on it. But under
         # noise, a second look does teach.
-        room = self._room(share_left)
+        room = 0 if costs_differ else self._room(share_left)
         long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
         weight = _REPEATING * room if curves.objectives == 1 and not is_noisy else 0
         self._long = features[long[-_MOST_LONG:]], weight
@@ -148,7 +150,7 @@ class AutoSearcher(Searcher):
             return self._ranked(found[: _CANDIDATES // 2], _OPTIMISMS[0] * share_left**0.5, limit)
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
-        if not limit and (is_noisy or rng.random() < _FURTHER_OFF * room):
+        if not costs_differ and (is_noisy or rng.random() < _FURTHER_OFF * room):
             return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
         optimism, centres = rng.choice(_OPTIMISMS) * share_left**0.5, points[leaders]
         if self._prior:
@@ -162,13 +164,10 @@ class AutoSearcher(Searcher):
             centres = found[: len(leaders)]
         return found
 
-    def _has_few(self, results: int, features: Array, limit: TimeLimit | None) -> bool:
+    def _has_few(self, results: int, features: Array) -> bool:
         """Whether so many unclear results are too few to tell how much each flag matters."""
         most = min(_FEW_FOR_EACH * features.shape[1], _FEW_IN_ALL)
-        if self._curves.objectives > 1 or results > most:
-            return False
-        # Where costs differ, size matters beside any one flag, and few random points fit the time.
-        return not (limit and limit.costs_differ(features))
+        return self._curves.objectives == 1 and results <= most
 
     def _scaled_up(
         self,
@@ -239,9 +238,9 @@ class AutoSearcher(Searcher):
         assert self._acquisition
         features = self._encoding.features(points)
         costs = self._prior.cost(features) if self._prior else np.zeros(len(points))
+        long, weight = self._long
+        costs += weight * self._acquisition.nearness(features, long)
         if not limit:
-            long, weight = self._long
-            costs += weight * self._acquisition.nearness(features, long)
             return points[np.argsort(costs + self._acquisition.cost(features, optimism))]
         costs += self._acquisition.cost(features, optimism * limit.cheapness(features))
         return points[np.lexsort((costs, limit.excess(features)))]
