@@ -74,7 +74,8 @@ class Durations:
         stepped = [entry for entry in entries if entry.steps and entry.seconds]
         sure = [entry for entry in stepped if entry.steps > 1 or entry.state == State.COMPLETED]
         starts = [max(e.first_seconds - e.pace, 0) for e in stepped if e.steps > 1]
-        start, counted = statistics.median(starts or [0]), sure if len(sure) > _MANY else stepped
+        start = statistics.median(starts or [0])
+        counted = sure if len(sure) > _MANY else stepped
         known = {entry: self._of_entry(entry, usual, start) for entry in counted}
         typical = statistics.median(known.values()) if known else np.inf
         for entry in (each for each in entries if each.state == State.RUNNING and not each.steps):

@@ -90,7 +90,7 @@ class AutoScheduler(Scheduler):
         rung = self._curves.reached[self._curves.rows[entry]]
         if self._is_short_of_steps(left):
             stops = not self._can_finish(entry, left.steps)
-        elif self._may_find_quicker(left) and self._runs_out_of_time(entry, left):
+        elif self._runs_out_of_time(entry, left) and self._may_find_quicker(left):
             stops = True
         else:
             is_behind = rung > self._judged.get(entry, -1) and self._is_behind(entry, rung)

@@ -239,7 +239,8 @@ class AutoSearcher(Searcher):
         features = self._encoding.features(points)
         costs = self._prior.cost(features) if self._prior else np.zeros(len(points))
         long, weight = self._long
-        costs += weight * self._acquisition.nearness(features, long)
+        if weight:
+            costs += weight * self._acquisition.nearness(features, long)
         if not limit:
             return points[np.argsort(costs + self._acquisition.cost(features, optimism))]
         costs += self._acquisition.cost(features, optimism * limit.cheapness(features))
