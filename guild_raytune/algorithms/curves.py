@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from guild_raytune.algorithms.axis import Axis
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import RUNGS
+from guild_raytune.core.rule import LAST, MEAN
 from guild_raytune.core.states import State
 
 Array = NDArray[np.float64]
@@ -18,6 +19,7 @@ _FOR_CLOSING = 8  # the best curves, whose last steps are expected of the others
 _LEAST_BENDS = 4
 _NOISY = 0.02  # the deviation of one value, as a share of the gap between a typical and the best
 _FLAT = 6  # deviations of the noise, by which a stretch that is averaged may change
+_LEVEL = 2  # the same, between the last two quarters of a curve
 
 
 class Curves:
@@ -39,6 +41,7 @@ class Curves:
         self.estimates: dict[int, float] = {}  # of those that were dropped after some folds
         self._values = np.full((0, 0, history.width), np.nan)
         self._final = np.full((0, history.width), np.nan)
+        self._quarters: dict[int, tuple[float, float]] = {}  # the mean losses of the last two
         self._noise: float | None = None
         self._last_noise = 0.0
         self._noises: dict[Entry, tuple[int, float]] = {}
@@ -80,6 +83,9 @@ class Curves:
             final = self._history.numbers(entry.final)
             self._final[row] = np.nan_to_num(final, nan=np.inf, posinf=np.inf)
             self.completed.add(row)
+            if size := entry.steps // 4:
+                losses = np.array(entry.curve[:: self._history.width])
+                self._quarters[row] = losses[-2 * size : -size].mean(), losses[-size:].mean()
         elif entry.final and not entry.steps:
             self.estimates[row] = self._history.numbers(entry.final)[0]
         last = self.axis.positions(entry, entry.steps - 1)
@@ -124,6 +130,17 @@ class Curves:
             self._noise = self._last_noise = float(np.median(found)) if found else 0
         averaged = RUNGS[rung] - (RUNGS[rung - 1] if rung else 0)
         return self._noise / averaged**0.5
+
+    def levels(self) -> Array:
+        """The final losses with less luck in them: the mean of a curve's second half, if that
+        changes by no more than the noise."""
+        finals = self.final[:, 0].copy()
+        if self._quarters and self._history.rule.name in (LAST, MEAN):
+            rows, quarters = np.array([*self._quarters]), np.array([*self._quarters.values()])
+            with np.errstate(invalid="ignore"):  # of those that diverged
+                is_level = np.ptp(quarters, axis=1) < _LEVEL * self.noise(0)
+            finals[rows[is_level]] = quarters[is_level].mean(axis=1)
+        return finals
 
     @property
     def are_noisy(self) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from guild_raytune.algorithms.auto.forecast import Forecast
+from guild_raytune.algorithms.auto.finals import Outcomes
 from guild_raytune.algorithms.auto.main_flag import MainFlagModel
 from guild_raytune.algorithms.auto.model import Model, normal_scores
 from guild_raytune.algorithms.curves import Array
@@ -24,7 +24,7 @@ class Acquisition:
     def fit(
         self,
         features: Array,
-        expected: list[Forecast],
+        expected: list[Outcomes],
         pending: list[int],
         knows_little: bool,
         rng: np.random.Generator,

@@ -25,6 +25,7 @@ class Encoding:
         self._space = space
         self._dimensions = {name: _ordered(each) for name, each in space.dimensions.items()}
         self.size = len(self._dimensions)
+        self.no_points = np.empty((0, self.size))
         choices = ((n, each) for n, each in self._dimensions.items() if isinstance(each, Choice))
         self._words = {name for name, each in choices if each.size > 2 and not _is_numeric(each)}
 

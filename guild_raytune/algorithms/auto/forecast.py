@@ -1,4 +1,4 @@
-"""Estimates each trial's final value from its curve so far, and how wrong that may be.
+"""Estimates where each trial could end if it went on, and how wrong that may be.
 
 A trial is expected to gain as much from its last rung on as the leaders did. The error is how much
 the better trials differed in their gains from rung to rung, summed over the rungs that remain. So
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from guild_raytune.algorithms.auto.finals import Outcomes, observed
 from guild_raytune.algorithms.curves import Array, Curves
 
 _LEADERS = 3
@@ -23,29 +24,20 @@ _PRIOR_ERROR = 0.25  # as a share of each gain, while few trials can be compared
 
 @dataclass(frozen=True)
 class Forecast:
-    """On a scale of its own, on which lower is better."""
+    """On the scale of the `Outcomes` that it is made from."""
 
     finals: Array  # by row; NaN if it has no value yet, and infinite if it failed
     errors: Array  # by rung
-    bound: float  # for the margin of the requirements, the highest value that meets them
+    bound: float
 
 
 def forecasts(curves: Curves) -> list[Forecast]:
     """One for each objective, and then one for the requirements if there are any."""
-    return [_forecast(curves, number) for number in range(curves.values.shape[2])]
+    return [_forecast(curves, each, number) for number, each in enumerate(observed(curves))]
 
 
-def _forecast(curves: Curves, number: int) -> Forecast:
-    values, finals = curves.values[:, :, number], curves.final[:, number].copy()
-    if number == 0:
-        finals[list(curves.estimates)] = list(curves.estimates.values())
-    # A margin plus one is the ratio of a metric to its bound, so the bound becomes 1.
-    bound = 1.0 if number == curves.objectives else 0.0
-    values, finals = values + bound, finals + bound
-    is_log = not ((values <= 0).any() or (finals <= 0).any())  # losses and costs change by factors
-    if is_log:
-        values, finals, bound = np.log(values), np.log(finals), 0
-    finals[list(curves.failed)] = np.inf
+def _forecast(curves: Curves, outcomes: Outcomes, number: int) -> Forecast:
+    values, finals, is_log = outcomes.values, outcomes.finals.copy(), outcomes.is_log
     errors = np.zeros(values.shape[1])
     closing = _closing_gain(curves, is_log) if number == 0 else np.inf
     later, variance = finals.copy(), 0.0
@@ -67,7 +59,7 @@ def _forecast(curves: Curves, number: int) -> Forecast:
             level = np.exp(np.nanmin(column)) if is_log else 1
             errors[rung] = max(errors[rung], _NOISES * noise / level)
         later = np.where(np.isnan(column), later, column)
-    return Forecast(finals, errors, bound)
+    return Forecast(finals, errors, outcomes.bound)
 
 
 def _closing_gain(curves: Curves, is_log: bool) -> float:

@@ -6,7 +6,7 @@ Only their ranks count, since they may be of other data, another length or anoth
 import numpy as np
 
 from guild_raytune.algorithms.auto.encoding import Encoding
-from guild_raytune.algorithms.auto.forecast import forecasts
+from guild_raytune.algorithms.auto.finals import imputed
 from guild_raytune.algorithms.auto.model import Model, normal_scores
 from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import History
@@ -28,7 +28,7 @@ class Prior:
         places = {each: encoding.point(each.flags, may_lack=True) for each in earlier.entries}
         curves = Curves(earlier, lambda entry: places[entry] is not None)
         curves.refresh()
-        finals = forecasts(curves)[0].finals
+        finals = imputed(curves)[0].finals
         if np.count_nonzero(is_known := ~np.isnan(finals)) < _LEAST_RESULTS:
             return None
         points = np.array([places[entry] for entry in curves.rows])[is_known]

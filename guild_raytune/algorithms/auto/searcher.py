@@ -6,9 +6,10 @@ import numpy as np
 from scipy.stats import qmc
 
 from guild_raytune.algorithms.auto.acquisition import Acquisition
+from guild_raytune.algorithms.auto.candidates import CANDIDATES, Candidates
 from guild_raytune.algorithms.auto.durations import Durations
 from guild_raytune.algorithms.auto.encoding import Encoding
-from guild_raytune.algorithms.auto.forecast import Forecast, forecasts
+from guild_raytune.algorithms.auto.finals import Outcomes, imputed
 from guild_raytune.algorithms.auto.prior import Prior
 from guild_raytune.algorithms.auto.scaling import scaled_up
 from guild_raytune.algorithms.auto.time_limit import TimeLimit
@@ -23,8 +24,7 @@ from guild_raytune.core.values import Flags
 _RANDOM_SHARE = 0.05
 _EVEN_POINTS = 64  # the first trials take these in place of random ones
 _OPTIMISMS = (1.5, 4, 5.5)  # in deviations, at the start; they fall as the budget is used
-_CANDIDATES = 100  # in the whole space, and again near the leaders in each round
-_SPREADS = (0.6, 0.25, 0.08)  # of those rounds
+_SPREADS = (0.6, 0.25, 0.08)  # of the candidates around the leaders, in each round
 _FIRST_DRAWS = 4  # points are random until there are more results than this
 _FEW_FOR_EACH, _FEW_IN_ALL = 3, 60  # results, for each feature and at most
 _FIRST_SPREAD = 0.15
@@ -74,7 +74,7 @@ class AutoSearcher(Searcher):
         self, rng: np.random.Generator, left: Budget, limit: TimeLimit | None
     ) -> Array:
         if limit:
-            found = rng.random((_CANDIDATES, self._encoding.size))
+            found = rng.random((CANDIDATES, self._encoding.size))
             return found[np.argsort(limit.excess(self._encoding.features(found)), kind="stable")]
         if left.seconds < math.inf and self._points:
             # Until some durations are known, a point far from the first may take the whole budget.
@@ -96,7 +96,7 @@ class AutoSearcher(Searcher):
         self._durations.refresh(left)
         if not self._durations.are_known:
             return None
-        drawn = self._encoding.features(rng.random((_CANDIDATES, self._encoding.size)))
+        drawn = self._encoding.features(rng.random((CANDIDATES, self._encoding.size)))
         return TimeLimit(
             self._durations, budget, left.seconds, drawn, self._history.free_position, rng
         )
@@ -109,57 +109,78 @@ class AutoSearcher(Searcher):
         return space.flags_at(drawn | own | space.firsts)
 
     def _candidates(self, rng: np.random.Generator, left: Budget, limit: TimeLimit | None) -> Array:
-        """Points, the most promising first."""
-        curves, size = self._curves, self._encoding.size
-        expected, running = forecasts(curves), self._history.running.values()
-        pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
-        pending += self._repeats()
-        results = int(np.count_nonzero(~np.isnan(expected[0].finals)))
-        if results <= _FIRST_DRAWS:
+        """Points, the most promising first. There are none where a random one is as good."""
+        curves, expected = self._curves, imputed(self._curves)
+        losses = expected[0].finals
+        if (results := int(np.count_nonzero(~np.isnan(losses)))) <= _FIRST_DRAWS:
             return self._by_prior(rng)
         points = np.array(self._points)
         features = self._encoding.features(points)
-        if not self._acquisition:
-            self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
-        is_noisy = curves.are_noisy
         # Where costs differ, size matters beside any one flag, and few random points fit the time.
         costs_differ = bool(limit and limit.costs_differ(features))
-        is_unclear = is_noisy or curves.are_mostly_stuck
+        is_unclear = curves.are_noisy or curves.are_mostly_stuck
         knows_little = is_unclear and not costs_differ and self._has_few(results, features)
         if not knows_little and rng.random() < _RANDOM_SHARE:
-            return np.empty((0, size))
-        leaders = self._acquisition.fit(features, expected, pending, knows_little, rng)
-        if self._prior:
-            self._prior.compare(features, expected[0].finals)
-        if not leaders or np.nanmin(expected[0].finals) == np.nanmax(expected[0].finals):
+            return self._encoding.no_points
+        leaders = points[self._fit(features, expected, knows_little, rng)]
+        if not len(leaders) or np.nanmin(losses) == np.nanmax(losses):
             return self._further_out(points, rng)
+
         share_left = max(0, min(left.share, 1 - self._history.counted / self._plan.configurations))
-        # A point next to a long trial could not be pruned, and would gain little on it. But under
-        # noise, a second look does teach.
         room = 0 if costs_differ else self._room(share_left)
-        long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
-        weight = _REPEATING * room if curves.objectives == 1 and not is_noisy else 0
-        self._long = features[long[-_MOST_LONG:]], weight
-        low, high = self._encoding.bounds(points[leaders])
-        if limit and curves.objectives == 1 and limit.favours_size(features, expected[0].finals):
-            found = self._scaled_up(points, expected, (low, high), limit, rng)
+        self._avoid_long_trials(features, room)
+        candidates = Candidates(self._space, self._encoding, leaders, rng)
+        if limit and curves.objectives == 1 and limit.favours_size(features, losses):
+            found = self._scaled_up(points, expected, candidates.bounds, limit, rng)
             if len(found):
                 return self._ranked(found, 0, None)
-        found = self._drawn(low, high, rng)
+        found = candidates.anywhere()
         if knows_little:  # the model's own optimum would be luck
-            return self._ranked(found[: _CANDIDATES // 2], _OPTIMISMS[0] * share_left**0.5, limit)
+            return self._ranked(found[: CANDIDATES // 2], _OPTIMISMS[0] * share_left**0.5, limit)
         # The model's own optimum is often next to a point that it has. Where poor trials are
         # pruned, a try further off costs little.
-        if not costs_differ and (is_noisy or rng.random() < _FURTHER_OFF * room):
+        if not costs_differ and (curves.are_noisy or rng.random() < _FURTHER_OFF * room):
             return self._ranked(found[: max(_FEW_CANDIDATES, len(points) // 2)], 0, limit)
-        optimism, centres = rng.choice(_OPTIMISMS) * share_left**0.5, points[leaders]
+        optimism = rng.choice(_OPTIMISMS) * share_left**0.5
+        return self._refined(found, leaders, candidates, optimism, limit)
+
+    def _fit(
+        self,
+        features: Array,
+        expected: list[Outcomes],
+        knows_little: bool,
+        rng: np.random.Generator,
+    ) -> list[int]:
+        """Fits the models, and returns the rows of the leaders."""
+        curves, running = self._curves, self._history.running.values()
+        if not self._acquisition:
+            self._acquisition = Acquisition(curves.objectives, len(expected), features.shape[1])
         if self._prior:
-            centres = np.vstack([centres, self._prior.leaders])
+            self._prior.compare(features, expected[0].finals)
+        pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
+        pending += self._repeats()
+        return self._acquisition.fit(features, expected, pending, knows_little, rng)
+
+    def _avoid_long_trials(self, features: Array, room: float) -> None:
+        """A point next to a long trial could not be pruned, and would gain little on it. But under
+        noise, a second look does teach."""
+        curves = self._curves
+        long = [row for entry, row in curves.rows.items() if entry.steps >= _LONG_STEPS]
+        weight = _REPEATING * room if curves.objectives == 1 and not curves.are_noisy else 0
+        self._long = features[long[-_MOST_LONG:]], weight
+
+    def _refined(
+        self,
+        found: Array,
+        leaders: Array,
+        candidates: Candidates,
+        optimism: float,
+        limit: TimeLimit | None,
+    ) -> Array:
+        """Adds points near the leaders, and then ever nearer to the most promising points."""
+        centres = np.vstack([leaders, self._prior.leaders]) if self._prior else leaders
         for spread in _SPREADS:
-            near = centres[rng.integers(len(centres), size=_CANDIDATES)]
-            is_moved = rng.random(near.shape) < max(0.5, 1 / size)
-            moved = np.clip(near + is_moved * rng.normal(0, spread, near.shape), low, high)
-            found = np.vstack([found[:_CANDIDATES], self._allowed(moved)])
+            found = np.vstack([found[:CANDIDATES], candidates.near(centres, spread)])
             found = self._ranked(found, optimism, limit)
             centres = found[: len(leaders)]
         return found
@@ -172,7 +193,7 @@ class AutoSearcher(Searcher):
     def _scaled_up(
         self,
         points: Array,
-        expected: list[Forecast],
+        expected: list[Outcomes],
         bounds: tuple[Array, Array],
         limit: TimeLimit,
         rng: np.random.Generator,
@@ -190,30 +211,17 @@ class AutoSearcher(Searcher):
         found = scaled_up(ranked, bounds, self._durations.factors, overrun, rng)
         return found[[self._may_run(self._encoding.flags(each)) for each in found]]
 
-    def _drawn(self, low: Array, high: Array, rng: np.random.Generator) -> Array:
-        """Random points, of which `where` leaves at least one."""
-        found = self._allowed(rng.uniform(low, high, (_CANDIDATES, self._encoding.size)))
-        if len(found):
-            return found
-        drawn = (self._space.sample(f"{rng.random()}", 1) for _ in range(_FIRST_DRAWS))
-        return np.array([self._encoding.point(each) for each in drawn])
-
-    def _allowed(self, points: Array) -> Array:
-        if not self._space.where:
-            return points
-        return points[[self._space.allows(self._encoding.flags(each)) for each in points]]
-
     def _by_prior(self, rng: np.random.Generator) -> Array:
         """While it has few results of its own: random points, ranked by those of other searches."""
         if not self._prior:
-            return np.empty((0, self._encoding.size))
-        found = self._drawn(*self._encoding.bounds(self._prior.leaders), rng)
+            return self._encoding.no_points
+        found = Candidates(self._space, self._encoding, self._prior.leaders, rng).anywhere()
         return found[np.argsort(self._prior.cost(self._encoding.features(found)))]
 
     def _further_out(self, points: Array, rng: np.random.Generator) -> Array:
         """All results are alike, or all trials have failed. So `around` looks beyond them all."""
         if not self._space.has_around:
-            return np.empty((0, self._encoding.size))
+            return self._encoding.no_points
         return rng.uniform(*self._encoding.bounds(points), (_FEW_CANDIDATES, self._encoding.size))
 
     def _room(self, share_left: float) -> float:
