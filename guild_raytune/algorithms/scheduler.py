@@ -16,6 +16,7 @@ RUNGS = sorted(factor << power for factor in (1, 3) for power in range(30))
 @dataclass(frozen=True)
 class Stop:
     position: int
+    option: str = ""  # whose budget would not let it finish, if it is not simply behind
 
 
 @dataclass(frozen=True)

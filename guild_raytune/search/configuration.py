@@ -80,8 +80,10 @@ class Configuration:
             self._history.end(self.entry, State.TERMINATED if is_cancelled else State.FAILED)
         self.is_paused, self.clone = False, None
 
-    def prune(self, step: int) -> None:
+    def prune(self, step: int, why: str = "") -> None:
         self.pruned_at, self.is_paused = step, False
+        for trial in self.trials:
+            trial.why_pruned = why
         self._history.end(self.entry, State.PRUNED)
 
     def drop(self, estimate: float) -> None:

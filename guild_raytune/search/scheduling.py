@@ -73,8 +73,8 @@ class Scheduling:
         for action in actions:
             self.may_have_room = True
             match action:
-                case Stop(position) if stopped := self.active.get(position):
-                    stopped.prune(stopped.step)
+                case Stop(position, option) if stopped := self.active.get(position):
+                    stopped.prune(stopped.step, option and f"too little of {option} was left")
                     self._prune(stopped)
                 case Pause(position) if paused := self.active.get(position):
                     paused.is_paused = paused.was_paused = True

@@ -36,6 +36,7 @@ class Trial:
         self.has_run = has_run  # its Guild run is made when it first starts
         self.allocation: Allocation | None = None
         self.stop_reason: StopReason | None = None
+        self.why_pruned = ""  # if it is not for its results
         self.is_finishing = self._fits_again = False
         self.concurrency_cap: int | None = None  # the most trials at a time, for lack of memory
         self._record = values.Record()
@@ -206,7 +207,8 @@ class Trial:
             self._set(failures=self.data.failures + 1)
         if decided.reset == Reset.ALL:
             self._set(saved=None)
-        self._set(state=decided.state, message=decided.message, cause=decided.cause)
+        message = self.why_pruned if decided.state == State.PRUNED else decided.message
+        self._set(state=decided.state, message=message, cause=decided.cause)
         self._set(cut_by=decided.cut_by, reset=decided.reset)
         if decided.state.final:
             self._record.others.clear()  # a search keeps its ended trials in memory

@@ -180,6 +180,13 @@ def test_prev_trials(project):
     assert sorted(project.by("x")) == [3, 4]
 
 
+def test_a_trials_line_says_that_it_misses_a_requirement(project):
+    project.define("curve.py", {"x": [1, 2], "steps": 1}, raytune={})
+    lines = project.guild("run op -Fo require=x_seen>1").splitlines()
+    (missed,) = (line for line in lines if line.endswith("misses a requirement"))
+    assert " x=1 " in missed
+
+
 @pytest.mark.parametrize("name", ["format-1", "format-1-with-later-fields"])
 def test_a_search_that_an_earlier_release_stored_opens_and_resumes(project, name):
     shutil.unpack_archive(REPOSITORY / f"tests/fixtures/{name}.tar.gz", project.home)

@@ -194,6 +194,13 @@ def test_first_trials_that_cannot_finish_make_room_for_some_that_can(workers, st
     assert search.best.state == "completed"
 
 
+def test_a_trial_says_so_if_it_was_pruned_for_lack_of_time():
+    search = search_of_slow_defaults(lambda f: 0.2 * f["width"] ** 2, 1)
+    first = search.trials[0].data
+    assert (first.state.value, first.message) == ("pruned", "too little of time-budget was left")
+    assert not search.best.data.message
+
+
 def test_a_slow_start_is_not_taken_for_the_pace_of_every_step():
     def metrics(flags, step):
         return {"loss": flags["x"] + 1 / step}

@@ -88,15 +88,16 @@ class AutoScheduler(Scheduler):
         if result.step < self._plan.options.grace_period or not self._fairness.may_prune(entry):
             return []
         rung = self._curves.reached[self._curves.rows[entry]]
+        is_new_rung, self._judged[entry] = rung > self._judged.get(entry, -1), rung
         if self._is_short_of_steps(left):
-            stops = not self._can_finish(entry, left.steps)
-        elif self._runs_out_of_time(entry, left) and self._may_find_quicker(left):
-            stops = True
-        else:
-            is_behind = rung > self._judged.get(entry, -1) and self._is_behind(entry, rung)
-            stops = is_behind and not self._fairness.may_catch_up(entry)
-        self._judged[entry] = rung
-        return [Stop(entry.position)] if stops else []
+            if self._can_finish(entry, left.steps):
+                return []
+            return [Stop(entry.position, "step-budget")]
+        if self._runs_out_of_time(entry, left) and self._may_find_quicker(left):
+            return [Stop(entry.position, "time-budget")]
+        if is_new_rung and self._is_behind(entry, rung) and not self._fairness.may_catch_up(entry):
+            return [Stop(entry.position)]
+        return []
 
     def _may_find_quicker(self, left: Budget) -> bool:
         """If no configuration can finish, one that is cut short is better than none."""
