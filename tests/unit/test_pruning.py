@@ -194,6 +194,23 @@ def test_first_trials_that_cannot_finish_make_room_for_some_that_can(workers, st
     assert search.best.state == "completed"
 
 
+def test_a_quick_leader_does_not_stop_all_that_learn_later_and_end_better():
+    def metrics(flags, step):
+        if flags["x"] < 2:
+            return {"loss": 0.5 + 0.1 / step}
+        return {"loss": (1 if step <= 4 else 0.4) - flags["x"] / 1000}
+
+    script = Script(20, metrics=metrics, counters=lambda flags, step: (("step", step), ("of", 20)))
+    search = Search({"x": list(range(40))}, script, scheduler="auto", num_cpus=1).run()
+    assert search.best.flags["x"] == 39
+
+
+def test_a_hopeless_trial_is_pruned_although_the_last_steps_have_no_other_use():
+    script = Script(20, metrics=lambda flags, step: {"loss": flags["x"] + 1 / step})
+    search = Search({"x": [1, 2, 9]}, script, scheduler="auto", step_budget=50, num_cpus=1).run()
+    assert [run.state for run in search.trials] == ["completed", "pruned", "pruned"]
+
+
 def test_a_trial_says_so_if_it_was_pruned_for_lack_of_time():
     search = search_of_slow_defaults(lambda f: 0.2 * f["width"] ** 2, 1)
     first = search.trials[0].data

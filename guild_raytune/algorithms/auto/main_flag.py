@@ -12,7 +12,6 @@ from guild_raytune.algorithms.curves import Array
 
 _MAIN_SHARE, _NOISE = 0.8, 0.3  # of the variance of the scores
 _MAIN_LENGTH, _LENGTH, _IGNORED = 0.25, 1.5, 1e3
-_TOLD_APART = 0.7  # the best share of the results; the order of the others is mostly luck
 _KEPT = 3  # the processes that fit best
 _REFIT_GROWTH = 1.2  # they are chosen again once the data has grown by this factor
 
@@ -23,7 +22,6 @@ class MainFlagModel:
         self._kept, self._chosen_at = self._all, 0
 
     def fit(self, features: Array, scores: Array, _rng: np.random.Generator) -> None:
-        scores = np.minimum(scores, np.quantile(scores, _TOLD_APART))
         scores = (scores - scores.mean()) / (scores.std() or 1)
         if len(scores) >= self._chosen_at * _REFIT_GROWTH:
             self._kept, self._chosen_at = self._all, len(scores)

@@ -15,6 +15,7 @@ from guild_raytune.algorithms.scheduler import Action, Budget, Hold, Scheduler, 
 from guild_raytune.core.results import Result
 
 _RIVALS = 2  # that must be ahead, since the best forecast of many is likely to be too good
+_SPARED = 0.25  # of those that reach a rung, or one quick leader could keep all from going further
 _LEAST_NOISY = 3  # steps, by which a trial is judged where values are noisy
 _LEAST_NEED = 0.5  # of its steps so far, for a trial whose end cannot be foreseen
 _LOOKING = 0.5  # of a time budget, which may go on finding a configuration that can finish
@@ -90,9 +91,10 @@ class AutoScheduler(Scheduler):
         rung = self._curves.reached[self._curves.rows[entry]]
         is_new_rung, self._judged[entry] = rung > self._judged.get(entry, -1), rung
         if self._is_short_of_steps(left):
-            if self._can_finish(entry, left.steps):
-                return []
-            return [Stop(entry.position, "step-budget")]
+            if not self._can_finish(entry, left.steps):
+                return [Stop(entry.position, "step-budget")]
+            if not self._lengths:
+                return []  # it may be the only one that finishes
         if self._runs_out_of_time(entry, left) and self._may_find_quicker(left):
             return [Stop(entry.position, "time-budget")]
         if is_new_rung and self._is_behind(entry, rung) and not self._fairness.may_catch_up(entry):
@@ -174,7 +176,14 @@ class AutoScheduler(Scheduler):
             if curves.completed and optimistic[-1] > bound and is_nearer.any():
                 return True
             is_rival &= margins <= bound
+        if count == 1 and self._is_near_the_top(row, rung):
+            return False
         is_ahead = (finals[:, :count] <= optimistic[:count]).all(axis=1) & is_rival
         is_ahead &= (finals[:, :count] < optimistic[:count]).any(axis=1)
         needed = _RIVALS if count == 1 and len(curves.completed) >= _RIVALS else 1
         return bool(np.isposinf(optimistic[0]) or is_ahead.sum() >= needed)
+
+    def _is_near_the_top(self, row: int, rung: int) -> bool:
+        column = self._curves.values[:, rung, 0]
+        place = np.count_nonzero(column <= column[row])
+        return bool(0 < place <= _SPARED * np.count_nonzero(~np.isnan(column)))

@@ -30,7 +30,7 @@ _FEW_FOR_EACH, _FEW_IN_ALL = 3, 60  # results, for each feature and at most
 _FIRST_SPREAD = 0.15
 _FEW_CANDIDATES = 16
 _LONG_STEPS, _MOST_LONG = 8, 200
-_REPEATING = 1  # what a point loses that is the same as a long trial
+_REPEATING = 2  # what a point loses that is the same as a long trial
 _FEW_TO_COME = 15  # trials
 _FURTHER_OFF = 0.5  # the share of trials that are the best of so few random points
 
