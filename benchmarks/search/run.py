@@ -131,8 +131,9 @@ def suggestion_times():
             suggestion = searcher.suggest(Budget())
             times.append(1000 * (time.process_time() - began))
             add(*suggestion)
-        mean, most = np.mean(times), max(times)
-        print(f"A suggestion at {count} trials takes {mean:.0f} ms, and at most {most:.0f}")
+        first, mean, most = times[0], np.mean(times[1:]), max(times[1:])
+        print(f"A suggestion at {count} trials takes {mean:.0f} ms, and at most {most:.0f}.")
+        print(f"The first after a restart, which reads all trials, takes {first:.0f} ms.")
 
 
 def main():

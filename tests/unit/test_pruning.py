@@ -207,8 +207,15 @@ def test_a_quick_leader_does_not_stop_all_that_learn_later_and_end_better():
 
 def test_a_hopeless_trial_is_pruned_although_the_last_steps_have_no_other_use():
     script = Script(20, metrics=lambda flags, step: {"loss": flags["x"] + 1 / step})
-    search = Search({"x": [1, 2, 9]}, script, scheduler="auto", step_budget=50, num_cpus=1).run()
-    assert [run.state for run in search.trials] == ["completed", "pruned", "pruned"]
+    script.counters = lambda flags, step: (("step", step), ("of", 20))
+    search = Search({"x": [1, 9]}, script, scheduler="auto", step_budget=50, num_cpus=1).run()
+    assert [run.state for run in search.trials] == ["completed", "pruned"]
+
+
+def test_no_trial_is_stopped_for_a_length_that_its_flags_only_might_give_it():
+    script = Script(20, metrics=lambda flags, step: {"loss": 1 / flags["depth"] + 1 / step})
+    search = Search({"depth": [1, 2]}, script, scheduler="auto", step_budget=50, num_cpus=1).run()
+    assert (search.best.flags["depth"], search.best.state) == (2, "completed")
 
 
 def test_a_trial_says_so_if_it_was_pruned_for_lack_of_time():

@@ -46,7 +46,10 @@ class AutoScheduler(Scheduler):
         if self._is_open_ended(entry):
             return max(_LEAST_NEED * entry.steps, self._longest - entry.steps)
         share = self._curves.axis.share(entry)
-        return max(1, round(entry.steps / share if share else self._length) - entry.steps)
+        length = entry.steps / share if share else self._length
+        if self._curves.axis.may_be_further(entry) and entry.steps < self._length:
+            length = min(length, self._length)  # the longest that is possible would stop it in vain
+        return max(1, round(length) - entry.steps)
 
     def _is_open_ended(self, entry: Entry) -> bool:
         """Whether it stops by patience, or has gone past the length that was expected of it."""
