@@ -9,6 +9,7 @@ import numpy as np
 from guild_raytune.algorithms.curves import Array, Curves
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import RUNGS
+from guild_raytune.algorithms.trends import Trends
 from guild_raytune.core.results import Result
 from guild_raytune.core.rule import FOLDS, LAST
 
@@ -25,6 +26,7 @@ class Fairness:
     def __init__(self, history: History) -> None:
         self._history = history
         self.curves = Curves(history)
+        self._trends = Trends(history, self.curves)
         self._too_early = _too_early(history.earlier) if history.earlier else (0, 0.0)
         self._withheld: dict[Entry, list[Result]] = {}
         self._given: dict[Entry, int] = {}
@@ -80,10 +82,13 @@ class Fairness:
         return self._foretells(column) and not self.may_catch_up(entry)
 
     def may_catch_up(self, entry: Entry) -> bool:
-        """Whether its own trend leads to the best value so far, as that of a slow learner may."""
+        """Whether a trend in the flags speaks for it, or its own curve leads to the best value so
+        far, as that of a slow learner may."""
         curves = self.curves
         if not self._history.plan.goals.is_plain or not math.isfinite(entry.curve[-1]):
             return False
+        if self._trends.is_the_test(entry):
+            return True
         share = curves.axis.sure_share(entry)
         if entry.steps == 1:
             return not share

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from guild_raytune.core.rule import BEST, CLOSING, FOLDS, KEPT, LAST, MEAN, Rule
 from guild_raytune.core.scalars import OUTPUT
@@ -81,12 +82,12 @@ def caveats(analysis: Analysis) -> Iterator[str]:
 
 def _ties(analysis: Analysis) -> Iterator[str]:
     best, *others = analysis.leaders
-    tied = [s for s in others if (s.value, s.is_partial) == (best.value, best.is_partial)]
+    tied = [each for each in others if replace(each, position=best.position) == best]
     if tied:
         ids = some([each.trials[0].run.short_id for each in tied], 5, " ")
         text = f"It ties with {ids}, and wins only because it came first."
         if best.trials[0].data.source == OUTPUT.name:
-            text += " The printed digits cannot tell them apart, so have the script print more."
+            text += " If the script rounds that value, have it print more digits."
         yield text
 
 

@@ -88,7 +88,7 @@ class TrialCommand:
         """Why trials cannot be forks of the fork server, where the user may wonder."""
         options = self._plan.options
         if options.uses_gpus and options.preload != "always":
-            return "forking has not been tried on a real GPU (preload=always forks anyway)"
+            return "forking is untested with several real GPUs (preload=always forks anyway)"
         if options.openmp_binding == "keep" and environment.bindings(self._env):
             return "OpenMP binds at import"
         if options.pin_cpus:

@@ -1,8 +1,9 @@
 """Which configuration is best.
 
 Completed trials come first, and then those that were pruned or cut short by a limit. No others
-count, nor does one that has diverged or has no steps. The earlier trial wins a tie.
-Those that miss a requirement come last, the nearest first, and never win.
+count, nor does one that has diverged or has no steps. A tie goes by any further objectives, and
+then to the earlier trial. Those that miss a requirement come last, the nearest first, and never
+win.
 """
 
 import math
@@ -35,6 +36,7 @@ class Score(Generic[T]):
     violation: float  # 0 if it meets every requirement
     is_partial: bool  # it did not run to its end
     loss: float
+    further_losses: tuple[float, ...]
     position: int
     value: float = field(compare=False)
     trials: tuple[T, ...] = field(compare=False)
@@ -54,7 +56,8 @@ def score(trials: Sequence[T], members: int, rule: Rule, goals: Goals) -> Score[
     first, value = trials[0].data, statistics.mean(values)
     last = results.mean([trial.data.ranked_metrics(rule) for trial in trials])
     metrics, loss = {**last, first.objective.name: value}, first.objective.loss(value)
-    order = goals.violation(metrics), State.PRUNED in states, loss, first.position
+    further = tuple(math.inf if math.isnan(each) else each for each in goals.losses(metrics)[1:])
+    order = goals.violation(metrics), State.PRUNED in states, loss, further, first.position
     return Score(*order, value, tuple(trials), metrics)
 
 

@@ -19,9 +19,9 @@ def python(project, *args, **flags):
     return project.finish(project.spawn([sys.executable, *args], env))
 
 
-def value_of_winner(project):
-    code = "import guild_raytune; print(guild_raytune.load().trials.value.min())"
-    return float(python(project, "-c", code))
+def values(project):
+    code = "import guild_raytune; print(*guild_raytune.load().trials.value)"
+    return sorted(map(float, python(project, "-c", code).split()))
 
 
 def value_of_its_model(project, trial):
@@ -40,7 +40,7 @@ def test_a_trial_gets_the_gpu_and_trains_as_it_does_alone(project, preload):
     assert [trial.json("seen.json") for trial in project.trials] == ["cuda", "cuda"]
     winner = project.best
     assert winner.exact("val_loss") == curve_alone(project, **winner.flags)
-    assert value_of_winner(project) == value_of_its_model(project, winner)
+    assert values(project)[0] == value_of_its_model(project, winner)
 
 
 def test_forks_use_the_gpu(project):
@@ -52,12 +52,22 @@ def test_forks_use_the_gpu(project):
 
 
 def test_a_graph_and_a_compiled_model_work_as_they_do_alone(project):
-    project.define("gpu/with_torch.py", {"way": ["graph", "compiled"]})
+    project.define("gpu/with_torch.py", {"way": ["graph", "compiled"], "spoils": 1})
     project.guild(f"{SEARCH} -Fo gpus-per-trial=0.5")
-    for way, trial in project.by("way").items():
-        assert trial.status == "completed", trial.output
-        assert trial.data["kept_step"] == trial.data["best_step"], way
-    assert project.by("way")["graph"].exact("val_loss") == curve_alone(project, way="graph")
+    graph, compiled = (project.by("way")[way] for way in ("graph", "compiled"))
+    assert graph.exact("val_loss") == curve_alone(project, way="graph", spoils=1)
+    assert graph.data["best_step"] < 12
+    assert compiled.data["kept_step"] == compiled.data["best_step"]
+    assert values(project) == sorted(value_of_its_model(project, t) for t in (graph, compiled))
+
+
+def test_auto_prunes_trials_that_share_a_gpu_and_leaves_it_free(project):
+    project.define("gpu/with_torch.py", {"lr": "loguniform[1e-6:0.1]", "updates": 200})
+    project.guild(f"{SEARCH} {ON_ONE} -Fo gpus-per-trial=0.25 -Fo step-budget=96")
+    assert any(trial.data["state"] == "pruned" for trial in project.trials)
+    assert min(project.best.exact("val_loss")) == value_of_its_model(project, project.best)
+    assert value_of_its_model(project, project.best) in values(project)
+    assert not gpus.in_use(["0"])
 
 
 def test_trials_that_share_a_gpu_are_measured_apart(project):
@@ -83,7 +93,7 @@ def test_a_gpu_is_in_use_until_its_search_is_killed(project):
     wait_until(lambda: any("epoch 1" in trial.output for trial in project.trials))
     assert gpus.in_use(["0"]) == ("0",)
     if len(gpus.installed()) == 1:
-        assert "other processes are using GPU 0" in project.refused(SEARCH)
+        assert "other processes are using GPU 0" in project.guild(SEARCH, fails=True)
     first.send_signal(signal.SIGKILL)
     project.wait_for_processes()
     wait_until(lambda: not gpus.in_use(["0"]), seconds=30)

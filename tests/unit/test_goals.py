@@ -66,6 +66,12 @@ def test_a_trial_that_misses_or_lacks_a_requirement_cannot_win():
     assert search.scores[0].trials[0].flags["x"] == 4  # the nearest
 
 
+def test_a_further_objective_breaks_a_tie_so_that_the_winner_is_on_the_front():
+    script = Script(3, metrics=lambda flags, step: {"loss": 0, "cost": flags["x"]})
+    search = Search({"x": [3, 1, 2]}, script, also_minimize="cost").run()
+    assert [search.best.flags] == front(search) == [{"x": 1}]
+
+
 def test_the_means_of_average_over_make_the_front():
     search = searched({"x": [0, 1], "y": [0, 2]}, also_minimize="cost", average_over="y")
     assert [each.metrics["cost"] for each in ranking.front(search.scores, search.plan.goals)] == [

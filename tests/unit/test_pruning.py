@@ -126,6 +126,13 @@ def test_under_a_time_budget_cheap_trials_come_first_and_the_winner_is_a_large_o
     assert search.best.state == "completed"
 
 
+def test_a_restart_does_not_go_through_the_cheap_trials_again():
+    search = scaled_search(scaling_law)
+    before = len(search.trials)
+    first_again = search.run().trials[before : before + 4]
+    assert max(run.data.seconds(math.inf) for run in first_again) > 50
+
+
 def scaled_search(metrics, **options):
     """The largest model would take a hundred times the budget."""
     script = Script(metrics=metrics, durations=lambda f: [f["width"] * f["data"] / 200] * 4)
@@ -216,6 +223,32 @@ def test_no_trial_is_stopped_for_a_length_that_its_flags_only_might_give_it():
     script = Script(20, metrics=lambda flags, step: {"loss": 1 / flags["depth"] + 1 / step})
     search = Search({"depth": [1, 2]}, script, scheduler="auto", step_budget=50, num_cpus=1).run()
     assert (search.best.flags["depth"], search.best.state) == (2, "completed")
+
+
+def late_drop(flags, step):
+    """The noise of SGD grows with the rate, until that is lowered after step 24."""
+    rate = flags["lr"] if step <= 24 else flags["lr"] / 50
+    return {"loss": 1 + (1 + 3 * flags["lr"] * min(step, 24)) ** -0.3 + 5 * rate}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_high_rate_that_pays_only_once_it_is_lowered_can_win(seed, workers):
+    script = Script(30, metrics=late_drop, counters=lambda _, step: (("step", step), ("of", 30)))
+    flags = {"lr": "loguniform[1e-3:0.6]", "unused": "uniform[0.0:1.0]"}
+    search = Search(flags, script, seed=seed, searcher="auto", step_budget=450, num_cpus=workers)
+    assert search.run().best.flags["lr"] > 0.25
+
+
+@SCHEDULERS
+def test_one_trial_tests_a_trend_and_those_beyond_a_turn_are_pruned_again(scheduler):
+    def metrics(flags, step):
+        return {"loss": (5 if flags["x"] > 0.65 else 2 - flags["x"]) + 0.1 / step}
+
+    script = Script(20, metrics=metrics, counters=lambda flags, step: (("step", step), ("of", 20)))
+    flags = {"x": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]}
+    runs = Search(flags, script, scheduler=scheduler, num_cpus=1).run().by("x")
+    assert [runs[x].state for x in (0.7, 0.8, 0.9)] == ["completed", "pruned", "pruned"]
 
 
 def test_a_trial_says_so_if_it_was_pruned_for_lack_of_time():

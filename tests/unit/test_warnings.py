@@ -77,6 +77,12 @@ def test_a_missing_objective_offers_printed_metrics_but_no_echo_of_a_flag(home):
     assert "The scalars seen were: val/loss. " in missing_objective.explain([trial], "loss")
 
 
+def test_a_missing_objective_says_that_a_progress_bar_is_not_read(home):
+    trial = add_trial(new_search("score"), {"rate": 0.5}, [])
+    trial.run.path("output").write_text("Epoch 1: 11it [00:00, 548.73it/s, val_acc=89.29]\n")
+    assert "A progress bar is not read" in missing_objective.explain([trial], "val_acc")
+
+
 @pytest.mark.parametrize(
     ("value", "shown"),
     [(0, "0.000"), (0.01234, "0.0123"), (1875.25, "1875.2"), (-1881, "-1881"), (1e20, "1e+20")],

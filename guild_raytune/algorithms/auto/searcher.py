@@ -18,6 +18,7 @@ from guild_raytune.algorithms.history import Entry
 from guild_raytune.algorithms.lengths import is_count
 from guild_raytune.algorithms.scheduler import Budget
 from guild_raytune.algorithms.searcher import Searcher, Suggestion
+from guild_raytune.algorithms.trends import Trends
 from guild_raytune.core.states import State
 from guild_raytune.core.values import Flags
 
@@ -40,9 +41,11 @@ class AutoSearcher(Searcher):
         history = self._history
         self._encoding = Encoding(self._space)
         self._curves = Curves(history, self._take_in)
+        self._trends = Trends(history, self._curves)
         self._durations = Durations(history, self._curves.axis, self._encoding)
         self._points: list[list[float]] = []  # by the rows of the curves
         self._acquisition: Acquisition | None = None
+        self._longest_before: float | None = None  # seconds, of the trials from before a restart
         self._long: tuple[Array, float] = np.empty(0), 0  # those trials' features, and their weight
         sobol = qmc.Sobol(self._encoding.size, seed=self._plan.seed % 2**32)
         self._even = sobol.random(_EVEN_POINTS)
@@ -93,13 +96,15 @@ class AutoSearcher(Searcher):
     def _time_limit(self, left: Budget, rng: np.random.Generator) -> TimeLimit | None:
         if not (budget := self._plan.options.time_budget) or left.seconds == math.inf:
             return None
+        if self._longest_before is None:
+            completed = (e for e in self._curves.rows if e.state == State.COMPLETED)
+            self._longest_before = max((entry.seconds for entry in completed), default=0)
         self._durations.refresh(left)
         if not self._durations.are_known:
             return None
         drawn = self._encoding.features(rng.random((CANDIDATES, self._encoding.size)))
-        return TimeLimit(
-            self._durations, budget, left.seconds, drawn, self._history.free_position, rng
-        )
+        position, longest = self._history.free_position, self._longest_before
+        return TimeLimit(self._durations, budget, left.seconds, longest, drawn, position, rng)
 
     def _defaults(self) -> Flags:
         """The script's own values where they lie in the space, and elsewhere its middle."""
@@ -159,6 +164,8 @@ class AutoSearcher(Searcher):
             self._prior.compare(features, expected[0].finals)
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         pending += self._repeats()
+        unfinished = (e for e in curves.rows if e.state in (State.PRUNED, State.RUNNING))
+        pending += [curves.rows[each] for each in unfinished if self._trends.is_untested(each)]
         return self._acquisition.fit(features, expected, pending, knows_little, rng)
 
     def _avoid_long_trials(self, features: Array, room: float) -> None:

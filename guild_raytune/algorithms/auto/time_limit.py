@@ -32,16 +32,19 @@ class TimeLimit:
         durations: Durations,
         budget: float,
         left: float,
+        shortest_stage: float,
         drawn: Array,
         position: int,
         rng: np.random.Generator,
     ) -> None:
-        """`drawn` has the features of some random points."""
+        """`shortest_stage` lets a restart skip those that the search has been through. `drawn` has
+        the features of some random points."""
         self._durations, self._left = durations, max(left, 1e-9)
         self._caution = rng.uniform(*_CAUTION)
         self._scaled_caution = float(np.interp(position * _GOLDEN % 1, (0, 1), _SCALED_CAUTION))
         elapsed, end = budget - left, budget
-        while end / _GROWTH > _EARLY * elapsed and end > _SHORTEST_STAGE * budget:
+        least = max(_EARLY * elapsed, shortest_stage)
+        while end / _GROWTH > least and end > _SHORTEST_STAGE * budget:
             end /= _GROWTH
         quick = math.exp(np.quantile(self._longest(drawn), 0.2))
         self._limit = min(self._left, max(end - elapsed, 2 * quick))

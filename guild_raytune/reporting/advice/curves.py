@@ -5,10 +5,10 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
+from guild_raytune.core import ranks
 from guild_raytune.core.rule import FOLDS
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import spread
-from guild_raytune.reporting.advice import ranks
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord

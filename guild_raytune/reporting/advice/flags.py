@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from guild_raytune.core import ranks
 from guild_raytune.core.values import Flags
 from guild_raytune.plan.dimensions import Choice, Dimension, Range
 from guild_raytune.plan.plan import Plan
 from guild_raytune.reporting import formatting
-from guild_raytune.reporting.advice import ranks, widening
+from guild_raytune.reporting.advice import widening
 from guild_raytune.search.ranking import Score
 from guild_raytune.store.search import SearchRecord
 from guild_raytune.store.trial import TrialRecord

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from guild_raytune.core import measurements
 from guild_raytune.core.text import amount, did_you_mean, some
 from guild_raytune.metrics import offers
+from guild_raytune.metrics.line_parser import without_bar
 from guild_raytune.plan.goals import SEVERAL_OBJECTIVES
 from guild_raytune.reporting import formatting
 from guild_raytune.store.trial import TrialRecord
@@ -22,6 +23,8 @@ def explain(trials: Sequence[TrialRecord], name: str) -> str:
     listed = some(seen, 30)
     nearest = max(reversed(lines), key=lambda line: _likeness(name, line), default="")
     shown = f"\nThe nearest line of output is:\n    | {nearest[:300]}" if nearest else ""
+    if without_bar(nearest) != nearest:
+        shown += "\nA progress bar is not read, so print the value on a line of its own too."
     terms = [term.strip() for term in re.split(r"[-+()]|\s/\s", name)]
     if set(terms) & set(seen):
         shown = f"\nIt cannot be a formula. {SEVERAL_OBJECTIVES}"

@@ -159,7 +159,7 @@ class ProgressReporter:
         parts.append(formatting.metrics(trial.metrics, plan.goals.further_names))
         if len(plan.members) > 1 and ended.value is not None:
             parts.append(f"mean={formatting.number(ended.value)}")
-        if trial.state == State.COMPLETED and plan.goals.violation(trial.metrics):
+        if plan.goals.margin(trial.metrics) > 0:
             parts.append("misses a requirement")
         if ended.is_best and trial.state != State.PRUNED:
             parts.append("best so far")

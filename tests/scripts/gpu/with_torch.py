@@ -40,6 +40,8 @@ forward = torch.compile(model) if flag("way") == "compiled" else model
 optimizer, best = torch.optim.Adam(model.parameters(), flag("lr", 0.01)), float("inf")
 for epoch in range(1, 13):
     model.train()
+    if epoch == 12 and flag("spoils"):  # so that its best model is not its last
+        optimizer.param_groups[0]["lr"] = 0.5
     for _ in range(flag("updates", 10)):
         optimizer.zero_grad()
         (forward(x[:256]) - y[:256]).square().mean().backward()
