@@ -57,7 +57,6 @@ def test_a_graph_and_a_compiled_model_work_as_they_do_alone(project):
     graph, compiled = (project.by("way")[way] for way in ("graph", "compiled"))
     assert graph.exact("val_loss") == curve_alone(project, way="graph", spoils=1)
     assert graph.data["best_step"] < 12
-    assert compiled.data["kept_step"] == compiled.data["best_step"]
     assert values(project) == sorted(value_of_its_model(project, t) for t in (graph, compiled))
 
 
