@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from guild_raytune.algorithms.axis import Axis
 from guild_raytune.algorithms.history import Entry, History
 from guild_raytune.algorithms.scheduler import RUNGS
-from guild_raytune.core.rule import LAST, MEAN
+from guild_raytune.core.rule import KEPT, LAST, MEAN
 from guild_raytune.core.states import State
 
 Array = NDArray[np.float64]
@@ -109,6 +109,8 @@ class Curves:
         if not np.isfinite(losses[-1]):
             return found
         if self._history.rule.takes_best_step:
+            if KEPT in self._history.rule.names:  # the others may count as they were at that step
+                found = np.fmin(found, numbers[np.argmin(losses)])
             losses = np.minimum.accumulate(losses)
             start = end
         # A mean of a falling curve lags, and more so for a trial with more steps.

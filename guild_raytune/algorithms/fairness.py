@@ -19,6 +19,7 @@ _LEAST_RUNGS, _OVERFITTING = 7, 0.1  # the share of its gain that a curve has lo
 _WINNERS = 3
 _LEAST_FOR_TREND = 4  # steps, where the length is known
 _UNKNOWN_SHARE = 1 / 16  # at most, of a length that is not known
+_TO_COME = 0.25  # of its gain so far, which a metric may add even after a plateau
 _LEAST_FOR_RANKS, _LEAST_CORRELATION = 6, 0.2
 
 
@@ -99,6 +100,16 @@ class Fairness:
         others = (e.curve[-1] for e in self._history.running.values() if e.steps and e is not entry)
         best = np.nanmin([np.inf, *curves.final[:, 0], *others])
         return bool(_trend(np.array(entry.curve), share) < best)
+
+    def may_yet_meet(self, entry: Entry) -> bool:
+        """Whether it still improves enough to meet the requirements, as an accuracy may."""
+        width = self._history.width
+        margins = np.array(entry.curve[width - 1 :: width])
+        if len(margins := margins[np.isfinite(margins)]) < 2:
+            return True
+        share = min(self.curves.axis.share(entry) or _UNKNOWN_SHARE, 1)
+        lowest = margins.min()
+        return bool(min(_trend(margins, share), lowest - _TO_COME * (margins[0] - lowest)) <= 0)
 
     def _foretells(self, column: Array) -> bool:
         finals = self.curves.final[:, 0]

@@ -1,6 +1,7 @@
 """Tells the runner when a script writes a model, which shows which of its models it keeps."""
 
 import contextlib
+import inspect
 import itertools
 import os
 import re
@@ -13,13 +14,14 @@ from guild_raytune.client import connection, savers
 _MODEL = re.compile(
     r"(?i)model|best|ckpt|checkpoint|weights|\.(pth?|safetensors|h5|keras|joblib|onnx|msgpack)\b"
 )
+_MAYBE_MODEL = re.compile(r"(?i)\bnet(work)?\b|\.(npz|pkl|pickle)$")
 _OTHER = re.compile(
     r"(?i)cache|(result|history|metric|pred|config|args|optim|sched|tfevents)[^/]*$"
     r"|\.(png|jpe?g|svg|pdf|log|csv|md|py|ya?ml|lock)$"
 )
 _MOST = 5000  # of one process, beyond which it is storing data
 
-_count = itertools.count()
+_count, _maybe_count = itertools.count(), itertools.count()
 _held: dict[str, list[str]] = {}  # by path, the ids of the evaluations whose weights it has
 
 
@@ -39,7 +41,8 @@ def note_holding(file: Any, evaluations: list[str]) -> None:
 
 def _on_audit(event: str, args: tuple[Any, ...]) -> None:
     if event == "open" and args[2] & os.O_TRUNC:
-        _note(args[0])
+        caller = getattr(inspect.currentframe(), "f_back", None)
+        _note(args[0], is_saved=bool(caller and caller.f_code.co_name == "save"))
     elif event in ("os.rename", "shutil.copyfile"):
         if (source := _path(args[0])) in _held:
             _held[_path(args[1])] = _held[source]
@@ -55,12 +58,16 @@ def _path(file: Any) -> str:
     return ""
 
 
-def _note(file: Any) -> None:
+def _note(file: Any, is_saved: bool = False) -> None:
+    """`is_saved` if a function named `save` opens it, so that it may be a model by any name."""
     path = _path(file)
     name = _name(path)
     is_model = path in _held or (_MODEL.search(name) and not _OTHER.search(name))
     if is_model and next(_count) < _MOST:
         _send("written", path, holds=_held.get(path, []))
+    elif (is_saved or _MAYBE_MODEL.search(name)) and not _OTHER.search(name):
+        if next(_maybe_count) < _MOST:
+            _send("written", path, holds=None)
 
 
 def _name(path: str) -> str:

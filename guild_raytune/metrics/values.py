@@ -73,7 +73,8 @@ class Record:
         return Record(self.curve[:steps], kept, self.counts_episodes, others)
 
 
-def of(record: Record, objective: Objective) -> Values:
+def of(record: Record, objective: Objective, keeps_best: bool = False) -> Values:
+    """`keeps_best` is for a running trial, whose folds may show that only once it has ended."""
     if not (trainings := segments.cut(record.curve, record.statements)):
         return Values()
     curve, final = record.curve, trainings[-1]
@@ -95,7 +96,7 @@ def of(record: Record, objective: Objective) -> Values:
     by_rule[MEAN] = noise.mean(final.curve[-math.ceil(len(final.curve) / 10) :])
     each_fold = []
     if len(folds) > 1:
-        keeps_best = bool(declared) or (not has_framework and _are_patient(folds, objective))
+        keeps_best |= bool(declared) or (not has_framework and _are_patient(folds, objective))
         each_fold = [_value(fold, folds[0], curve, objective, keeps_best) for fold in folds]
         by_rule[FOLDS] = noise.mean(each_fold)
 

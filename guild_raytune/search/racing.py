@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from guild_raytune.core.rule import FOLDS, Rule
+from guild_raytune.core.rule import FOLDS, KEPT, Rule
 from guild_raytune.core.states import State
 from guild_raytune.search.ranking import Score
 from guild_raytune.search.trial import Trial
@@ -20,7 +20,8 @@ def estimate(trials: Sequence[Trial], best: Score[Trial] | None, rule: Rule) -> 
         done = (each.data for each in trials if each.state == State.COMPLETED)
         pairs = [(each.value(rule), best.trials[each.member].data.value(rule)) for each in done]
     elif FOLDS in rule.names:
-        pairs = list(zip(trials[0].finished_folds, best.trials[0].data.values.folds, strict=False))
+        folds = trials[0].finished_folds(keeps_best=KEPT in rule.names)
+        pairs = list(zip(folds, best.trials[0].data.values.folds, strict=False))
     else:
         return None
     loss = best.trials[0].data.objective.loss

@@ -40,7 +40,7 @@ class Trial:
         self.is_finishing = self._fits_again = False
         self.concurrency_cap: int | None = None  # the most trials at a time, for lack of memory
         self._record = values.Record()
-        self._folds: tuple[int, list[float]] = 0, []
+        self._folds: tuple[object, list[float]] = None, []
         # In case the checkpoint to start from is gone.
         self._fallback: tuple[TrialData, values.Record] | None = None
         self._is_pruned = False
@@ -75,11 +75,10 @@ class Trial:
     def first_fold_steps(self) -> float:
         return self._record.first_fold_steps
 
-    @property
-    def finished_folds(self) -> list[float]:
+    def finished_folds(self, keeps_best: bool) -> list[float]:
         """The value of each. They are worked out again only once the script has stated more."""
-        if self._folds[0] != (stated := len(self._record.statements)):
-            self._folds = stated, values.of(self._record, self.data.objective).folds[:-1]
+        if self._folds[0] != (basis := (len(self._record.statements), keeps_best)):
+            self._folds = basis, values.of(self._record, self.data.objective, keeps_best).folds[:-1]
         return self._folds[1]
 
     def has_work_left(self, max_steps: int | None) -> bool:

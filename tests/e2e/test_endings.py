@@ -183,7 +183,7 @@ def test_prev_trials(project):
 def test_a_trials_line_says_that_it_misses_a_requirement(project):
     project.define("curve.py", {"x": [1, 2], "steps": 1}, raytune={})
     lines = project.guild("run op -Fo require=x_seen>1").splitlines()
-    (missed,) = (line for line in lines if line.endswith("misses a requirement"))
+    (missed,) = (line for line in lines if line.endswith("missed a requirement"))
     assert " x=1 " in missed
 
 

@@ -230,6 +230,13 @@ def test_a_trial_ranks_by_the_model_that_it_has_written(project, loop, x, value)
     assert (project.best.dir / "model.txt").read_text() == str(value)
 
 
+def test_a_last_model_is_known_by_the_function_that_saves_it_whatever_its_name(project):
+    saving = "def save(text):\n    with open('w.json', 'w') as file:\n        file.write(text)\n"
+    define(project, saving + CURVES.replace("save,", "_,") + STOPS_EARLY_AND_SAVES_ITS_LAST, x=1)
+    project.guild("run op x=[1,2] -o raytune --minimize val_loss")
+    assert (project.best.flags["x"], (project.best.dir / "w.json").read_text()) == (2, "3.2")
+
+
 def test_the_weights_in_a_file_outweigh_what_the_script_says(project):
     expected = {"with a copy": 2, "after a warm-up": 3, "without a copy": 5, "the later one": 6}
     project.define("keeps_weights.py", {"way": list(expected)})

@@ -66,6 +66,17 @@ def test_a_trial_that_misses_or_lacks_a_requirement_cannot_win():
     assert search.scores[0].trials[0].flags["x"] == 4  # the nearest
 
 
+def test_a_requirement_that_training_brings_within_reach_prunes_no_trial():
+    def metrics(flags, step):
+        accuracy = 1 - math.exp(-step / (1 if flags["size"] > 1 else 4))
+        return {"loss": 1 / step + flags["size"], "size": flags["size"], "accuracy": accuracy}
+
+    script = Script(20, metrics=metrics, counters=lambda _, step: (("step", step), ("of", 20)))
+    options = {"require": "size<=1,accuracy>=0.95", "scheduler": "auto", "num_cpus": 1}
+    runs = Search({"size": [1.1, 0.9, 5.5]}, script, **options).run().by("size")
+    assert (runs[0.9].state, runs[5.5].state) == ("completed", "pruned")
+
+
 def test_a_further_objective_breaks_a_tie_so_that_the_winner_is_on_the_front():
     script = Script(3, metrics=lambda flags, step: {"loss": 0, "cost": flags["x"]})
     search = Search({"x": [3, 1, 2]}, script, also_minimize="cost").run()

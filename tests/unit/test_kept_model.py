@@ -54,9 +54,9 @@ def test_saving_at_fixed_steps_may_meet_the_gains_by_chance(losses, steps):
 
 
 def test_a_script_that_holds_no_earlier_model_delivers_its_last():
-    for files in ({"model.pt": [8]}, {"model.pt": ALL}):
+    for files in ({"model.pt": [8]}, {"model.pt": ALL}, {"data.npz": [0], "net.json": [8]}):
         assert said(files, forgets_best=True) == (Says.KEEPS_LAST, None)
-    for files in ({}, {"epoch-{}.pt": ALL}, {"best.pt": [8]}):
+    for files in ({}, {"epoch-{}.pt": ALL}, {"best.pt": [8]}, {"data.npz": [0]}):
         assert said(files, forgets_best=True) is None
     fold = Scalar.stating(Statement(Says.FOLD, value=2), 1)
     assert said({"model.pt": [8]}, forgets_best=True, first=[fold]) is None

@@ -176,7 +176,8 @@ class AutoScheduler(Scheduler):
         if len(expected) > count:
             margins, bound = finals[:, -1], expected[-1].bound
             is_nearer = is_rival & (margins < optimistic[-1])
-            if curves.completed and optimistic[-1] > bound and is_nearer.any():
+            will_miss = curves.completed and optimistic[-1] > bound and is_nearer.any()
+            if will_miss and not self._fairness.may_yet_meet(entry):
                 return True
             is_rival &= margins <= bound
         if count == 1 and self._is_near_the_top(row, rung):

@@ -80,8 +80,11 @@ class KeptModel:
             elif len(self._series) < _MOST_METRICS:
                 self._series[each.name] = _Series(array("d", [each.time]), array("d", [each.value]))
 
-    def add_write(self, file: str, time: float, evaluations: Sequence[str] = ()) -> None:
+    def add_write(self, file: str, time: float, evaluations: Sequence[str] | None = ()) -> None:
+        """`evaluations` is None for a file that may as well be data."""
         self._last_writes[file] = time
+        if evaluations is None:
+            return
         self._writes[series_of(file)].append(time)
         self.weights.add_write(file, time, list(evaluations))
 
@@ -146,7 +149,9 @@ class KeptModel:
 
     def _writes_only_its_last(self) -> bool:
         steps = self._series[self._objective]
-        if not (self._code.forgets_best and steps.times and self._last_writes) or steps.start:
+        if not (self._code.forgets_best and steps.times) or steps.start:
             return False
-        files = self._last_writes.items()
-        return all(time > steps.times[-1] and "best" not in file.lower() for file, time in files)
+        # What it wrote before its first step, such as its data, is no trained model.
+        files = {file: time for file, time in self._last_writes.items() if time > steps.times[0]}
+        are_last = all(time > steps.times[-1] for time in files.values())
+        return bool(files) and are_last and not any("best" in file.lower() for file in files)

@@ -156,11 +156,12 @@ class ProgressReporter:
             parts.append(f"{trial.objective.name}={shown}")
             if value is None and trial.values.diverged:
                 parts.append("diverged")
-        parts.append(formatting.metrics(trial.metrics, plan.goals.further_names))
+        metrics = trial.ranked_metrics(self._history.rule)
+        parts.append(formatting.metrics(metrics, plan.goals.further_names))
         if len(plan.members) > 1 and ended.value is not None:
             parts.append(f"mean={formatting.number(ended.value)}")
-        if plan.goals.margin(trial.metrics) > 0:
-            parts.append("misses a requirement")
+        if plan.goals.margin(metrics) > 0:
+            parts.append("missed a requirement")
         if ended.is_best and trial.state != State.PRUNED:
             parts.append("best so far")
             self._best = ended.value
