@@ -19,7 +19,6 @@ _LEAST_RUNGS, _OVERFITTING = 7, 0.1  # the share of its gain that a curve has lo
 _WINNERS = 3
 _LEAST_FOR_TREND = 4  # steps, where the length is known
 _UNKNOWN_SHARE = 1 / 16  # at most, of a length that is not known
-_TO_COME = 0.25  # of its gain so far, which a metric may add even after a plateau
 _LEAST_FOR_RANKS, _LEAST_CORRELATION = 6, 0.2
 
 
@@ -108,8 +107,9 @@ class Fairness:
         if len(margins := margins[np.isfinite(margins)]) < 2:
             return True
         share = min(self.curves.axis.share(entry) or _UNKNOWN_SHARE, 1)
-        lowest = margins.min()
-        return bool(min(_trend(margins, share), lowest - _TO_COME * (margins[0] - lowest)) <= 0)
+        # A coarse metric stalls now and then, so it is granted a part of its gain so far again.
+        after_a_stall = margins.min() - (1 - share) * (margins[0] - margins.min())
+        return bool(min(_trend(margins, share), after_a_stall) <= 0)
 
     def _foretells(self, column: Array) -> bool:
         finals = self.curves.final[:, 0]

@@ -62,12 +62,13 @@ def _note(file: Any, is_saved: bool = False) -> None:
     """`is_saved` if a function named `save` opens it, so that it may be a model by any name."""
     path = _path(file)
     name = _name(path)
-    is_model = path in _held or (_MODEL.search(name) and not _OTHER.search(name))
-    if is_model and next(_count) < _MOST:
-        _send("written", path, holds=_held.get(path, []))
-    elif (is_saved or _MAYBE_MODEL.search(name)) and not _OTHER.search(name):
-        if next(_maybe_count) < _MOST:
-            _send("written", path, holds=None)
+    if path not in _held and _OTHER.search(name):
+        return
+    if path in _held or _MODEL.search(name):
+        if next(_count) < _MOST:
+            _send("written", path, holds=_held.get(path, []))
+    elif (is_saved or _MAYBE_MODEL.search(name)) and next(_maybe_count) < _MOST:
+        _send("written", path, holds=None)
 
 
 def _name(path: str) -> str:

@@ -3,6 +3,7 @@
 import math
 import random
 
+import logs
 import numpy as np
 import pytest
 from simulation import Script, Search
@@ -14,6 +15,8 @@ from guild_raytune.algorithms.auto.model import normal_scores
 from guild_raytune.algorithms.auto.scaling import scaled_up
 from guild_raytune.algorithms.lengths import Lengths
 from guild_raytune.core.errors import UsageError
+from guild_raytune.core.objective import Objective
+from guild_raytune.metrics import values
 from guild_raytune.plan.space import Space
 
 SCHEDULERS = pytest.mark.parametrize("scheduler", ["auto", "asha", "median"])
@@ -103,6 +106,18 @@ def test_folds_that_run_in_turn_are_dropped_after_two_bad_ones():
         assert {run.state for run in search.trials[5:7]} == {"pruned"}
         assert search.best.flags["x"] == 0.5
         search.run()
+
+
+def test_a_running_trials_folds_count_with_their_best_step_if_the_leaders_do():
+    folds = [[0.9, 0.2, 0.5], [0.9, 0.3, 0.6], [0.9]]
+    log = "".join(
+        f"Fold {number}/4\n" + "".join(f"epoch {n} val_loss: {v}\n" for n, v in enumerate(fold, 1))
+        for number, fold in enumerate(folds, 1)
+    )
+    (record := values.Record()).add(logs.read(log, "val_loss").scalars)
+    objective = Objective.parse("val_loss")
+    assert values.of(record, objective).folds[:2] == [0.5, 0.6]
+    assert values.of(record, objective, keeps_best=True).folds[:2] == [0.2, 0.3]
 
 
 def test_folds_that_disagree_all_run():
