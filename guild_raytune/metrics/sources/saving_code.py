@@ -13,6 +13,10 @@ from guild_raytune.core.source import Module
 
 _KEEPS = re.compile(r"(?i)save|dump|deepcopy|clone|get_weights|copyfile|checkpoint")
 _HOLDS = re.compile(r"(?i)copy|clone|restor|load_?(state|weight|param|model|check)|[gs]et_weights")
+_RECORD = re.compile(  # the name of a file that holds no model
+    r"(?i)(metric|result|history|pred|prob|score|config)\w*\.(json|npy|npz|pkl|pickle|txt|ya?ml)$"
+    r"|\.(png|jpe?g|svg|pdf|csv)$"
+)
 _PLACE = re.compile(r"\{(?::[^{}]*)?\}|%[-\d.]*[a-z]")
 _VALIDATION = ("val", "eval", "dev")
 _SHORT = {"acc": "accuracy", "err": "error", "ppl": "perplexity"}
@@ -116,10 +120,16 @@ def _tests(module: Module, used: set[str]) -> Iterator[ast.expr]:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "is_best":
             yield node.value
         elif isinstance(node, ast.If):
-            sure = {n for each in node.body if not isinstance(each, ast.If) for n in ast.walk(each)}
+            always = (each for each in node.body if not isinstance(each, ast.If))
+            sure = {n for each in always if not _writes_a_record(each) for n in ast.walk(each)}
             later = {ast.unparse(c) for c in calls if c.lineno > (node.end_lineno or 0)}
             if any(call in sure and ast.unparse(call) not in later for call in calls):
                 yield node.test
+
+
+def _writes_a_record(statement: ast.stmt) -> bool:
+    texts = (node.value for node in ast.walk(statement) if isinstance(node, ast.Constant))
+    return any(isinstance(text, str) and _RECORD.search(text) for text in texts)
 
 
 def _may_run(statement: ast.stmt, used: set[str]) -> bool:
