@@ -43,6 +43,17 @@ class Axis:
                 self._completed[entry] = None
                 self._learn(entry)
                 self._look_for_patience(entry)
+        if changed and self._completed and self._lengths.may_follow_a_word:
+            self._learn_from_stated()
+
+    def _learn_from_stated(self) -> None:
+        """A trial that states the length of a completed one need not complete to show that."""
+        if not (stated := next(iter(self._completed)).lengths):
+            return
+        for entry in self._history.entries:
+            flags = self._history.plan.in_full(entry.flags)
+            if entry.lengths == stated and self._lengths.add_alike(flags):
+                self.version += 1
 
     def _look_for_patience(self, entry: Entry) -> None:
         """A trial that ends well after its best step, and short of any length that it stated."""

@@ -133,6 +133,12 @@ class Curves:
         averaged = RUNGS[rung] - (RUNGS[rung - 1] if rung else 0)
         return self._noise / averaged**0.5
 
+    def is_mostly_noise(self, rung: int) -> bool:
+        """Whether noise makes up more than half of the variance between the trials there."""
+        column = self.values[:, rung, 0]
+        column = column[np.isfinite(column)]
+        return bool(len(column) and column.var() < 2 * self.noise(rung) ** 2)
+
     def levels(self) -> Array:
         """The final losses with less luck in them: the mean of a curve's second half, if that
         changes by no more than the noise."""

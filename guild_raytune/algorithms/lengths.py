@@ -69,6 +69,17 @@ class Lengths:
         """To the flags, as where each trial stops by its own patience."""
         return not (self._laws or self._fit)
 
+    @property
+    def may_follow_a_word(self) -> bool:
+        """Although the completed trials have all had the same length."""
+        return () in self._laws and any(p == _BY_WORD for law in self._laws for _, p in law)
+
+    def add_alike(self, flags: Flags) -> bool:
+        """For a trial that would be as long as those. Returns whether that rules out a word."""
+        before = self._laws
+        self._laws = [law for law in before if not self._is_idle_word(law, flags)]
+        return self._laws != before
+
     def add(self, flags: Flags, length: float) -> bool:
         """Returns whether that changes the answer for other flags."""
         before, was_unknown = self._laws, self.of(flags) is None
@@ -80,7 +91,7 @@ class Lengths:
         if not self._laws:
             self._laws, self._rare = self._rare, []
         if () in self._laws:
-            self._laws = [law for law in self._laws if not self._is_idle_word(law, flags)]
+            self.add_alike(flags)
         if self._laws:
             return self._laws != before or was_unknown
         if count < _LEAST_FOR_FIT or (count > 20 and count & (count - 1)):

@@ -325,6 +325,16 @@ def test_a_gain_that_comes_at_the_end_is_expected_of_a_trial_of_unknown_length()
     assert (search.best.flags["n"], search.best.state) == (8, "completed")
 
 
+def test_no_trial_is_pruned_at_a_step_where_all_differ_only_by_noise():
+    def metrics(flags, step):
+        noise = random.Random(f"{flags} {step}").gauss(0, 40)
+        return {"loss": -(200 - 20 * flags["x"]) * min(1, step / 50) + noise}
+
+    search = Search({"x": "uniform[0.0:1.0]"}, Script(100, metrics=metrics), count=30)
+    search.options |= {"scheduler": "auto", "num-cpus": 1, "rank-by": "mean"}
+    assert sum(run.data.steps <= 12 for run in search.run().trials[5:]) <= 1
+
+
 def test_noisy_trials_are_judged_by_three_values():
     def metrics(flags, step):
         return {"loss": 10 + 9 * flags["x"] + random.Random(f"{flags} {step}").gauss(0, 1)}
@@ -428,6 +438,22 @@ def test_a_length_may_be_set_by_a_real_or_by_a_word(scheduler, workers, sizes):
     flags = {"size": sizes, "x": [0.0, 0.01, 0.02]}
     search = Search(flags, script, scheduler=scheduler, num_cpus=workers).run()
     assert search.best.flags["size"] == sizes[2]
+
+
+@pytest.mark.parametrize("scheduler", ["auto", "asha"])
+def test_a_pruned_trial_shows_by_its_stated_length_that_a_word_sets_none(scheduler):
+    def counters(flags, step):
+        return (("epoch", 1),) if flags["case"] == "loop" else (("epoch", step), ("of", 10))
+
+    def metrics(flags, step):
+        return {"loss": 0.3 / step if flags["case"] == "good" else 1.4 - step / 1000}
+
+    flags, script = (
+        {"case": ["good", "fit", "loop"]},
+        Script(10, metrics=metrics, counters=counters),
+    )
+    search = Search(flags, script, scheduler=scheduler, num_cpus=1).run()
+    assert [run.state for run in search.trials] == ["completed", "pruned", "pruned"]
 
 
 def test_a_word_is_not_waited_for_once_two_have_had_the_same_length():

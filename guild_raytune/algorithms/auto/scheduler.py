@@ -164,7 +164,8 @@ class AutoScheduler(Scheduler):
         curves = self._curves
         if not (rung or curves.completed):
             return False  # a first report may be of the untrained model
-        if entry.steps < _LEAST_NOISY and curves.are_noisy and math.isfinite(entry.curve[-1]):
+        is_early = entry.steps < _LEAST_NOISY and curves.are_noisy
+        if (is_early or curves.is_mostly_noise(rung)) and math.isfinite(entry.curve[-1]):
             return False
         row, expected = curves.rows[entry], forecasts(curves)
         finals = np.stack([each.finals for each in expected], axis=1)
