@@ -51,8 +51,9 @@ class Axis:
         if not (stated := next(iter(self._completed)).lengths):
             return
         for entry in self._history.entries:
-            flags = self._history.plan.in_full(entry.flags)
-            if entry.lengths == stated and self._lengths.add_alike(flags):
+            if entry.lengths != stated:
+                continue
+            if self._lengths.add_alike(self._history.plan.in_full(entry.flags)):
                 self.version += 1
 
     def _look_for_patience(self, entry: Entry) -> None:

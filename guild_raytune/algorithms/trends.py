@@ -7,6 +7,7 @@ of such a trial count for nothing until one like it has run to its end.
 
 import math
 import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from guild_raytune.algorithms.curves import Curves
@@ -34,9 +35,11 @@ class Trends:
         self._found: list[_Trend] = []
         self._basis: object = None
 
-    def is_untested(self, entry: Entry) -> bool:
-        """Whether it goes further along a trend than any completed trial."""
-        return self._is_sound(entry) and any(each.goes_beyond(entry) for each in self._trends())
+    def untested(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Those that go further along a trend than any completed trial."""
+        sound = list(filter(self._is_sound, entries))
+        trends = self._trends() if sound else []
+        return [entry for entry in sound if any(each.goes_beyond(entry) for each in trends)]
 
     def is_the_test(self, entry: Entry) -> bool:
         """Whether it is the first of the running trials that do so. One is enough."""

@@ -74,7 +74,8 @@ class Scheduling:
             self.may_have_room = True
             match action:
                 case Stop(position, option) if stopped := self.active.get(position):
-                    stopped.prune(stopped.step, option and f"too little of {option} was left")
+                    why = f"too little of {option} was left" if option else ""
+                    stopped.prune(stopped.step, why)
                     self._prune(stopped)
                 case Pause(position) if paused := self.active.get(position):
                     paused.is_paused = paused.was_paused = True

@@ -165,7 +165,7 @@ class AutoSearcher(Searcher):
         pending = [curves.rows[each] for each in running if each.steps < 2 and each in curves.rows]
         pending += self._repeats()
         unfinished = (e for e in curves.rows if e.state in (State.PRUNED, State.RUNNING))
-        pending += [curves.rows[each] for each in unfinished if self._trends.is_untested(each)]
+        pending += [curves.rows[each] for each in self._trends.untested(unfinished)]
         return self._acquisition.fit(features, expected, pending, knows_little, rng)
 
     def _avoid_long_trials(self, features: Array, room: float) -> None:
